@@ -1,0 +1,20 @@
+import type { Socket } from 'node:net';
+import type { Clock } from './clock.js';
+
+/** Under the 5 s within which both sockets of an ended circuit must be released. */
+export const LINGER_MS = 4500;
+
+/**
+ * Closes a socket without losing what was written to it. Closing with input unread sends a reset,
+ * which discards undelivered output; so input is read and dropped until the peer closes too.
+ */
+export function closeAfterFlush(socket: Socket, clock: Clock): void {
+  if (socket.destroyed) return;
+  if (socket.readableEnded ? socket.writableLength === 0 : socket.bytesWritten === 0) {
+    socket.destroy();
+    return;
+  }
+  const timer = clock.after(LINGER_MS, () => socket.destroy());
+  socket.once('close', () => timer.cancel());
+  socket.end().resume();
+}

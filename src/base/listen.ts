@@ -1,0 +1,16 @@
+import { once } from 'node:events';
+import type { AddressInfo, Server } from 'node:net';
+import { formatEndpoint, type Endpoint } from './endpoint.js';
+import { StartError, messageOf } from './errors.js';
+
+/** Resolves to the real address. `key` is the setting to name if the address cannot be had. */
+export async function listen(server: Server, wanted: Endpoint, key: string): Promise<Endpoint> {
+  try {
+    // The kernel lowers the backlog to its own ceiling; Node's 511 overflows after a restart.
+    await once(server.listen({ ...wanted, backlog: 4096 }), 'listening');
+  } catch (error) {
+    throw new StartError(`${key}: cannot listen on ${formatEndpoint(wanted)}: ${messageOf(error)}`);
+  }
+  const { address, port } = server.address() as AddressInfo;
+  return { host: address, port };
+}

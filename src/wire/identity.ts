@@ -1,0 +1,49 @@
+import { randomBytes } from 'node:crypto';
+import { ed25519 } from '@noble/curves/ed25519.js';
+import { UUID_BYTES, hexBytes, type NodeId } from './ids.js';
+import type { Signed } from './records.js';
+import { X509_PREFIX } from './signature.js';
+
+const FORMAT_VERSION = 1;
+const SEED_BYTES = 32;
+const STORED_BYTES = 1 + UUID_BYTES + SEED_BYTES;
+
+/** A node id and the Ed25519 key that signs for it. Peers and services have the same kind. */
+export class Identity {
+  readonly id: NodeId;
+  /** In the 44-byte X.509 form, the only one that Java peers verify. */
+  readonly publicKey: Buffer;
+  readonly #seed: Buffer;
+
+  private constructor(id: NodeId, seed: Buffer) {
+    this.id = id;
+    this.#seed = seed;
+    this.publicKey = Buffer.concat([X509_PREFIX, ed25519.getPublicKey(seed)]);
+  }
+
+  static generate(): Identity {
+    return new Identity(randomBytes(UUID_BYTES).toString('hex') as NodeId, randomBytes(SEED_BYTES));
+  }
+
+  /** Reads what `toBytes` wrote, which is also the Rust daemon's identity file. */
+  static fromBytes(stored: Uint8Array): Identity {
+    const bytes = Buffer.from(stored);
+    if (bytes.length !== STORED_BYTES) {
+      throw new RangeError(`an identity is ${STORED_BYTES} bytes, and this is ${bytes.length}`);
+    }
+    if (bytes[0] !== FORMAT_VERSION) {
+      throw new RangeError(`identity format ${bytes.readUInt8()} is not known to this version`);
+    }
+    const id = bytes.toString('hex', 1, 1 + UUID_BYTES) as NodeId;
+    return new Identity(id, bytes.subarray(1 + UUID_BYTES));
+  }
+
+  /** Holds the private key. */
+  toBytes(): Buffer {
+    return Buffer.concat([Buffer.of(FORMAT_VERSION), hexBytes(this.id), this.#seed]);
+  }
+
+  sign(record: Buffer): Signed {
+    return { record, signature: Buffer.from(ed25519.sign(record, this.#seed)) };
+  }
+}

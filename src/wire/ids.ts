@@ -1,0 +1,23 @@
+// Ids are lower-case hex. They key maps, sort in unsigned byte order, and pin no read buffer.
+
+/** 16 bytes. */
+export type NodeId = string & { readonly brand: 'NodeId' };
+/** One world: its 16-byte network id, then its genesis hash. */
+export type Namespace = string & { readonly brand: 'Namespace' };
+
+export const UUID_BYTES = 16;
+const UUID_DIGITS = 2 * UUID_BYTES;
+
+export const hexBytes = (hex: string): Buffer => Buffer.from(hex, 'hex');
+
+export const namespaceOf = (networkId: string, genesisHash: Buffer): Namespace =>
+  (networkId + genesisHash.toString('hex')) as Namespace;
+export const networkIdOf = (namespace: Namespace): string => namespace.slice(0, UUID_DIGITS);
+export const genesisHashOf = (namespace: Namespace): Buffer =>
+  hexBytes(namespace.slice(UUID_DIGITS));
+
+/** Reads a UUID in either case, with or without its dashes, as 32 hex digits. */
+export function parseUuid(text: string): string | undefined {
+  const digits = text.trim().replaceAll('-', '').toLowerCase();
+  return /^[0-9a-f]{32}$/.test(digits) ? digits : undefined;
+}

@@ -1,0 +1,39 @@
+// Verification runs on OpenSSL: noble takes over a millisecond, and would stall every circuit.
+import { verify } from 'node:crypto';
+import type { Signed } from './records.js';
+
+export const X509_PREFIX = Buffer.from('302a300506032b6570032100', 'hex');
+const KEY_BYTES = 32;
+
+/**
+ * The y coordinates of the points of small order, with the two that also have an unreduced
+ * spelling. Such a key "signs" nearly anything, and OpenSSL accepts it.
+ */
+const SMALL_ORDER_Y = [
+  '0000000000000000000000000000000000000000000000000000000000000000',
+  '0100000000000000000000000000000000000000000000000000000000000000',
+  '26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05',
+  'c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac037a',
+  'ecffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
+  'edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
+  'eeffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
+].map((hex) => Buffer.from(hex, 'hex'));
+
+const hasSmallOrder = (key: Buffer): boolean =>
+  SMALL_ORDER_Y.some((y) => y.every((byte, at) => byte === (key[at] ?? 0) % (at < 31 ? 256 : 128)));
+
+/** The 32 raw bytes of a key in X.509 form; any other key is returned as it is. */
+export function rawKey(publicKey: Buffer): Buffer {
+  const isX509 =
+    publicKey.length === X509_PREFIX.length + KEY_BYTES &&
+    X509_PREFIX.compare(publicKey, 0, X509_PREFIX.length) === 0;
+  return isX509 ? publicKey.subarray(X509_PREFIX.length) : publicKey;
+}
+
+export function verifies(publicKey: Buffer, { record, signature }: Signed): boolean {
+  const raw = rawKey(publicKey);
+  if (raw.length !== KEY_BYTES || hasSmallOrder(raw)) return false;
+  // A JWK imports in a few microseconds, DER in sixty.
+  const key = { kty: 'OKP', crv: 'Ed25519', x: raw.toString('base64url') };
+  return verify(null, record, { key, format: 'jwk' }, signature);
+}
