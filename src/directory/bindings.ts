@@ -1,0 +1,61 @@
+import type { Clock } from '../base/clock.js';
+import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
+import type { NodeId } from '../wire/ids.js';
+import { DAY_MS, type DirectoryLimits } from './limits.js';
+
+export interface Binding extends Scheduled {
+  readonly id: NodeId;
+  /** The raw public key, one character per byte. */
+  readonly key: string;
+  /** How many namespaces hold a record of this id. */
+  leases: number;
+}
+
+/** Which key owns each node id: trust on first use, across namespaces. */
+export class Bindings {
+  readonly #clock: Clock;
+  readonly #limits: DirectoryLimits;
+  readonly #byId = new Map<NodeId, Binding>();
+  readonly #lapsed: Deadlines<Binding>;
+
+  constructor(clock: Clock, limits: DirectoryLimits) {
+    this.#clock = clock;
+    this.#limits = limits;
+    this.#lapsed = new Deadlines(clock, (binding) => this.#byId.delete(binding.id));
+  }
+
+  get size(): number {
+    return this.#byId.size;
+  }
+
+  allows(id: NodeId, key: string): boolean {
+    return (this.#byId.get(id)?.key ?? key) === key;
+  }
+
+  /** One more record under this id. The key must be allowed. */
+  hold(id: NodeId, key: string): Binding {
+    let binding = this.#byId.get(id);
+    if (!binding) {
+      binding = { id, key, leases: 0, dueMs: 0, slot: UNSCHEDULED };
+      this.#byId.set(id, binding);
+    }
+    this.#lapsed.delete(binding);
+    binding.leases++;
+    return binding;
+  }
+
+  /** One record fewer. After the last, the id stays its owner's for a day. */
+  lapse(binding: Binding): void {
+    if (--binding.leases > 0) return;
+    if (this.#lapsed.size >= this.#limits.max_records) this.#lapsed.expireDue(Infinity, 1);
+    this.#lapsed.set(binding, this.#clock.monotonicMs() + DAY_MS);
+  }
+
+  /** Frees the id, unless it still has a record somewhere. */
+  release(id: NodeId): void {
+    const binding = this.#byId.get(id);
+    if (binding?.leases !== 0) return;
+    this.#lapsed.delete(binding);
+    this.#byId.delete(id);
+  }
+}

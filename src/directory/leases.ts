@@ -1,0 +1,113 @@
+import type { Address } from '../base/address.js';
+import type { Clock } from '../base/clock.js';
+import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
+import type { Namespace, NodeId } from '../wire/ids.js';
+import type { Binding, Bindings } from './bindings.js';
+import { Roster } from './roster.js';
+
+export interface World {
+  readonly namespace: Namespace;
+  readonly roster: Roster<Lease>;
+}
+
+/** What a registration leaves behind. */
+export interface Registration {
+  /**
+   * The signed record as it stands in a page, one character per byte. A string costs a third of
+   * what a small Buffer does, and cannot pin the buffer that it was read into.
+   */
+  element: string;
+  issuedAtMs: number;
+  address: Address;
+}
+
+export interface Lease extends Registration, Scheduled {
+  readonly id: NodeId;
+  readonly world: World;
+  readonly binding: Binding;
+}
+
+/** Lapsed leases that a request clears before it is served; the timer clears the rest. */
+const SWEEP_PER_REQUEST = 16;
+
+/**
+ * The records, by namespace and by expiry. After a mass expiry, lapsed ones are cleared over many
+ * turns of the event loop; every answer given meanwhile is as if they were gone.
+ */
+export class Leases {
+  readonly #bindings: Bindings;
+  readonly #changed: (namespace: Namespace) => void;
+  readonly #worlds = new Map<Namespace, World>();
+  readonly #deadlines: Deadlines<Lease>;
+
+  constructor(clock: Clock, bindings: Bindings, changed: (namespace: Namespace) => void) {
+    this.#bindings = bindings;
+    this.#changed = changed;
+    this.#deadlines = new Deadlines(clock, (lease) => this.remove(lease));
+  }
+
+  get size(): number {
+    return this.#deadlines.size;
+  }
+
+  get namespaces(): number {
+    return this.#worlds.size;
+  }
+
+  find(namespace: Namespace, id: NodeId, nowMs: number): Lease | undefined {
+    const lease = this.#worlds.get(namespace)?.roster.get(id);
+    if (!lease || lease.dueMs > nowMs) return lease;
+    this.remove(lease);
+    return undefined;
+  }
+
+  put(namespace: Namespace, id: NodeId, key: string, given: Registration, dueMs: number): void {
+    let world = this.#worlds.get(namespace);
+    if (!world) this.#worlds.set(namespace, (world = { namespace, roster: new Roster() }));
+    let lease = world.roster.get(id);
+    if (lease) {
+      Object.assign(lease, given);
+    } else {
+      const binding = this.#bindings.hold(id, key);
+      const { element, issuedAtMs, address } = given;
+      const slot = UNSCHEDULED;
+      lease = { id: binding.id, world, binding, element, issuedAtMs, address, dueMs, slot };
+      world.roster.add(lease);
+    }
+    this.#deadlines.set(lease, dueMs);
+    this.#changed(namespace);
+  }
+
+  remove(lease: Lease): void {
+    const { namespace, roster } = lease.world;
+    this.#deadlines.delete(lease);
+    roster.delete(lease);
+    if (roster.size === 0) this.#worlds.delete(namespace);
+    this.#bindings.lapse(lease.binding);
+    this.#changed(namespace);
+  }
+
+  /** Clears a few lapsed leases, and tells whether any are left. */
+  sweep(nowMs: number): boolean {
+    return this.#deadlines.expireDue(nowMs, SWEEP_PER_REQUEST);
+  }
+
+  /** Whether `isFull` still holds once as many lapsed leases as it takes are cleared. */
+  staysFull(nowMs: number, isFull: () => boolean): boolean {
+    while (isFull()) if (!this.sweep(nowMs)) return isFull();
+    return false;
+  }
+
+  /** The live leases of a namespace, in order of id. */
+  live(namespace: Namespace, nowMs: number): Pick<Roster<Lease>, 'size' | 'slice'> {
+    const behind = this.sweep(nowMs);
+    const roster = this.#worlds.get(namespace)?.roster;
+    if (roster && !behind) return roster;
+    const leases = roster?.filter((lease) => lease.dueMs > nowMs) ?? [];
+    return { size: leases.length, slice: (offset, count) => leases.slice(offset, offset + count) };
+  }
+
+  has(namespace: Namespace): boolean {
+    return this.#worlds.has(namespace);
+  }
+}

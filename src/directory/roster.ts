@@ -1,0 +1,72 @@
+const BLOCK_ITEMS = 256;
+
+/** The first index in `items` whose id is not below `id`. */
+function lowerBound<I>(items: readonly I[], idOf: (item: I) => string, id: string): number {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (idOf(items[middle] as I) < id) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+const ownId = (item: { readonly id: string }): string => item.id;
+const lastId = (block: readonly { readonly id: string }[]): string => block.at(-1)?.id ?? '';
+
+/** Items in order of id. They are kept in blocks, so that no change moves more than one block. */
+export class Roster<T extends { readonly id: string }> {
+  readonly #blocks: T[][] = [];
+  #size = 0;
+
+  get size(): number {
+    return this.#size;
+  }
+
+  get(id: string): T | undefined {
+    const block = this.#blocks[this.#blockIndex(id)] ?? [];
+    const item = block[lowerBound(block, ownId, id)];
+    return item?.id === id ? item : undefined;
+  }
+
+  /** The id must not be present. */
+  add(item: T): void {
+    this.#size++;
+    const index = this.#blockIndex(item.id);
+    const block = this.#blocks[index];
+    if (!block) {
+      this.#blocks.push([item]);
+      return;
+    }
+    block.splice(lowerBound(block, ownId, item.id), 0, item);
+    if (block.length > BLOCK_ITEMS)
+      this.#blocks.splice(index + 1, 0, block.splice(BLOCK_ITEMS / 2));
+  }
+
+  /** The item must be present. */
+  delete(item: T): void {
+    this.#size--;
+    const index = this.#blockIndex(item.id);
+    const block = this.#blocks[index] ?? [];
+    block.splice(block.indexOf(item), 1);
+    if (block.length === 0) this.#blocks.splice(index, 1);
+  }
+
+  slice(offset: number, count: number): T[] {
+    const items: T[] = [];
+    for (const block of this.#blocks) {
+      if (items.length === count) break;
+      if (offset < block.length) items.push(...block.slice(offset, offset + count - items.length));
+      offset = Math.max(0, offset - block.length);
+    }
+    return items;
+  }
+
+  filter(keep: (item: T) => boolean): T[] {
+    return this.#blocks.flatMap((block) => block.filter(keep));
+  }
+
+  #blockIndex(id: string): number {
+    return Math.max(0, Math.min(lowerBound(this.#blocks, lastId, id), this.#blocks.length - 1));
+  }
+}

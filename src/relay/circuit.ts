@@ -1,0 +1,89 @@
+import type { Socket } from 'node:net';
+import type { Clock, Timer } from '../base/clock.js';
+import { closeAfterFlush } from '../base/linger.js';
+import type { CircuitEnd } from '../base/reasons.js';
+import type { Terms } from '../wire/message-types.js';
+import { Flow, type Direction, type Meter } from './flow.js';
+import type { Leg } from './ports.js';
+
+export type Ceilings = Pick<Terms, 'maxBytes' | 'maxDurationMs'>;
+
+/** What all circuits share. */
+export interface Exchange {
+  readonly clock: Clock;
+  /** Bytes relayed since the start. */
+  readonly traffic: Record<Direction, number>;
+  ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
+}
+
+/** Two legs piped together, until the first of its limits or peers ends it. */
+export class Circuit implements Meter {
+  readonly #exchange: Exchange;
+  readonly #sockets: readonly Socket[];
+  readonly #toHost: Flow;
+  readonly #toCaller: Flow;
+  readonly #startedMs: number;
+  readonly #deadline: Timer;
+  #bytesLeft: number;
+  #lastActiveMs: number;
+  /** Set per chunk in place of reading the clock; `idleMs` turns it into a time. */
+  #active = false;
+  #ended = false;
+
+  constructor(exchange: Exchange, caller: Leg, host: Leg, ceilings: Ceilings) {
+    this.#exchange = exchange;
+    this.#sockets = [caller.socket, host.socket];
+    this.#toHost = new Flow('toHost', caller, host, this);
+    this.#toCaller = new Flow('toCaller', host, caller, this);
+    this.#bytesLeft = ceilings.maxBytes;
+    this.#startedMs = this.#lastActiveMs = exchange.clock.monotonicMs();
+    this.#deadline = exchange.clock.after(ceilings.maxDurationMs, () => this.end('duration-limit'));
+  }
+
+  start(caller: Leg, host: Leg): void {
+    const closed = (): void => this.#legClosed();
+    for (const socket of this.#sockets) socket.on('close', closed);
+    this.#toCaller.start(host.early);
+    this.#toHost.start(caller.early);
+  }
+
+  admit(direction: Direction, bytes: number): number {
+    const allowed = Math.min(bytes, this.#bytesLeft);
+    this.#bytesLeft -= allowed;
+    this.#exchange.traffic[direction] += allowed;
+    return allowed;
+  }
+
+  progressed(): void {
+    this.#active = true;
+    if (this.#bytesLeft === 0) this.end('byte-limit');
+  }
+
+  /** Never more than the truth, and short of it by at most the time between two calls. */
+  idleMs(nowMs: number): number {
+    if (this.#active) this.#lastActiveMs = nowMs;
+    this.#active = false;
+    return nowMs - this.#lastActiveMs;
+  }
+
+  end(reason: CircuitEnd): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    const { clock } = this.#exchange;
+    this.#deadline.cancel();
+    this.#toHost.stop();
+    this.#toCaller.stop();
+    for (const socket of this.#sockets) closeAfterFlush(socket, clock);
+    this.#exchange.ended(this, reason, clock.monotonicMs() - this.#startedMs);
+  }
+
+  /** A leg that closes in order leaves the other to flush, however slowly its peer reads. */
+  #legClosed(): void {
+    const closed = this.#sockets.filter((socket) => socket.destroyed);
+    if (closed.some((socket) => !socket.readableEnded || !socket.writableFinished)) {
+      this.end('error');
+    } else if (closed.length === this.#sockets.length) {
+      this.end('remote-closed');
+    }
+  }
+}

@@ -1,0 +1,55 @@
+import { every, type Clock, type Timer } from '../base/clock.js';
+import type { CircuitEnd } from '../base/reasons.js';
+import { Circuit, type Ceilings, type Exchange } from './circuit.js';
+import type { Leg, RelayLimits, RelayReporter } from './ports.js';
+
+const IDLE_CHECK_MS = 250;
+
+/** The live circuits. One timer watches them all for idleness, and only while there are any. */
+export class Circuits implements Exchange {
+  readonly clock: Clock;
+  readonly traffic = { toHost: 0, toCaller: 0 };
+  readonly #limits: RelayLimits;
+  readonly #reporter: RelayReporter;
+  readonly #live = new Set<Circuit>();
+  #idleCheck: Timer | undefined;
+
+  constructor(clock: Clock, limits: RelayLimits, reporter: RelayReporter) {
+    this.clock = clock;
+    this.#limits = limits;
+    this.#reporter = reporter;
+  }
+
+  get size(): number {
+    return this.#live.size;
+  }
+
+  open(caller: Leg, host: Leg, ceilings: Ceilings): void {
+    const circuit = new Circuit(this, caller, host, ceilings);
+    this.#live.add(circuit);
+    this.#idleCheck ??= every(this.clock, IDLE_CHECK_MS, () => this.#endIdle());
+    this.#reporter.circuitOpened();
+    circuit.start(caller, host);
+  }
+
+  endAll(reason: CircuitEnd): void {
+    for (const circuit of this.#live) circuit.end(reason);
+  }
+
+  ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void {
+    this.#live.delete(circuit);
+    if (this.#live.size === 0) {
+      this.#idleCheck?.cancel();
+      this.#idleCheck = undefined;
+    }
+    this.#reporter.circuitEnded(reason, durationMs);
+  }
+
+  #endIdle(): void {
+    const nowMs = this.clock.monotonicMs();
+    const limitMs = this.#limits.circuit_idle_timeout_seconds * 1000;
+    for (const circuit of this.#live) {
+      if (circuit.idleMs(nowMs) >= limitMs) circuit.end('idle-timeout');
+    }
+  }
+}

@@ -1,0 +1,44 @@
+// What the relay needs from the rest of the daemon.
+import type { Socket } from 'node:net';
+import type { Address } from '../base/address.js';
+import type { CircuitEnd, Refusal } from '../base/reasons.js';
+import type { Namespace, NodeId } from '../wire/ids.js';
+
+/** Read at each use. A reservation keeps the terms that it was granted. */
+export interface RelayLimits {
+  readonly reservation_ttl_seconds: number;
+  readonly reservation_max_bytes: number;
+  readonly reservation_max_duration_seconds: number;
+  readonly circuit_idle_timeout_seconds: number;
+}
+
+/** A socket given up by its connection. From here on the circuit owns it, and closes it. */
+export interface Leg {
+  readonly socket: Socket;
+  /** Bytes that were read behind the last frame. */
+  readonly early: Buffer;
+}
+
+/** The connection that holds a reservation. */
+export interface Holder {
+  readonly address: Address;
+  /** Bridged now, it would spill the rest of a request into the circuit. */
+  readonly midRequest: boolean;
+  send(packet: Buffer): void;
+  bridge(): Leg;
+  close(): void;
+}
+
+/** The connection that sent a RelayConnect. */
+export interface Caller {
+  readonly address: Address;
+  refuseCall(reason: Refusal): void;
+  bridge(): Leg;
+}
+
+export interface RelayReporter {
+  circuitOpened(): void;
+  circuitEnded(reason: CircuitEnd, durationMs: number): void;
+}
+
+export type RegisteredFrom = (namespace: Namespace, id: NodeId) => Address | undefined;
