@@ -1,0 +1,191 @@
+import type { Socket } from 'node:net';
+import { addressOf, canonicalIp, type Address } from '../base/address.js';
+import type { Clock } from '../base/clock.js';
+import { UNSCHEDULED, type Deadlines, type Scheduled } from '../base/deadlines.js';
+import type { Endpoint } from '../base/endpoint.js';
+import { closeAfterFlush } from '../base/linger.js';
+import type { Refusal } from '../base/reasons.js';
+import type { Caller, Holder, Leg } from '../relay/ports.js';
+import type { Relay } from '../relay/relay.js';
+import type { Reservation } from '../relay/reservations.js';
+import type { Call } from '../relay/switchboard.js';
+import { FrameReader } from '../wire/frame-reader.js';
+import { PREFIX_BYTES, peekHeader, type Header } from '../wire/frame.js';
+import type { Pair } from '../wire/message-types.js';
+import type { ServerLimits, ServerReporter } from './ports.js';
+import { refusalPacket } from './refusals.js';
+import { requestTypeOf, type Requests } from './requests.js';
+import { nextState, servesRequests, type Event, type State } from './states.js';
+
+/** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
+const READ_AHEAD_BYTES = 16 * 1024;
+
+/** What all connections share. */
+export interface Shared {
+  readonly clock: Clock;
+  readonly limits: ServerLimits;
+  readonly reporter: ServerReporter;
+  readonly relay: Relay;
+  readonly requests: Requests;
+  readonly timeouts: Deadlines<Connection>;
+}
+
+/** Feeds one socket's frames to `Requests` in order, until it closes or joins a circuit. */
+export class Connection implements Holder, Caller, Scheduled {
+  dueMs = 0;
+  slot = UNSCHEDULED;
+  readonly remote: Endpoint;
+  readonly address: Address;
+  readonly #socket: Socket;
+  readonly #shared: Shared;
+  readonly #reader = new FrameReader();
+  #state: State = 'open';
+  #reservation: Reservation | undefined;
+  #call: Call | undefined;
+  #callHeader: Header | undefined;
+
+  constructor(socket: Socket, remote: Endpoint, shared: Shared) {
+    this.remote = remote;
+    this.address = addressOf(remote.host);
+    this.#socket = socket;
+    this.#shared = shared;
+    socket.on('data', this.#serve).on('end', this.#serve);
+    this.#restartTimeout();
+  }
+
+  get reservation(): Reservation | undefined {
+    return this.#reservation;
+  }
+
+  get midRequest(): boolean {
+    return this.#reader.size > 0;
+  }
+
+  get local(): Endpoint {
+    const { localAddress = '', localPort = 0 } = this.#socket;
+    return { host: canonicalIp(localAddress), port: localPort };
+  }
+
+  send(packet: Buffer): void {
+    const wasFlushed = this.#socket.writableLength === 0;
+    this.#socket.write(packet);
+    if (wasFlushed && this.#socket.writableLength > 0) this.#socket.once('drain', this.#serve);
+  }
+
+  reserved(reservation: Reservation): void {
+    this.#enter('reserve');
+    this.#reservation = reservation;
+  }
+
+  call(header: Header, pair: Pair): void {
+    if (!this.#enter('call')) {
+      this.refuse('already-reserved', header);
+      return;
+    }
+    this.#callHeader = header;
+    this.#shared.timeouts.delete(this);
+    const call = this.#shared.relay.switchboard.place(this, pair);
+    if (this.#state === 'calling') this.#call = call;
+  }
+
+  refuseCall(reason: Refusal): void {
+    this.refuse(reason, this.#callHeader);
+  }
+
+  refuse(reason: Refusal, header?: Header): void {
+    this.#shared.reporter.refused(reason, this.remote.host, header && requestTypeOf(header));
+    const packet = header && refusalPacket(header, reason);
+    if (packet) this.send(packet);
+    this.close();
+  }
+
+  bridge(): Leg {
+    this.#enter('bridge');
+    return { socket: this.#socket, early: this.#letGo() };
+  }
+
+  close(): void {
+    if (!this.#enter('close')) return;
+    const held = this.#reservation;
+    this.#letGo();
+    closeAfterFlush(this.#socket, this.#shared.clock);
+    // A call may have been waiting for this holder to finish a frame.
+    if (held) this.#shared.relay.switchboard.putThrough(held.namespace, held.peer);
+  }
+
+  #enter(event: Event): boolean {
+    const next = nextState(this.#state, event);
+    if (next) this.#state = next;
+    return next !== undefined;
+  }
+
+  /** Gives up all that it holds but the socket, and returns the unread input. */
+  #letGo(): Buffer {
+    const { relay, timeouts } = this.#shared;
+    this.#socket.off('data', this.#serve).off('end', this.#serve);
+    timeouts.delete(this);
+    if (this.#reservation) relay.reservations.end(this.#reservation, 'closed');
+    if (this.#call) relay.switchboard.withdraw(this.#call);
+    this.#reservation = this.#call = this.#callHeader = undefined;
+    return this.#reader.takeRest();
+  }
+
+  /** Runs on input, on the end of input, and when a stalled reply has left. */
+  readonly #serve = (chunk?: Buffer): void => {
+    if (chunk) this.#reader.push(chunk);
+    try {
+      while (servesRequests(this.#state) && this.#serveFrame());
+      if (servesRequests(this.#state)) this.#awaitRequest();
+      else if (this.#state === 'calling') this.#readAhead();
+    } catch (error) {
+      // A bug met by one peer must not take every circuit down with it.
+      this.#shared.reporter.failed('request', error);
+      this.close();
+    }
+  };
+
+  #serveFrame(): boolean {
+    const { limits, requests } = this.#shared;
+    const reader = this.#reader;
+    if (reader.claimedBytes > limits.max_frame_bytes) {
+      requests.refuseUnread(this, 'too-large', peekHeader(reader.peek().subarray(PREFIX_BYTES)));
+      return false;
+    }
+    if (!reader.hasFrame || this.#socket.writableLength > 0) return false;
+    this.#restartTimeout();
+    requests.serve(this, reader.takeFrame());
+    return true;
+  }
+
+  #awaitRequest(): void {
+    if (this.#reader.hasFrame) {
+      this.#readAhead();
+    } else if (!this.#socket.readableEnded) {
+      if (this.#socket.isPaused()) this.#socket.resume();
+      if (this.#reservation) this.#awaitCall(this.#reservation);
+    } else if (this.midRequest) {
+      this.refuse('malformed');
+    } else {
+      this.close();
+    }
+  }
+
+  /** A holder may be silent, but not in the middle of a frame. */
+  #awaitCall({ namespace, peer }: Reservation): void {
+    if (!this.midRequest) {
+      this.#shared.timeouts.delete(this);
+      this.#shared.relay.switchboard.putThrough(namespace, peer);
+    } else if (this.slot === UNSCHEDULED) {
+      this.#restartTimeout();
+    }
+  }
+
+  #readAhead(): void {
+    if (this.#reader.size >= READ_AHEAD_BYTES) this.#socket.pause();
+  }
+
+  #restartTimeout(): void {
+    const { clock, limits, timeouts } = this.#shared;
+    timeouts.set(this, clock.monotonicMs() + limits.request_timeout_seconds * 1000);
+  }
+}

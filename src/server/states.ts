@@ -1,0 +1,29 @@
+// A connection's whole life, apart from its socket.
+
+export type State =
+  /** Serves requests. */
+  | 'open'
+  /** Serves requests, and can be called. */
+  | 'reserved'
+  /** Sent a RelayConnect. What it sends now is kept for the circuit. */
+  | 'calling'
+  /** A circuit owns the socket. */
+  | 'bridged'
+  /** Refused, finished, timed out or lost. What was written is still being flushed. */
+  | 'closed';
+
+export type Event = 'reserve' | 'call' | 'bridge' | 'close';
+
+const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
+  open: { reserve: 'reserved', call: 'calling', close: 'closed' },
+  reserved: { reserve: 'reserved', bridge: 'bridged', close: 'closed' },
+  calling: { bridge: 'bridged', close: 'closed' },
+  bridged: {},
+  closed: {},
+};
+
+/** Undefined where the event cannot happen in that state. */
+export const nextState = (state: State, event: Event): State | undefined =>
+  TRANSITIONS[state][event];
+
+export const servesRequests = (state: State): boolean => state === 'open' || state === 'reserved';
