@@ -1,0 +1,96 @@
+import type { Socket } from 'node:net';
+import { Duplex } from 'node:stream';
+import { FLAG, PREFIX_BYTES, encodePacket } from '../wire/frame.js';
+import { KIND, type Pair } from '../wire/message-types.js';
+import { decodeBody, encodeMessage } from '../wire/messages.js';
+import { WireError, attempt } from '../wire/rules.js';
+import { RefusedError } from './errors.js';
+import { newRequest } from './link.js';
+
+/** A Nack's packet is known in advance up to the end of its correlation id, but for its length. */
+const KNOWN_BYTES = 22;
+const LENGTH_BYTE = 3;
+/** A Nack is written in one piece, so a look-alike that stops short of one is the host's data. */
+const REST_OF_NACK_MS = 100;
+
+type Callback = (error?: Error | null) => void;
+
+/**
+ * The caller's end of a circuit. A service answers a call only to refuse it, so the first bytes
+ * are either a Nack or the host's own. The host cannot forge one: it never sees the correlation id.
+ */
+export class Call extends Duplex {
+  readonly #socket: Socket;
+  readonly #nackStart: Buffer;
+  /** What has arrived, until it is clear whose it is. */
+  #opening: Buffer | undefined = Buffer.alloc(0);
+  #patience: NodeJS.Timeout | undefined;
+
+  constructor(socket: Socket, pair: Pair) {
+    super();
+    const request = newRequest();
+    this.#socket = socket;
+    this.#nackStart = encodePacket(KIND.nack, [], { ...request, flags: FLAG.response });
+    socket.on('data', (chunk: Buffer) => this.#receive(chunk));
+    socket.on('end', () => this.#finish());
+    socket.on('error', (error) => this.destroy(this.#opening ? new RefusedError('closed') : error));
+    socket.write(encodeMessage('connect', pair, request));
+  }
+
+  override _read(): void {
+    this.#socket.resume();
+  }
+
+  override _write(chunk: Buffer, _encoding: string, done: Callback): void {
+    // A failed write is reported by the socket's own error, which may be a refusal.
+    this.#socket.write(chunk, (error) => {
+      if (!error) done();
+    });
+  }
+
+  override _final(done: Callback): void {
+    this.#socket.end(() => done());
+  }
+
+  override _destroy(error: Error | null, done: Callback): void {
+    clearTimeout(this.#patience);
+    this.#socket.destroy();
+    done(error);
+  }
+
+  #receive(chunk: Buffer): void {
+    if (!this.#opening) {
+      if (!this.push(chunk)) this.#socket.pause();
+      return;
+    }
+    const opening = (this.#opening = Buffer.concat([this.#opening, chunk]));
+    const couldBeNack = opening
+      .subarray(0, KNOWN_BYTES)
+      .every((byte, at) => at === LENGTH_BYTE || byte === this.#nackStart[at]);
+    clearTimeout(this.#patience);
+    if (!couldBeNack) {
+      this.#passOn();
+    } else if (opening.length < KNOWN_BYTES) {
+      this.#patience = setTimeout(() => this.#passOn(), REST_OF_NACK_MS);
+    } else if (opening.length >= PREFIX_BYTES + opening.readUInt32BE()) {
+      const nack = attempt(() => decodeBody('nack', opening.subarray(PREFIX_BYTES)));
+      this.destroy(new RefusedError(nack instanceof WireError ? 'closed' : nack.detail));
+    }
+  }
+
+  #passOn(): void {
+    const opening = this.#opening;
+    this.#opening = undefined;
+    if (opening?.length) this.push(opening);
+  }
+
+  /** A close with nothing said, before the caller was done, is how some services refuse. */
+  #finish(): void {
+    if (this.#opening?.length === 0 && !this.writableEnded) {
+      this.destroy(new RefusedError('closed'));
+    } else {
+      this.#passOn();
+      this.push(null);
+    }
+  }
+}

@@ -1,0 +1,118 @@
+import type { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../base/clock.js';
+import { ignore } from '../base/errors.js';
+import type { NodeId } from '../wire/ids.js';
+import type { Bodies, Terms } from '../wire/message-types.js';
+import { verifiedDrain, type Drain } from './drain.js';
+import { ProtocolError } from './errors.js';
+import type { Link } from './link.js';
+
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 8000;
+/** A clock that runs ahead of the service's must not make reservations look spent at once. */
+const SHORTEST_HOLD_MS = 30_000;
+
+export interface Reservation extends Terms {
+  /** Where callers reach the relay that holds it. */
+  readonly route: string;
+}
+
+export interface Held {
+  readonly link: Link;
+  readonly reservation: Reservation;
+}
+
+/** The peer, as its listener sees it. */
+export interface ListenerOwner {
+  /** `interrupted`: the last reservation was lost, so the service may have lost the record too. */
+  reserve(interrupted: boolean): Promise<Held>;
+  circuit(socket: Socket, source: NodeId): void;
+  punch(signal: Bodies['punch']): void;
+  drain(drain: Drain): void;
+  warn(error: unknown): void;
+}
+
+/** Keeps one reservation open: waits on it, and takes another whenever it is used or lost. */
+export class Listener {
+  readonly #owner: ListenerOwner;
+  readonly #stopping = new AbortController();
+  #link: Link | undefined;
+
+  constructor(owner: ListenerOwner) {
+    this.#owner = owner;
+  }
+
+  /** Rejects where the first reservation cannot be had; later failures are retried. */
+  async start(): Promise<Reservation> {
+    const held = await this.#owner.reserve(false);
+    void this.#keep(held);
+    return held.reservation;
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+    this.#link?.socket.destroy();
+  }
+
+  async #keep(first: Held): Promise<void> {
+    for (let held: Held | undefined = first; held;) {
+      const sinceMs = performance.now();
+      const ending = await this.#hold(held);
+      // A service that grants and hangs up at once must not be asked in a tight loop.
+      if (ending === 'lost') await this.#pause(sinceMs + FIRST_RETRY_MS - performance.now());
+      held = await this.#reserveAgain(ending !== 'used');
+    }
+  }
+
+  async #reserveAgain(interrupted: boolean): Promise<Held | undefined> {
+    for (let delayMs = FIRST_RETRY_MS; !this.#stopping.signal.aborted; delayMs *= 2) {
+      try {
+        return await this.#owner.reserve(interrupted || delayMs > FIRST_RETRY_MS);
+      } catch (error) {
+        this.#owner.warn(error);
+        await this.#pause(Math.min(delayMs, LONGEST_RETRY_MS) * (1 + Math.random() / 4));
+      }
+    }
+    return undefined;
+  }
+
+  async #hold({ link, reservation }: Held): Promise<'used' | 'drained' | 'lost'> {
+    this.#link = link;
+    if (this.#stopping.signal.aborted) link.socket.destroy();
+    // This service closes the connection at expiry; the Rust daemon leaves it open and useless.
+    const holdMs = Math.max(reservation.expiresAtMs - Date.now(), SHORTEST_HOLD_MS) + 500;
+    const watchdog = systemClock.after(holdMs, () => link.socket.destroy());
+    const next = (): ReturnType<Link['next']> =>
+      link.next().catch((error: unknown) => {
+        this.#owner.warn(error);
+        return undefined;
+      });
+    try {
+      for (let message = await next(); message; message = await next()) {
+        if (message.type === 'incoming') {
+          this.#link = undefined;
+          this.#owner.circuit(link.detach(), message.body.source);
+          return 'used';
+        }
+        if (message.type === 'punch') this.#owner.punch(message.body);
+        if (message.type === 'drainNotice' && this.#heed(message.body)) return 'drained';
+      }
+      return 'lost';
+    } finally {
+      watchdog.cancel();
+      this.#link?.socket.destroy();
+    }
+  }
+
+  #heed(notice: Bodies['drainNotice']): boolean {
+    const drain = verifiedDrain(notice, Date.now());
+    if (drain) this.#owner.drain(drain);
+    else this.#owner.warn(new ProtocolError('a drain notice that does not verify was ignored'));
+    return drain !== undefined;
+  }
+
+  async #pause(delayMs: number): Promise<void> {
+    if (delayMs > 0) await sleep(delayMs, undefined, this.#stopping).catch(ignore);
+  }
+}
