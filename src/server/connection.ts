@@ -67,9 +67,9 @@ export class Connection implements Holder, Caller, Scheduled {
   }
 
   send(packet: Buffer): void {
-    const wasFlushed = this.#socket.writableLength === 0;
     this.#socket.write(packet);
-    if (wasFlushed && this.#socket.writableLength > 0) this.#socket.once('drain', this.#serve);
+    // Only the first write to stall needs to ask for a wake-up.
+    if (this.#socket.writableLength === packet.length) this.#socket.once('drain', this.#serve);
   }
 
   reserved(reservation: Reservation): void {

@@ -29,7 +29,7 @@ export function fileLayer(path: string): Layer {
   for (const [name, raw] of Object.entries(document)) {
     if (isKey(name)) {
       layer.values.set(name, { raw, source: path });
-    } else if (raw instanceof Object && !Array.isArray(raw) && !(raw instanceof Date)) {
+    } else if (typeof raw === 'object' && !Array.isArray(raw) && !(raw instanceof Date)) {
       layer.problems.push(`[${name}] (${path}): settings stand at the top level, in no section`);
     } else {
       const nearest = closest(name.toLowerCase(), KEYS);

@@ -1,0 +1,174 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { buffer, text } from 'node:stream/consumers';
+import { ProtocolError, RefusedError } from 'nodera-rendezvous';
+import t from 'tap';
+import { startBinary } from '../support/binary.js';
+import { echo, exchange, newWorld } from '../support/peers.js';
+import {
+  entry,
+  newId,
+  newNamespace,
+  newSigner,
+  signedPeer,
+  signedService,
+} from '../support/records.js';
+import { sleep, until } from '../support/wait.js';
+import { fakeService, freePort } from '../support/wire.js';
+
+const GRANT = {
+  accepted: true,
+  route: 'fake:1',
+  expiresAtMs: Date.now() + 600_000,
+  maxBytes: 1,
+  maxDurationMs: 1,
+  proof: Buffer.alloc(32),
+  reason: '',
+};
+
+t.test('a record is kept fresh, found across pages, and withdrawn on close', async (t) => {
+  const daemon = await startBinary(t, { discover_page_limit: 2 });
+  const { peer } = newWorld(t, daemon.route);
+  const peers = Array.from({ length: 5 }, () => peer({ localAddress: '127.0.0.8' }));
+  t.match(await peers[0].register({ refreshMs: 200 }), /^127\.0\.0\.8:\d+$/);
+  for (const other of peers.slice(1)) await other.register();
+  const ids = async () => (await peers[1].discover()).map(({ id }) => id);
+  t.strictSame(await ids(), peers.map(({ id }) => id).sort());
+  t.ok(await until(async () => (await peers[1].discover()).some((r) => r.event === 'refresh')));
+  await peers[0].close();
+  t.notOk((await ids()).includes(peers[0].id));
+});
+
+t.test('a listening peer takes many calls at once, each intact', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t, { per_ip_request_quota: 2 })).route);
+  const [host, guest, sources] = [peer(), peer(), new Set()];
+  await host.listen((circuit, source) => sources.add(source) && echo(circuit));
+  const calls = Array.from({ length: 12 }, async () => {
+    const data = randomBytes(1 << 20);
+    return data.equals(await buffer((await guest.dial(host.id)).end(data)));
+  });
+  t.strictSame(await Promise.all(calls), Array(12).fill(true));
+  t.strictSame([...sources], [guest.id]);
+});
+
+t.test('a host that speaks first is heard, even where it sounds like a Nack', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const [host, guest] = [peer(), peer()];
+  const opening = Buffer.from('\0\0\0\x50NDR2');
+  await host.listen((circuit) => circuit.write(opening));
+  const circuit = await guest.dial(host.id);
+  t.same((await once(circuit, 'data'))[0], opening);
+  circuit.destroy();
+});
+
+t.test('a refusal is a typed error with its reason', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t, { per_ip_request_quota: 1 })).route);
+  const lone = peer();
+  await lone.register();
+  await t.rejects(peer().register(), { name: 'RefusedError', reason: 'quota' });
+  await t.rejects(lone.listen(echo), { name: 'RefusedError', reason: 'quota' });
+  const refusal = await exchange(lone.dial(newId()), 'anyone?').catch((error) => error);
+  t.type(refusal, RefusedError);
+  t.equal(refusal.reason, 'no-reservation');
+});
+
+t.test('a service that just closes has refused, and one that is silent times out', async (t) => {
+  const closing = await fakeService(t, (wire) => wire.next().then(() => wire.close()));
+  const lone = newWorld(t, closing).peer();
+  const call = async () => text(await lone.dial(newId()));
+  for (const act of [() => lone.register(), () => lone.discover(), () => lone.listen(echo), call]) {
+    await t.rejects(act(), { reason: 'closed' });
+  }
+  const silent = await fakeService(t, () => {});
+  await t.rejects(newWorld(t, silent).peer({ timeoutMs: 50 }).discover(), { code: 'ETIMEDOUT' });
+});
+
+t.test('discovery leaves out what does not verify, and stops on pages that loop', async (t) => {
+  let page;
+  const service = await fakeService(t, async (wire) => {
+    while (await wire.next()) wire.send('peers', page);
+  });
+  const { peer, namespace } = newWorld(t, service);
+  const [good, asker, warnings] = [newSigner(), peer(), []];
+  asker.on('warning', (error) => warnings.push(error));
+  const records = [
+    { ...signedPeer(newSigner(), namespace), signature: randomBytes(64) },
+    signedPeer(newSigner(), newNamespace()),
+    signedPeer(newSigner(), namespace, { event: 'unregister' }),
+    signedPeer(good, namespace),
+  ];
+  page = { nextCursor: 0, records };
+  t.strictSame(
+    (await asker.discover()).map(({ id }) => id),
+    [good.id],
+  );
+  t.equal(warnings.length, 3);
+  page = { nextCursor: 4, records };
+  await t.rejects(asker.discover(), ProtocolError);
+});
+
+t.test('two peers exchange punch signals and get one go-signal', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const [left, right] = [peer(), peer()];
+  await Promise.all([left.listen(echo), right.listen(echo)]);
+  const candidates = [{ kind: 'mapped', address: '192.0.2.1:9', priority: 3 }];
+  const [[heard]] = await Promise.all([once(right, 'punch'), left.sendPunch(right.id, candidates)]);
+  const [[reply]] = await Promise.all([once(left, 'punch'), right.sendPunch(left.id, [])]);
+  t.match(heard, { source: left.id, candidates });
+  t.equal(reply.goSignalMs, heard.goSignalMs);
+});
+
+t.test('a peer moves to a replacement on a drain notice, only if it verifies', async (t) => {
+  const replacement = await startBinary(t);
+  let control;
+  const leaving = await fakeService(t, async (wire) => {
+    const request = await wire.next();
+    if (request.type === 'reserve') control = wire.send('reservation', GRANT);
+    else wire.send('observed', { peer: newId(), route: '127.0.0.1:1' });
+  });
+  const { peer } = newWorld(t, leaving);
+  const host = peer();
+  await host.listen(echo);
+  await host.register();
+  const entries = [entry(replacement.route)];
+  const notice = {
+    ...signedService(newSigner(), { lifecycle: 'draining' }),
+    entries,
+    reason: 'update',
+  };
+  control.send('drainNotice', { ...notice, signature: randomBytes(64) });
+  await once(host, 'warning');
+  t.equal(host.relay, leaving);
+
+  control.send('drainNotice', notice);
+  t.strictSame(await once(host, 'moved'), [replacement.route]);
+  const guest = peer({ relays: [replacement.route] });
+  const found = await until(async () => (await guest.discover())[0]);
+  t.match(found.candidates, [{ kind: 'relay', address: replacement.route }]);
+  t.equal(await exchange(guest.dial(found.id), 'again'), 'again');
+});
+
+t.test('a peer comes back, record and reservation, when its relay restarts', async (t) => {
+  const settings = { bind_addr: `127.0.0.1:${await freePort()}` };
+  const first = await startBinary(t, settings);
+  const { peer } = newWorld(t, '127.0.0.1:1', first.route);
+  const [host, guest] = [peer(), peer()];
+  await host.listen(echo);
+  await host.register();
+  await first.stop();
+  await startBinary(t, settings);
+  await until(async () => (await guest.discover()).length === 1);
+  t.equal(await exchange(guest.dial(host.id), 'back'), 'back');
+});
+
+t.test('a service that grants and hangs up is not asked in a tight loop', async (t) => {
+  let asked = 0;
+  const service = await fakeService(t, (wire) => {
+    asked++;
+    wire.send('reservation', GRANT).socket.end();
+  });
+  const startedMs = performance.now();
+  await newWorld(t, service).peer().listen(echo);
+  await sleep(400);
+  t.ok(asked <= 2 + (performance.now() - startedMs) / 250);
+});

@@ -1,0 +1,33 @@
+import { join } from 'node:path';
+import { PassThrough } from 'node:stream';
+import { startDaemon } from '#dist/daemon.js';
+import { createLog } from '#dist/observe/log.js';
+import { loadSettings } from '#dist/settings/load.js';
+import { scratch } from './binary.js';
+import { FakeClock } from './fake-clock.js';
+import { newId, newNamespace } from './records.js';
+import { Dialler } from './wire.js';
+
+export const settingsWith = (changes) => ({ ...loadSettings({ env: {} }).settings, ...changes });
+
+export function memoryLog(level = 'info') {
+  const lines = [];
+  const output = new PassThrough().on('data', (line) => lines.push(JSON.parse(line)));
+  return { log: createLog(level, output), lines };
+}
+
+/** The whole daemon on real sockets, in this process, on a clock that the test moves. */
+export async function startOnFakeClock(t, changes = {}, clock = new FakeClock()) {
+  const identity_file = join(scratch(t), 'identity.bin');
+  const settings = settingsWith({ bind_addr: '127.0.0.1:0', identity_file, ...changes });
+  const { log, lines } = memoryLog();
+  const daemon = await startDaemon(settings, clock, log);
+  t.teardown(async () => {
+    const ticking = setInterval(() => clock.advance(500), 1);
+    daemon.relay.circuits.endAll('drain-timeout');
+    await daemon.drain('shutdown');
+    clearInterval(ticking);
+  });
+  const net = new Dialler(t, daemon.address.port);
+  return { ...daemon, clock, net, lines, settings, ns: newNamespace(), id: newId() };
+}
