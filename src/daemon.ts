@@ -1,23 +1,24 @@
-// The one place where the parts are built and joined.
+// The one place where the parts are built and joined. Optional parts are loaded only when on.
 import { randomBytes } from 'node:crypto';
-import { isWildcard } from './base/address.js';
-import { waitUntil, type Clock } from './base/clock.js';
-import { formatEndpoint, requireEndpoint, type Endpoint } from './base/endpoint.js';
-import { LINGER_MS } from './base/linger.js';
+import type { Clock } from './base/clock.js';
+import { requireEndpoint, type Endpoint } from './base/endpoint.js';
+import { besideIdentity } from './base/files.js';
 import { Directory } from './directory/directory.js';
 import { loadIdentity } from './fleet/identity-file.js';
 import { SelfRecord } from './fleet/self-record.js';
+import { Trackers } from './fleet/trackers.js';
+import { UsageKeeper, loadUsage } from './fleet/usage-file.js';
 import { Activity, total } from './observe/activity.js';
 import type { Logger } from './observe/log.js';
+import type { Vitals } from './observe/vitals.js';
+import { Budget } from './relay/budget.js';
 import { Relay } from './relay/relay.js';
+import { outwaitCircuits } from './server/drain.js';
 import { Server } from './server/server.js';
 import type { Settings } from './settings/table.js';
 import { VERSION } from './version.js';
 import { hexBytes } from './wire/ids.js';
 import { encodeMessage } from './wire/messages.js';
-
-/** Time for the peers of a cut circuit to read its end; exiting under them could reset it. */
-const CUT_NOTICE_MS = 1000;
 
 export interface Daemon {
   readonly address: Endpoint;
@@ -25,55 +26,96 @@ export interface Daemon {
   readonly relay: Relay;
   readonly server: Server;
   readonly activity: Activity;
+  readonly vitals: () => Vitals;
+  /** Call it after changing the settings object. */
+  settingsChanged(): void;
   /** Resolves once everything is closed. A second call joins the first. */
   drain(reason: 'shutdown' | 'update'): Promise<void>;
 }
 
 export async function startDaemon(settings: Settings, clock: Clock, log: Logger): Promise<Daemon> {
   const identity = await loadIdentity(settings.identity_file);
-  const activity = new Activity(clock, log);
+  const usageFile = besideIdentity(settings.identity_file, 'usage.json');
+  const budget = new Budget(clock, settings, await loadUsage(usageFile));
+  const usage = new UsageKeeper(clock, budget, usageFile, log);
   const directory = new Directory(clock, settings);
+  const activity = new Activity(clock, log, (pair) => directory.natPair(pair));
   const keyHex = settings.reservation_hmac_key_hex;
   const relay = new Relay({
     clock,
     limits: settings,
     hmacKey: keyHex ? hexBytes(keyHex) : randomBytes(32),
     registeredFrom: (namespace, id) => directory.registeredFrom(namespace, id),
+    budget,
     reporter: activity,
   });
   const server = new Server({ clock, limits: settings, reporter: activity, directory, relay });
-  const address = await server.listen(requireEndpoint(settings.bind_addr));
-  const boundRoutes = isWildcard(address.host) ? [] : [formatEndpoint(address)];
   const self = new SelfRecord(clock, settings, identity, () => ({
-    routes: settings.advertised_routes.length > 0 ? settings.advertised_routes : boundRoutes,
+    address: server.address,
     records: directory.sizes.records,
     circuits: relay.circuits.size,
-    rejectedLastWindow: total(activity.refusals),
+    refusals: total(activity.refusals),
   }));
+  const trackers = new Trackers(clock, self, log);
+  const parts: { stop(): unknown }[] = [usage, self];
+
+  const vitals = (): Vitals => ({
+    state: relay.unavailable ?? 'serving',
+    nodeId: identity.id,
+    sizes: { ...directory.sizes, ...relay.sizes },
+    connections: server.connections,
+    traffic: relay.circuits.traffic,
+    budget: {
+      month: budget.month,
+      usedBytes: budget.usedBytes,
+      limitBytes: settings.relay_monthly_bytes,
+    },
+    saveFailing: usage.failing,
+    trackers: trackers.all(),
+  });
+
+  await server.listen(requireEndpoint(settings.bind_addr));
+  if (settings.metrics_bind_addr) {
+    const { startMonitor } = await import('./observe/monitor.js');
+    parts.push(await startMonitor(settings.metrics_bind_addr, clock, activity, vitals));
+  }
+  if (settings.telemetry_endpoint) {
+    const { Telemetry } = await import('./fleet/telemetry.js');
+    const namespaces = (): number => directory.sizes.namespaces;
+    parts.push(new Telemetry({ clock, settings, identity, activity, namespaces, log }));
+  }
   log.info({ nodeId: identity.id, version: VERSION }, 'started');
+  trackers.follow(settings.tracker_endpoints);
 
   async function drain(reason: string): Promise<void> {
     const graceMs = settings.drain_grace_seconds * 1000;
+    const deadlineMs = clock.wallMs() + graceMs;
     log.info({ reason, circuits: relay.circuits.size, graceMs }, 'draining');
-    const record = self.sign('draining', clock.wallMs() + graceMs);
-    relay.drain(encodeMessage('drainNotice', { ...record, entries: [], reason }));
-    if (!(await waitUntil(clock, graceMs, () => relay.circuits.size === 0))) {
-      relay.circuits.endAll('drain-timeout');
-      await waitUntil(clock, CUT_NOTICE_MS, () => server.connections === 0);
-    }
-    await waitUntil(clock, LINGER_MS, () => server.flushed);
+    const record = self.sign('draining', deadlineMs);
+    relay.drain(
+      encodeMessage('drainNotice', { ...record, entries: trackers.replacements(), reason }),
+    );
+    trackers.announceDraining(deadlineMs);
+    await outwaitCircuits(clock, relay, server, graceMs);
+    await trackers.announceStopped();
     server.close();
+    for (const part of parts) await part.stop();
     activity.flush();
     log.info('stopped');
   }
 
   let drained: Promise<void> | undefined;
   return {
-    address,
+    address: server.address,
     directory,
     relay,
     server,
     activity,
+    vitals,
+    settingsChanged() {
+      trackers.follow(settings.tracker_endpoints);
+      relay.enforceBudget();
+    },
     drain: (reason) => (drained ??= drain(reason)),
   };
 }

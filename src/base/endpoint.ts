@@ -24,3 +24,6 @@ export function requireEndpoint(text: string): Endpoint {
 export function formatEndpoint({ host, port }: Endpoint): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
+
+/** As `host:port`, whatever scheme it was written with. */
+export const plainEndpoint = (text: string): string => formatEndpoint(requireEndpoint(text));

@@ -1,5 +1,5 @@
 import { mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join, parse } from 'node:path';
 
 /** Undefined where there is no such file; any other failure is thrown. */
 export async function readIfPresent(path: string): Promise<Buffer | undefined> {
@@ -32,4 +32,10 @@ export async function replaceFile(staged: string, path: string): Promise<void> {
   await rename(staged, path);
   const directory = await open(dirname(path));
   await directory.sync().finally(() => directory.close());
+}
+
+/** Named after the identity file, so that two daemons can share a directory. */
+export function besideIdentity(identityFile: string, suffix: string): string {
+  const { dir, name } = parse(identityFile);
+  return join(dir, `${name}.${suffix}`);
 }

@@ -18,6 +18,8 @@ export const REFUSALS = [
   'bad-proof',
   'draining',
   'request-timeout',
+  'denied',
+  'budget-exhausted',
 ] as const;
 export type Refusal = (typeof REFUSALS)[number];
 
@@ -28,8 +30,12 @@ export const CIRCUIT_ENDS = [
   'idle-timeout',
   'error',
   'drain-timeout',
+  'budget-exhausted',
 ] as const;
 export type CircuitEnd = (typeof CIRCUIT_ENDS)[number];
 
 export const REQUEST_TYPES = ['register', 'discover', 'reserve', 'connect', 'punch'] as const;
 export type RequestType = (typeof REQUEST_TYPES)[number];
+
+export const NAT_PAIRS = ['easy_easy', 'easy_hard', 'hard_hard', 'unknown'] as const;
+export type NatPair = (typeof NAT_PAIRS)[number];

@@ -8,6 +8,8 @@ interface Flags {
   readonly config?: string;
   readonly bind?: string;
   readonly healthcheck?: string;
+  readonly probe?: string;
+  readonly checkConfig?: true;
   readonly printEnv?: true;
 }
 
@@ -17,6 +19,7 @@ variables, then --bind. With none of them it serves on 0.0.0.0:25601.
 
 Signals:
   SIGTERM, SIGINT  send reserved peers away, let circuits finish, then exit 0
+  SIGHUP           reload limits, lists and the log level
 
 Examples:
   ${PROGRAM} --config nodera-rendezvous.toml
@@ -35,7 +38,10 @@ async function run(flags: Flags): Promise<number> {
     console.log(KEYS.map(variableOf).sort().join('\n'));
     return 0;
   }
-  return (await import('./serve.js')).serve({ ...flags, env: process.env });
+  const inputs = { ...flags, env: process.env };
+  if (flags.checkConfig) return (await import('./check-config.js')).checkConfig(inputs);
+  if (flags.probe !== undefined) return (await import('./probe.js')).probe(flags.probe, inputs);
+  return (await import('./serve.js')).serve(inputs);
 }
 
 const flags = new Command(PROGRAM)
@@ -45,6 +51,8 @@ const flags = new Command(PROGRAM)
   .option('--config <file>', 'read settings from this TOML file')
   .option('--bind <addr>', 'listen here, whatever bind_addr says; port 0 picks one')
   .option('--healthcheck <addr>', 'ask a running service for a page of peers; exit 0 or 1')
+  .option('--probe <addr>', 'play two peers against a relay, and say what fails and why')
+  .option('--check-config', 'print each setting and where it was set; exit 0 or 1')
   .option('--print-env', 'list the environment variables that are read')
   .version(`${PROGRAM} ${VERSION}`, '-V, --version', 'print the version')
   .helpOption('-h, --help', 'print this help')

@@ -1,19 +1,59 @@
 import { systemClock } from '../base/clock.js';
 import { formatEndpoint } from '../base/endpoint.js';
-import { startDaemon } from '../daemon.js';
-import { createLog } from '../observe/log.js';
-import { loadSettings, type Inputs } from '../settings/load.js';
-import { PROGRAM } from '../version.js';
+import { ignore, messageOf } from '../base/errors.js';
+import { startDaemon, type Daemon } from '../daemon.js';
+import type { Updater } from '../fleet/updater.js';
+import { createLog, type Logger } from '../observe/log.js';
+import { SettingsError, loadSettings, type Inputs } from '../settings/load.js';
+import { reloadInto } from '../settings/reload.js';
+import type { Settings } from '../settings/table.js';
+import { PROGRAM, SINGLE_FILE } from '../version.js';
+
+/** EX_TEMPFAIL: the supervisor is to start the new file. */
+const EXIT_UPDATED = 75;
 
 /** Runs the daemon until it has drained, and resolves to the exit code. */
 export async function serve(inputs: Inputs): Promise<number> {
   const { settings } = loadSettings(inputs);
   const log = createLog(settings.log_level, process.stderr);
-  const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  const daemon = await startDaemon(settings, systemClock, log);
+  const signalled = new Promise<'shutdown'>((resolve) => {
+    for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => resolve('shutdown'));
+  });
+  const starting = start(settings, log);
+  process.on('SIGHUP', () => {
+    starting.then(({ daemon }) => reload(inputs, settings, daemon, log), ignore);
+  });
+  const { daemon, updater } = await starting;
   // Plain text: the Java peer's test harness parses this line.
   console.log(`${PROGRAM}: listening on ${formatEndpoint(daemon.address)}`);
-  await signalled;
-  await daemon.drain('shutdown');
-  return 0;
+
+  const released = updater?.awaitRelease(systemClock).then(() => 'update' as const);
+  const reason = await Promise.race([signalled, released ?? signalled]);
+  await daemon.drain(reason);
+  if (reason === 'update') await updater?.install();
+  await updater?.discard();
+  return reason === 'update' ? EXIT_UPDATED : 0;
+}
+
+async function start(
+  settings: Settings,
+  log: Logger,
+): Promise<{ daemon: Daemon; updater: Updater | undefined }> {
+  const updater = settings.update_channel
+    ? await (await import('../fleet/updater.js')).Updater.create(SINGLE_FILE, settings, log)
+    : undefined;
+  return { daemon: await startDaemon(settings, systemClock, log), updater };
+}
+
+function reload(inputs: Inputs, settings: Settings, daemon: Daemon, log: Logger): void {
+  try {
+    const { applied, needRestart } = reloadInto(settings, loadSettings(inputs).settings);
+    log.level = settings.log_level;
+    daemon.settingsChanged();
+    log.info({ applied }, 'reloaded');
+    if (needRestart.length > 0) log.warn({ keys: needRestart }, 'these changes need a restart');
+  } catch (error) {
+    const problems = error instanceof SettingsError ? error.problems : [messageOf(error)];
+    log.error({ problems }, 'not reloaded: nothing has changed');
+  }
 }

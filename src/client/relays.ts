@@ -1,6 +1,4 @@
-import { formatEndpoint, requireEndpoint } from '../base/endpoint.js';
-
-const plain = (route: string): string => formatEndpoint(requireEndpoint(route));
+import { plainEndpoint } from '../base/endpoint.js';
 
 /** The relays that a peer may use, in the order in which it tries them. */
 export class Relays {
@@ -9,7 +7,7 @@ export class Relays {
   #current: string;
 
   constructor(routes: readonly string[]) {
-    this.#order = this.#configured = routes.map(plain);
+    this.#order = this.#configured = routes.map(plainEndpoint);
     const [first] = this.#order;
     if (first === undefined) throw new TypeError('relays must name at least one relay');
     this.#current = first;
@@ -29,7 +27,7 @@ export class Relays {
 
   /** The current relay is going away. It is still tried, last: it may come back. */
   leave(replacements: readonly string[]): void {
-    const others = new Set([...replacements.map(plain), ...this.#configured]);
+    const others = new Set([...replacements.map(plainEndpoint), ...this.#configured]);
     others.delete(this.#current);
     this.#order = [...others, this.#current];
   }

@@ -1,9 +1,10 @@
 import { sha256 } from '@noble/hashes/sha2.js';
-import type { Address } from '../base/address.js';
+import { addressOf, type Address } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
 import { ExpiringMap } from '../base/expiring-map.js';
-import type { Refusal } from '../base/reasons.js';
-import type { Namespace, NodeId } from '../wire/ids.js';
+import type { NatPair, Refusal } from '../base/reasons.js';
+import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
+import type { Pair } from '../wire/message-types.js';
 import { encodePage, pageElement } from '../wire/messages.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../wire/records.js';
 import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
@@ -11,6 +12,7 @@ import { rawKey, verifies } from '../wire/signature.js';
 import { Bindings } from './bindings.js';
 import { Leases, type Lease } from './leases.js';
 import { DAY_MS, type DirectoryLimits } from './limits.js';
+import { natOf, natPairOf } from './nat.js';
 
 /** Room for the header and fields around a page's records. */
 const MAX_PAGE_BYTES = MAX_FRAME_BYTES - 64;
@@ -41,20 +43,25 @@ export class Directory {
     };
   }
 
-  /** The six steps of admission. The quota is the server's, since reservations share it. */
-  admit(signed: Signed, address: Address, withinQuota: boolean): PeerRecord | Refusal {
+  /**
+   * The six steps of admission, with the operator's list of networks ahead of the costly one. The
+   * quota is the server's to count, since reservations share it.
+   */
+  admit(signed: Signed, ip: string, withinQuota: boolean): PeerRecord | Refusal {
     const record = attempt(() => decodePeerRecord(signed.record));
 
     if (record instanceof WireError) return record.reason;
     if (!withinQuota) return 'quota';
+    if (!isAllowed(this.#limits.allowed_network_ids, record.namespace)) return 'denied';
     if (!verifies(record.publicKey, signed)) return 'bad-signature';
     if (this.#isStale(record)) return 'stale-record';
     if (!this.#bindings.allows(record.id, keyOf(record))) return 'identity-mismatch';
-    return this.#lacksRoom(record) ?? this.#apply(record, signed, address);
+    return this.#lacksRoom(record) ?? this.#apply(record, signed, ip);
   }
 
   /** A RendezvousPeers packet. */
   page(namespace: Namespace, cursor: number, limit: number): Buffer {
+    if (!isAllowed(this.#limits.allowed_network_ids, namespace)) return encodePage(0, []);
     const most = this.#limits.discover_page_limit;
     const live = this.#leases.live(namespace, this.#clock.monotonicMs());
     let bytes = 0;
@@ -68,6 +75,13 @@ export class Directory {
 
   registeredFrom(namespace: Namespace, id: NodeId): Address | undefined {
     return this.#held({ namespace, id })?.address;
+  }
+
+  natPair({ namespace, source, target }: Pair): NatPair {
+    return natPairOf(
+      this.#held({ namespace, id: source })?.nat,
+      this.#held({ namespace, id: target })?.nat,
+    );
   }
 
   #held({ namespace, id }: Pick<PeerRecord, 'namespace' | 'id'>): Lease | undefined {
@@ -99,7 +113,7 @@ export class Directory {
     return undefined;
   }
 
-  #apply(record: PeerRecord, signed: Signed, address: Address): PeerRecord {
+  #apply(record: PeerRecord, signed: Signed, ip: string): PeerRecord {
     const { namespace, id, issuedAtMs } = record;
     const held = this.#held(record);
     if (record.event === 'unregister') {
@@ -110,6 +124,7 @@ export class Directory {
       this.#departures.set(departureKey(record), issuedAtMs, keepMs);
       return record;
     }
+    const address = addressOf(ip);
     const element = pageElement(signed).toString('latin1');
     // Anyone can read a record and send it again; that must not make them its address.
     if (held?.element === element && held.address !== address) return record;
@@ -118,7 +133,8 @@ export class Directory {
       record.expiresAtMs - this.#clock.wallMs(),
     );
     const dueMs = this.#clock.monotonicMs() + lifeMs;
-    this.#leases.put(namespace, id, keyOf(record), { element, issuedAtMs, address }, dueMs);
+    const registration = { element, issuedAtMs, address, nat: natOf(record, ip) };
+    this.#leases.put(namespace, id, keyOf(record), registration, dueMs);
     return record;
   }
 }

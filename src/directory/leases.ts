@@ -3,6 +3,7 @@ import type { Clock } from '../base/clock.js';
 import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Binding, Bindings } from './bindings.js';
+import type { Nat } from './nat.js';
 import { Roster } from './roster.js';
 
 export interface World {
@@ -19,6 +20,7 @@ export interface Registration {
   element: string;
   issuedAtMs: number;
   address: Address;
+  nat: Nat;
 }
 
 export interface Lease extends Registration, Scheduled {
@@ -69,9 +71,9 @@ export class Leases {
       Object.assign(lease, given);
     } else {
       const binding = this.#bindings.hold(id, key);
-      const { element, issuedAtMs, address } = given;
+      const { element, issuedAtMs, address, nat } = given;
       const slot = UNSCHEDULED;
-      lease = { id: binding.id, world, binding, element, issuedAtMs, address, dueMs, slot };
+      lease = { id: binding.id, world, binding, element, issuedAtMs, address, nat, dueMs, slot };
       world.roster.add(lease);
     }
     this.#deadlines.set(lease, dueMs);

@@ -6,6 +6,7 @@ export interface DirectoryLimits {
   readonly max_records_per_namespace: number;
   readonly max_namespaces: number;
   readonly max_records: number;
+  readonly allowed_network_ids: readonly string[];
 }
 
 export const DAY_MS = 24 * 60 * 60 * 1000;

@@ -1,4 +1,6 @@
-import type { Clock } from '../base/clock.js';
+import { isWildcard } from '../base/address.js';
+import { every, type Clock, type Timer } from '../base/clock.js';
+import { formatEndpoint, type Endpoint } from '../base/endpoint.js';
 import type { Settings } from '../settings/table.js';
 import { VERSION } from '../version.js';
 import type { Identity } from '../wire/identity.js';
@@ -7,10 +9,11 @@ import { encodeServiceRecord, type Lifecycle, type Signed } from '../wire/record
 const SHORTEST_LIFE_MS = 30_000;
 
 export interface Load {
-  readonly routes: readonly string[];
+  readonly address: Endpoint;
   readonly records: number;
   readonly circuits: number;
-  readonly rejectedLastWindow: number;
+  /** Since the start. */
+  readonly refusals: number;
 }
 
 /** Signs this service's record, as trackers and draining peers get it. */
@@ -19,12 +22,24 @@ export class SelfRecord {
   readonly #clock: Clock;
   readonly #settings: Settings;
   readonly #load: () => Load;
+  readonly #windows: Timer;
+  #rejectedLastWindow = 0;
 
   constructor(clock: Clock, settings: Settings, identity: Identity, load: () => Load) {
     this.identity = identity;
     this.#clock = clock;
     this.#settings = settings;
     this.#load = load;
+    let before = 0;
+    this.#windows = every(clock, settings.refresh_interval_seconds * 1000, () => {
+      const { refusals } = load();
+      this.#rejectedLastWindow = refusals - before;
+      before = refusals;
+    });
+  }
+
+  stop(): void {
+    this.#windows.cancel();
   }
 
   get lifeMs(): number {
@@ -33,7 +48,8 @@ export class SelfRecord {
 
   sign(lifecycle: Lifecycle, drainDeadlineMs = 0): Signed {
     const settings = this.#settings;
-    const { routes, records, circuits, rejectedLastWindow } = this.#load();
+    const { address, records, circuits } = this.#load();
+    const bound = isWildcard(address.host) ? [] : [formatEndpoint(address)];
     const issuedAtMs = this.#clock.wallMs();
     const places = settings.max_namespaces * settings.max_records_per_namespace;
     return this.identity.sign(
@@ -43,13 +59,13 @@ export class SelfRecord {
         kind: 'rendezvous',
         lifecycle,
         networkId: '0'.repeat(32),
-        routes,
+        routes: settings.advertised_routes.length > 0 ? settings.advertised_routes : bound,
         version: VERSION,
         activeSessions: records,
         maxSessions: Math.min(places, settings.max_records),
         activeCircuits: circuits,
         maxCircuits: settings.max_concurrent_circuits,
-        rejectedLastWindow,
+        rejectedLastWindow: this.#rejectedLastWindow,
         issuedAtMs,
         expiresAtMs: issuedAtMs + this.lifeMs,
         drainDeadlineMs,

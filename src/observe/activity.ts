@@ -1,8 +1,10 @@
+import { EventEmitter } from 'node:events';
 import type { Clock } from '../base/clock.js';
-import { CIRCUIT_ENDS, REFUSALS, REQUEST_TYPES } from '../base/reasons.js';
-import type { CircuitEnd, Refusal, RequestType } from '../base/reasons.js';
+import { CIRCUIT_ENDS, NAT_PAIRS, REFUSALS, REQUEST_TYPES } from '../base/reasons.js';
+import type { CircuitEnd, NatPair, Refusal, RequestType } from '../base/reasons.js';
 import type { RelayReporter } from '../relay/ports.js';
 import type { ServerReporter } from '../server/ports.js';
+import type { Pair } from '../wire/message-types.js';
 import { FoldingLog } from './folding.js';
 import type { Logger } from './log.js';
 
@@ -12,16 +14,26 @@ export const zeroes = <K extends string>(keys: readonly K[]): Record<K, number> 
 export const total = (counts: Readonly<Record<string, number>>): number =>
   Object.values(counts).reduce((sum, count) => sum + count, 0);
 
+interface Events {
+  punch: [pair: Pair, natPair: NatPair];
+  circuitOpened: [pair: Pair];
+  circuitEnded: [durationMs: number];
+}
+
 /** Counts and logs what peers cause. Only `debug` lines name an address. */
-export class Activity implements ServerReporter, RelayReporter {
+export class Activity extends EventEmitter<Events> implements ServerReporter, RelayReporter {
   readonly servedByType = zeroes(REQUEST_TYPES);
   readonly refusedByType = zeroes(REQUEST_TYPES);
   readonly refusals = zeroes(REFUSALS);
   readonly circuitEnds = zeroes(CIRCUIT_ENDS);
+  readonly punches = zeroes(NAT_PAIRS);
+  readonly #natPairOf: (pair: Pair) => NatPair;
   readonly #log: Logger;
   readonly #folded: FoldingLog;
 
-  constructor(clock: Clock, log: Logger) {
+  constructor(clock: Clock, log: Logger, natPairOf: (pair: Pair) => NatPair) {
+    super();
+    this.#natPairOf = natPairOf;
     this.#log = log;
     this.#folded = new FoldingLog(clock, log);
   }
@@ -41,12 +53,20 @@ export class Activity implements ServerReporter, RelayReporter {
     this.#folded.note('error', 'failed', what, { err: error });
   }
 
-  circuitOpened(): void {
+  punchSignalled(pair: Pair): void {
+    const natPair = this.#natPairOf(pair);
+    this.punches[natPair]++;
+    this.emit('punch', pair, natPair);
+  }
+
+  circuitOpened(pair: Pair): void {
     this.served('connect');
+    this.emit('circuitOpened', pair);
   }
 
   circuitEnded(reason: CircuitEnd, durationMs: number): void {
     this.circuitEnds[reason]++;
+    this.emit('circuitEnded', durationMs);
     this.#folded.note('info', 'circuit ended', reason);
     this.#log.debug({ reason, durationMs: Math.round(durationMs) }, 'circuit');
   }

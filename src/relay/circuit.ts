@@ -3,8 +3,10 @@ import type { Clock, Timer } from '../base/clock.js';
 import { closeAfterFlush } from '../base/linger.js';
 import type { CircuitEnd } from '../base/reasons.js';
 import type { Terms } from '../wire/message-types.js';
+import type { Budget } from './budget.js';
 import { Flow, type Direction, type Meter } from './flow.js';
 import type { Leg } from './ports.js';
+import { Bucket, type Shaped, type Shaper } from './shaper.js';
 
 export type Ceilings = Pick<Terms, 'maxBytes' | 'maxDurationMs'>;
 
@@ -13,11 +15,15 @@ export interface Exchange {
   readonly clock: Clock;
   /** Bytes relayed since the start. */
   readonly traffic: Record<Direction, number>;
+  readonly budget: Budget;
+  readonly shaper: Shaper;
+  budgetSpent(): void;
   ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
 }
 
 /** Two legs piped together, until the first of its limits or peers ends it. */
-export class Circuit implements Meter {
+export class Circuit implements Meter, Shaped {
+  readonly bucket = new Bucket();
   readonly #exchange: Exchange;
   readonly #sockets: readonly Socket[];
   readonly #toHost: Flow;
@@ -47,21 +53,41 @@ export class Circuit implements Meter {
     this.#toHost.start(caller.early);
   }
 
+  get heldBytes(): number {
+    return this.#toHost.heldBytes + this.#toCaller.heldBytes;
+  }
+
+  pace(bytes: number): number {
+    return this.#exchange.shaper.take(this, bytes);
+  }
+
+  /** Each direction has a right to half, and gets whatever the other does not need. */
+  release(bytes: number): void {
+    const claim = Math.max(Math.floor(bytes / 2), bytes - this.#toCaller.heldBytes);
+    const toHost = Math.min(this.#toHost.heldBytes, claim);
+    this.#toHost.release(toHost);
+    this.#toCaller.release(bytes - toHost);
+  }
+
   admit(direction: Direction, bytes: number): number {
-    const allowed = Math.min(bytes, this.#bytesLeft);
+    const { budget, traffic } = this.#exchange;
+    const allowed = Math.min(bytes, this.#bytesLeft, budget.leftBytes);
+    budget.spend(allowed);
     this.#bytesLeft -= allowed;
-    this.#exchange.traffic[direction] += allowed;
+    traffic[direction] += allowed;
     return allowed;
   }
 
   progressed(): void {
     this.#active = true;
     if (this.#bytesLeft === 0) this.end('byte-limit');
+    if (this.#exchange.budget.leftBytes === 0) this.#exchange.budgetSpent();
   }
 
   /** Never more than the truth, and short of it by at most the time between two calls. */
   idleMs(nowMs: number): number {
-    if (this.#active) this.#lastActiveMs = nowMs;
+    // Waiting for the shaper is not idleness.
+    if (this.#active || this.heldBytes > 0) this.#lastActiveMs = nowMs;
     this.#active = false;
     return nowMs - this.#lastActiveMs;
   }
@@ -69,7 +95,8 @@ export class Circuit implements Meter {
   end(reason: CircuitEnd): void {
     if (this.#ended) return;
     this.#ended = true;
-    const { clock } = this.#exchange;
+    const { clock, shaper } = this.#exchange;
+    shaper.forget(this);
     this.#deadline.cancel();
     this.#toHost.stop();
     this.#toCaller.stop();

@@ -1,20 +1,36 @@
 import { every, type Clock, type Timer } from '../base/clock.js';
 import type { CircuitEnd } from '../base/reasons.js';
+import type { Pair } from '../wire/message-types.js';
+import type { Budget } from './budget.js';
 import { Circuit, type Ceilings, type Exchange } from './circuit.js';
 import type { Leg, RelayLimits, RelayReporter } from './ports.js';
+import { Shaper } from './shaper.js';
 
 const IDLE_CHECK_MS = 250;
+
+export interface CircuitParts {
+  readonly clock: Clock;
+  readonly limits: RelayLimits;
+  readonly budget: Budget;
+  readonly reporter: RelayReporter;
+}
 
 /** The live circuits. One timer watches them all for idleness, and only while there are any. */
 export class Circuits implements Exchange {
   readonly clock: Clock;
   readonly traffic = { toHost: 0, toCaller: 0 };
+  readonly budget: Budget;
+  readonly shaper: Shaper;
+  readonly budgetSpent: () => void;
   readonly #limits: RelayLimits;
   readonly #reporter: RelayReporter;
   readonly #live = new Set<Circuit>();
   #idleCheck: Timer | undefined;
 
-  constructor(clock: Clock, limits: RelayLimits, reporter: RelayReporter) {
+  constructor({ clock, limits, reporter, budget }: CircuitParts, budgetSpent: () => void) {
+    this.budget = budget;
+    this.shaper = new Shaper(clock, limits);
+    this.budgetSpent = budgetSpent;
     this.clock = clock;
     this.#limits = limits;
     this.#reporter = reporter;
@@ -24,11 +40,11 @@ export class Circuits implements Exchange {
     return this.#live.size;
   }
 
-  open(caller: Leg, host: Leg, ceilings: Ceilings): void {
+  open(pair: Pair, caller: Leg, host: Leg, ceilings: Ceilings): void {
     const circuit = new Circuit(this, caller, host, ceilings);
     this.#live.add(circuit);
     this.#idleCheck ??= every(this.clock, IDLE_CHECK_MS, () => this.#endIdle());
-    this.#reporter.circuitOpened();
+    this.#reporter.circuitOpened(pair);
     circuit.start(caller, host);
   }
 

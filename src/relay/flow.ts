@@ -5,18 +5,24 @@ export type Direction = 'toHost' | 'toCaller';
 
 /** The circuit, as one of its directions sees it. */
 export interface Meter {
-  /** How many of `bytes` may cross. They count as sent. */
+  /** How many of `bytes` may go now. The others are held until `Flow.release`. */
+  pace(bytes: number): number;
+  /** How many of `bytes` may cross at all. They count as sent. */
   admit(direction: Direction, bytes: number): number;
   /** Called after each write, and whenever a stalled one completes. */
   progressed(): void;
 }
 
-/** One direction of a circuit. It reads only while the far socket has taken all it was given. */
+/** One direction of a circuit. It reads only while all that it has read has left. */
 export class Flow {
   readonly #direction: Direction;
   readonly #from: Socket;
   readonly #to: Socket;
   readonly #meter: Meter;
+  /** Read, and waiting for the shaper. */
+  #held: Buffer | undefined;
+  /** The far socket has not taken all that it was given. */
+  #stalled = false;
   #stopped = false;
 
   constructor(direction: Direction, from: Leg, to: Leg, meter: Meter) {
@@ -26,31 +32,55 @@ export class Flow {
     this.#meter = meter;
   }
 
-  start(early: Buffer): void {
-    this.#from.on('data', (chunk: Buffer) => this.#carry(chunk)).resume();
-    if (early.length > 0) this.#carry(early);
-    if (this.#from.readableEnded) this.#to.end();
-    else this.#from.on('end', () => this.#to.end());
+  get heldBytes(): number {
+    return this.#held?.length ?? 0;
   }
 
-  /** What is read from here on is dropped. */
+  start(early: Buffer): void {
+    this.#from.on('data', (chunk: Buffer) => this.#carry(chunk));
+    this.#from.on('end', () => this.#proceed());
+    if (early.length > 0) this.#carry(early);
+    this.#proceed();
+  }
+
+  release(bytes: number): void {
+    if (!this.#held || bytes === 0) return;
+    this.#send(this.#held, bytes);
+    this.#proceed();
+  }
+
+  /** What is held, and what is read from here on, is dropped. */
   stop(): void {
     this.#stopped = true;
+    this.#held = undefined;
   }
 
   #carry(chunk: Buffer): void {
-    if (this.#stopped) return;
-    const allowed = this.#meter.admit(this.#direction, chunk.length);
-    this.#to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
-    if (this.#to.writableLength > 0) this.#stall();
+    if (!this.#stopped) this.#send(chunk, this.#meter.pace(chunk.length));
+  }
+
+  #send(chunk: Buffer, bytes: number): void {
+    this.#held = bytes < chunk.length ? chunk.subarray(bytes) : undefined;
+    const allowed = this.#meter.admit(this.#direction, bytes);
+    if (allowed > 0) this.#to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
+    if (this.#to.writableLength > 0 && !this.#stalled) this.#stall();
+    if (this.#held || this.#stalled) this.#from.pause();
     this.#meter.progressed();
   }
 
   #stall(): void {
-    this.#from.pause();
+    this.#stalled = true;
     this.#to.once('drain', () => {
-      this.#from.resume();
+      this.#stalled = false;
       this.#meter.progressed();
+      this.#proceed();
     });
+  }
+
+  /** Reads on, or passes on the end of input, as far as nothing is waiting. */
+  #proceed(): void {
+    if (this.#held || this.#stalled || this.#stopped) return;
+    if (this.#from.readableEnded) this.#to.end();
+    else this.#from.resume();
   }
 }

@@ -3,9 +3,11 @@ import type { Socket } from 'node:net';
 import type { Address } from '../base/address.js';
 import type { CircuitEnd, Refusal } from '../base/reasons.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
+import type { Pair } from '../wire/message-types.js';
+import type { Rates } from './shaper.js';
 
 /** Read at each use. A reservation keeps the terms that it was granted. */
-export interface RelayLimits {
+export interface RelayLimits extends Rates {
   readonly reservation_ttl_seconds: number;
   readonly reservation_max_bytes: number;
   readonly reservation_max_duration_seconds: number;
@@ -37,7 +39,9 @@ export interface Caller {
 }
 
 export interface RelayReporter {
-  circuitOpened(): void;
+  /** A pair was given a new go-signal. */
+  punchSignalled(pair: Pair): void;
+  circuitOpened(pair: Pair): void;
   circuitEnded(reason: CircuitEnd, durationMs: number): void;
 }
 

@@ -2,6 +2,7 @@ import type { Clock } from '../base/clock.js';
 import { ExpiringMap } from '../base/expiring-map.js';
 import type { Pair } from '../wire/message-types.js';
 import { withGoSignal } from '../wire/messages.js';
+import type { RelayReporter } from './ports.js';
 import type { Reservations } from './reservations.js';
 
 const LEAD_MS = 500;
@@ -16,9 +17,11 @@ export const pairKey = ({ namespace, source, target }: Pair): string =>
 export class Punches {
   readonly #clock: Clock;
   readonly #reservations: Reservations;
+  readonly #reporter: RelayReporter;
   readonly #goSignals: ExpiringMap<number>;
 
-  constructor(clock: Clock, reservations: Reservations) {
+  constructor(clock: Clock, reservations: Reservations, reporter: RelayReporter) {
+    this.#reporter = reporter;
     this.#clock = clock;
     this.#reservations = reservations;
     this.#goSignals = new ExpiringMap(clock, () => MAX_PUNCH_PAIRS);
@@ -42,6 +45,7 @@ export class Punches {
     if (goSignalMs === undefined) {
       goSignalMs = this.#clock.wallMs() + LEAD_MS;
       this.#goSignals.set(key, goSignalMs, REMEMBERED_MS);
+      this.#reporter.punchSignalled(pair);
     }
     return goSignalMs;
   }

@@ -1,17 +1,12 @@
-import type { Clock } from '../base/clock.js';
-import type { Refusal } from '../base/reasons.js';
-import { Circuits } from './circuits.js';
-import type { RegisteredFrom, RelayLimits, RelayReporter } from './ports.js';
+import { Circuits, type CircuitParts } from './circuits.js';
+import type { RegisteredFrom } from './ports.js';
 import { Punches } from './punches.js';
 import { Reservations } from './reservations.js';
 import { Switchboard } from './switchboard.js';
 
-export interface RelayParts {
-  readonly clock: Clock;
-  readonly limits: RelayLimits;
+export interface RelayParts extends CircuitParts {
   readonly hmacKey: Uint8Array;
   readonly registeredFrom: RegisteredFrom;
-  readonly reporter: RelayReporter;
 }
 
 /** The relay's tables, joined, and whether it takes new work. */
@@ -22,16 +17,27 @@ export class Relay {
   readonly punches: Punches;
   #draining = false;
 
-  constructor({ clock, limits, hmacKey, registeredFrom, reporter }: RelayParts) {
+  constructor(parts: RelayParts) {
+    const { clock, limits, hmacKey, registeredFrom, reporter } = parts;
     this.reservations = new Reservations(clock, limits, hmacKey, registeredFrom);
-    this.circuits = new Circuits(clock, limits, reporter);
+    this.circuits = new Circuits(parts, () => this.enforceBudget());
     this.switchboard = new Switchboard(clock, this.reservations, this.circuits);
-    this.punches = new Punches(clock, this.reservations);
+    this.punches = new Punches(clock, this.reservations, reporter);
+  }
+
+  get sizes(): Reservations['sizes'] & Record<'waitingCalls' | 'circuits' | 'punchPairs', number> {
+    return {
+      ...this.reservations.sizes,
+      waitingCalls: this.switchboard.waiting,
+      circuits: this.circuits.size,
+      punchPairs: this.punches.pairs,
+    };
   }
 
   /** Why reservations and calls are refused just now, if they are. */
-  get unavailable(): Refusal | undefined {
-    return this.#draining ? 'draining' : undefined;
+  get unavailable(): 'draining' | 'budget-exhausted' | undefined {
+    if (this.#draining) return 'draining';
+    return this.circuits.budget.leftBytes === 0 ? 'budget-exhausted' : undefined;
   }
 
   /** Takes no more work, and sends every holder away. Only a close makes a Java peer move. */
@@ -42,5 +48,13 @@ export class Relay {
       holder.send(notice);
       holder.close();
     }
+  }
+
+  /** With the budget spent no call can reach a holder here, so each is freed to look elsewhere. */
+  enforceBudget(): void {
+    if (this.circuits.budget.leftBytes > 0) return;
+    this.switchboard.refuseAll('budget-exhausted');
+    this.circuits.endAll('budget-exhausted');
+    for (const { holder } of this.reservations.all()) holder.close();
   }
 }

@@ -95,7 +95,7 @@ export class Switchboard {
       return;
     }
     holder.send(encodeMessage('incoming', { ...pair, proof: hexBytes(proof) }));
-    this.#circuits.open(caller.bridge(), holder.bridge(), reservation);
+    this.#circuits.open(pair, caller.bridge(), holder.bridge(), reservation);
   }
 }
 

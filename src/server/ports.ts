@@ -4,6 +4,8 @@ import type { Refusal, RequestType } from '../base/reasons.js';
 /** Read at each use, so a change to the object takes effect at once. */
 export interface ServerLimits {
   readonly advertised_routes: readonly string[];
+  readonly denied_addresses: readonly string[];
+  readonly allowed_network_ids: readonly string[];
   readonly refresh_interval_seconds: number;
   readonly per_ip_request_quota: number;
   readonly max_frame_bytes: number;

@@ -32,6 +32,8 @@ const CODES: Record<Refusal, number> = {
   'bad-proof': CODE.notAuthorised,
   draining: CODE.unavailable,
   'request-timeout': CODE.unavailable,
+  denied: CODE.notAuthorised,
+  'budget-exhausted': CODE.unavailable,
 };
 
 const NO_GRANT = {

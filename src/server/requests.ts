@@ -1,11 +1,12 @@
 import type { Clock } from '../base/clock.js';
-import { formatEndpoint, requireEndpoint } from '../base/endpoint.js';
+import { formatEndpoint, plainEndpoint } from '../base/endpoint.js';
 import { Quota } from '../base/quota.js';
+import { inRanges } from '../base/ranges.js';
 import { REQUEST_TYPES, type Refusal, type RequestType } from '../base/reasons.js';
 import type { Directory } from '../directory/directory.js';
 import type { Relay } from '../relay/relay.js';
 import { answerTo, isRequest, peekHeader, readHeader, type Header } from '../wire/frame.js';
-import { hexBytes } from '../wire/ids.js';
+import { hexBytes, isAllowed } from '../wire/ids.js';
 import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
 import { WireError, attempt } from '../wire/rules.js';
@@ -78,6 +79,8 @@ export class Requests {
   }
 
   #decide(peer: Connection, type: RequestType, header: Header, frame: Buffer): Outcome {
+    // The list may have been reloaded since this connection was accepted.
+    if (inRanges(this.#parts.limits.denied_addresses, peer.remote.host)) return 'denied';
     switch (type) {
       case 'register':
         return this.#register(peer, decodeBody(type, frame));
@@ -93,7 +96,11 @@ export class Requests {
   }
 
   #register(peer: Connection, signed: Bodies['register']): Outcome {
-    const admitted = this.#parts.directory.admit(signed, peer.address, this.#spendRequest(peer));
+    const admitted = this.#parts.directory.admit(
+      signed,
+      peer.remote.host,
+      this.#spendRequest(peer),
+    );
     if (typeof admitted === 'string') return admitted;
     return encodeMessage('observed', { peer: admitted.id, route: formatEndpoint(peer.remote) });
   }
@@ -107,6 +114,7 @@ export class Requests {
     if (unavailable) return unavailable;
     const isFree = reservations.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#spendRequest(peer)) return 'quota';
+    if (!isAllowed(this.#parts.limits.allowed_network_ids, namespace)) return 'denied';
     const held = peer.reservation;
     if (held && (held.namespace !== namespace || held.peer !== id)) return 'already-reserved';
 
@@ -115,7 +123,7 @@ export class Requests {
     const [advertised] = this.#parts.limits.advertised_routes;
     return encodeMessage('reservation', {
       accepted: true,
-      route: formatEndpoint(advertised ? requireEndpoint(advertised) : peer.local),
+      route: advertised ? plainEndpoint(advertised) : formatEndpoint(peer.local),
       expiresAtMs: reservation.expiresAtMs,
       maxBytes: reservation.maxBytes,
       maxDurationMs: reservation.maxDurationMs,
@@ -127,6 +135,7 @@ export class Requests {
   #connect(peer: Connection, pair: Bodies['connect'], header: Header): Outcome {
     const { unavailable } = this.#parts.relay;
     if (unavailable) return unavailable;
+    if (!isAllowed(this.#parts.limits.allowed_network_ids, pair.namespace)) return 'denied';
     peer.call(header, pair);
     return undefined;
   }

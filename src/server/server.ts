@@ -4,6 +4,7 @@ import { Deadlines } from '../base/deadlines.js';
 import type { Endpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
 import { listen } from '../base/listen.js';
+import { inRanges } from '../base/ranges.js';
 import { Connection, type Shared } from './connection.js';
 import { Requests, type RequestParts } from './requests.js';
 
@@ -15,6 +16,8 @@ const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true, highWaterMark: 1 };
 
 /** The listener, and every socket that it has accepted and not yet closed. */
 export class Server {
+  /** Where it listens, once it does. */
+  address: Endpoint = { host: '', port: 0 };
   readonly #shared: Shared;
   readonly #sockets = new Set<Socket>();
   readonly #listener = createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket));
@@ -36,10 +39,9 @@ export class Server {
     return [...this.#sockets].every((socket) => !socket.writableEnded || socket.writableFinished);
   }
 
-  async listen(address: Endpoint): Promise<Endpoint> {
-    const bound = await listen(this.#listener, address, 'bind_addr');
+  async listen(address: Endpoint): Promise<void> {
+    this.address = await listen(this.#listener, address, 'bind_addr');
     this.#listener.on('error', (error) => this.#shared.reporter.failed('accept', error));
-    return bound;
   }
 
   close(): void {
@@ -56,6 +58,11 @@ export class Server {
       return;
     }
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
+    if (inRanges(this.#shared.limits.denied_addresses, remote.host)) {
+      this.#shared.reporter.refused('denied', remote.host);
+      socket.destroy();
+      return;
+    }
     const connection = new Connection(socket, remote, this.#shared);
     this.#sockets.add(socket);
     socket.on('close', () => {

@@ -7,23 +7,28 @@ export interface Setting<T> {
   readonly default: T;
   /** Never printed. */
   readonly secret?: true;
+  /** A reload leaves it as it is. */
+  readonly restart?: true;
 }
 
 const setting = <T>(
   parse: as.Parser<T>,
   fallback: NoInfer<T>,
-  traits: Pick<Setting<T>, 'secret'> = {},
+  traits: Pick<Setting<T>, 'secret' | 'restart'> = {},
 ): Setting<T> => ({ parse, default: fallback, ...traits });
 
+const RESTART = { restart: true } as const;
+const SECRET = { restart: true, secret: true } as const;
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
 export const TABLE = {
-  bind_addr: setting(as.bindAddress, '0.0.0.0:25601'),
+  bind_addr: setting(as.bindAddress, '0.0.0.0:25601', RESTART),
   advertised_routes: setting(as.listOf(as.route), []),
   tracker_endpoints: setting(as.listOf(as.endpoint), []),
-  identity_file: setting(as.path, 'nodera-rendezvous-identity.bin'),
+  identity_file: setting(as.path, 'nodera-rendezvous-identity.bin', RESTART),
   log_level: setting(as.oneOf(LOG_LEVELS), 'info'),
   drain_grace_seconds: setting(as.seconds(1), 30),
+  metrics_bind_addr: setting(as.optional(as.bindAddress), '', RESTART),
 
   registration_ttl_seconds: setting(as.seconds(1), 300),
   refresh_interval_seconds: setting(as.seconds(1), 120),
@@ -37,20 +42,26 @@ export const TABLE = {
   reservation_max_bytes: setting(as.count(1), 67_108_864),
   reservation_max_duration_seconds: setting(as.seconds(1), 600),
   circuit_idle_timeout_seconds: setting(as.seconds(1), 60),
-  reservation_hmac_key_hex: setting(as.optional(as.hex), '', { secret: true }),
+  reservation_hmac_key_hex: setting(as.optional(as.hex), '', SECRET),
   max_concurrent_circuits: setting(as.count(0), 0),
 
+  relay_monthly_bytes: setting(as.count(0), 0),
+  relay_bytes_per_second: setting(as.count(0), 0),
+  circuit_bytes_per_second: setting(as.count(0), 0),
+
+  denied_addresses: setting(as.listOf(as.range), []),
+  allowed_network_ids: setting(as.listOf(as.uuid), []),
   per_ip_request_quota: setting(as.count(0), 120),
   max_frame_bytes: setting(as.count(1, MAX_FRAME_BYTES), 262_144),
   request_timeout_seconds: setting(as.seconds(1), 10),
 
-  telemetry_endpoint: setting(as.optional(as.endpoint), ''),
-  telemetry_interval_seconds: setting(as.seconds(0), 300),
+  telemetry_endpoint: setting(as.optional(as.endpoint), '', RESTART),
+  telemetry_interval_seconds: setting(as.seconds(0), 300, RESTART),
 
-  update_channel: setting(as.text, ''),
-  update_feed_base_url: setting(as.text, ''),
-  update_check_interval_seconds: setting(as.seconds(0), 3600),
-  update_release_public_key: setting(as.text, ''),
+  update_channel: setting(as.text, '', RESTART),
+  update_feed_base_url: setting(as.text, '', RESTART),
+  update_check_interval_seconds: setting(as.seconds(0), 3600, RESTART),
+  update_release_public_key: setting(as.text, '', RESTART),
 };
 
 export type Key = keyof typeof TABLE;

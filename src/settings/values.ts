@@ -2,6 +2,8 @@
 import { isIP } from 'node:net';
 import { isWildcard } from '../base/address.js';
 import { formatEndpoint, parseEndpoint } from '../base/endpoint.js';
+import { parseRange } from '../base/ranges.js';
+import { parseUuid } from '../wire/ids.js';
 
 /** Says what was expected. It never quotes the value, which may be a secret. */
 export class InvalidValue extends Error {}
@@ -31,7 +33,14 @@ export const listOf =
   (raw) => {
     const items = typeof raw === 'string' ? raw.split(',') : raw;
     if (!Array.isArray(items)) return invalid('a list, as in ["a", "b"]');
-    return items.map(text).filter(Boolean).map(parse);
+    return items.flatMap((item: unknown, index) => {
+      try {
+        return text(item) ? [parse(item)] : [];
+      } catch (error) {
+        if (error instanceof InvalidValue) error.message = `entry ${index + 1} ${error.message}`;
+        throw error;
+      }
+    });
   };
 
 /** Values too large to hold exactly act as `ceiling`, which is unlimited in practice. */
@@ -60,6 +69,13 @@ export const path = textAs('a path', (value) => value);
 export const hex = textAs(
   'an even number of hex digits',
   (value) => /^([0-9a-f]{2})+$/i.test(value) && value.toLowerCase(),
+);
+
+export const uuid = textAs('a UUID', parseUuid);
+
+export const range = textAs(
+  'an IP address or a CIDR range, as in 192.0.2.0/24',
+  (value) => parseRange(value) && value,
 );
 
 export const bindAddress = textAs(

@@ -5,8 +5,6 @@ import type { Endpoint } from '../base/endpoint.js';
 export interface ExchangeOptions {
   readonly timeoutMs: number;
   readonly maxReplyBytes: number;
-  readonly localAddress?: string | undefined;
-  readonly signal?: AbortSignal | undefined;
 }
 
 /**
@@ -16,11 +14,11 @@ export interface ExchangeOptions {
 export function exchange(
   to: Endpoint,
   packet: Buffer,
-  { timeoutMs, maxReplyBytes, localAddress, signal }: ExchangeOptions,
+  { timeoutMs, maxReplyBytes }: ExchangeOptions,
 ): Promise<Buffer | undefined> {
   return new Promise((resolve, reject) => {
     const reader = new FrameReader();
-    const socket = connect({ ...to, noDelay: true, localAddress, signal });
+    const socket = connect({ ...to, noDelay: true });
     const timeout = setTimeout(() => {
       const what = socket.connecting ? 'no connection' : 'connected, but no answer';
       socket.destroy(new Error(`${what} within ${timeoutMs} ms`));

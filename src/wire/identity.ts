@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { ed25519 } from '@noble/curves/ed25519.js';
+import { hkdf } from '@noble/hashes/hkdf.js';
+import { sha256 } from '@noble/hashes/sha2.js';
 import { UUID_BYTES, hexBytes, type NodeId } from './ids.js';
 import type { Signed } from './records.js';
 import { X509_PREFIX } from './signature.js';
@@ -7,6 +9,9 @@ import { X509_PREFIX } from './signature.js';
 const FORMAT_VERSION = 1;
 const SEED_BYTES = 32;
 const STORED_BYTES = 1 + UUID_BYTES + SEED_BYTES;
+
+export const deriveSecret = (secret: Uint8Array, purpose: string): Buffer =>
+  Buffer.from(hkdf(sha256, secret, Buffer.from('nodera-rendezvous'), Buffer.from(purpose), 32));
 
 /** A node id and the Ed25519 key that signs for it. Peers and services have the same kind. */
 export class Identity {
@@ -41,6 +46,11 @@ export class Identity {
   /** Holds the private key. */
   toBytes(): Buffer {
     return Buffer.concat([Buffer.of(FORMAT_VERSION), hexBytes(this.id), this.#seed]);
+  }
+
+  /** 32 bytes that only this identity's holder can compute, and that reveal nothing of it. */
+  derive(purpose: string): Buffer {
+    return deriveSecret(this.#seed, purpose);
   }
 
   sign(record: Buffer): Signed {

@@ -21,3 +21,7 @@ export function parseUuid(text: string): string | undefined {
   const digits = text.trim().replaceAll('-', '').toLowerCase();
   return /^[0-9a-f]{32}$/.test(digits) ? digits : undefined;
 }
+
+/** An empty list allows every network. */
+export const isAllowed = (networkIds: readonly string[], namespace: Namespace): boolean =>
+  networkIds.length === 0 || networkIds.some((networkId) => namespace.startsWith(networkId));

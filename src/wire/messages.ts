@@ -87,10 +87,14 @@ const entry: Codec<Entry> = {
   ],
 };
 
+const MAX_ENTRIES_READ = 1024;
+
 /** Entries come from many services, so a bad one is dropped alone. */
 const readEntries = (f: Fields, id: number): Entry[] =>
   f
-    .list(id, (element) => attempt(() => entry.read(new Fields(element))))
+    .list(id, (element) => element)
+    .slice(0, MAX_ENTRIES_READ)
+    .map((element) => attempt(() => entry.read(new Fields(element))))
     .filter((item): item is Entry => !(item instanceof WireError));
 
 const CODECS: { [T in MessageType]: Codec<Bodies[T]> } = {

@@ -1,0 +1,70 @@
+// Builds the single-file daemon and a signed manifest:
+//   npm run release -- [--channel latest] [--key release-key.pem] [--out release]
+import {
+  createHash,
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPairSync,
+  sign,
+} from 'node:crypto';
+import { existsSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Command } from 'commander';
+import { build } from 'esbuild';
+
+const DEFAULT_KEY = 'release-key.pem';
+const program = new Command('npm run release --')
+  .option('--channel <name>', 'the release channel', 'latest')
+  .option(
+    '--key <file>',
+    `the Ed25519 private key, as PEM (default: ${DEFAULT_KEY}, made if absent)`,
+  )
+  .option('--out <directory>', 'where the files go', 'release')
+  .parse();
+const { channel, key: keyFile = DEFAULT_KEY, out } = program.opts();
+if (!/^[\w.-]+$/.test(channel))
+  program.error('a channel holds only letters, digits, ".", "-" and "_"');
+
+if (!existsSync(keyFile)) {
+  if (keyFile !== DEFAULT_KEY) program.error(`there is no key at ${keyFile}`);
+  const pem = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'pem' });
+  writeFileSync(keyFile, pem, { mode: 0o600 });
+  console.log(
+    `Made the signing key ${keyFile}. Keep it secret and safe: updates need this same key.`,
+  );
+}
+const key = createPrivateKey(readFileSync(keyFile));
+if (key.asymmetricKeyType !== 'ed25519') program.error(`${keyFile} is not an Ed25519 key`);
+
+await build({
+  entryPoints: [fileURLToPath(new URL('../src/cli/main.ts', import.meta.url))],
+  outfile: join(out, `nodera-rendezvous-${channel}.mjs`),
+  bundle: true,
+  platform: 'node',
+  format: 'esm',
+  target: 'node20.19',
+  define: { IS_BUNDLE: 'true' },
+  banner: {
+    // The CommonJS libraries inside still require Node's own modules.
+    js: `#!/usr/bin/env node
+import { createRequire as bundleRequire } from 'node:module';
+const require = bundleRequire(import.meta.url);`,
+  },
+});
+
+// Other channels in the same directory stay listed.
+const manifest = readdirSync(out)
+  .filter((name) => /^nodera-rendezvous-.+\.mjs$/.test(name))
+  .map(
+    (name) =>
+      `${createHash('sha256')
+        .update(readFileSync(join(out, name)))
+        .digest('hex')}  ${name}\n`,
+  )
+  .join('');
+writeFileSync(join(out, 'SHA256SUMS'), manifest);
+writeFileSync(join(out, 'SHA256SUMS.sig'), sign(null, Buffer.from(manifest), key));
+
+const publicKey = createPublicKey(key).export({ type: 'spki', format: 'der' }).toString('hex', 12);
+console.log(`${manifest}update_release_public_key = "${publicKey}"`);

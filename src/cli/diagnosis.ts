@@ -1,0 +1,58 @@
+import { ProtocolError, RefusedError } from '../client/index.js';
+
+export type Diagnosis = readonly [cause: string, cure: string];
+
+const FULL: Diagnosis = [
+  'the directory is full',
+  'raise max_records, max_namespaces or max_records_per_namespace',
+];
+const NO_NAME: Diagnosis = [
+  'the host name does not resolve',
+  'check its spelling and its DNS record',
+];
+const NO_ROUTE: Diagnosis = ['there is no route to that host', 'check the address and the network'];
+const NOT_A_RELAY: Diagnosis = [
+  'what answers there is not a Nodera relay',
+  'use the port of bind_addr, not that of metrics_bind_addr',
+];
+
+/** By a refusal's reason or a system error's code. */
+const KNOWN = new Map<string, Diagnosis>(
+  Object.entries({
+    ECONNREFUSED: ['nothing listens on that port', 'start the daemon, and check its bind_addr'],
+    ETIMEDOUT: [
+      'a firewall drops the packets, or what listens there does not answer',
+      "open the TCP port on the host and in the provider's firewall",
+    ],
+    ENOTFOUND: NO_NAME,
+    EAI_AGAIN: NO_NAME,
+    EHOSTUNREACH: NO_ROUTE,
+    ENETUNREACH: NO_ROUTE,
+    closed: [
+      'it hung up without a reason: this address may be denied or over a limit, or the port may be another program',
+      'look for "refused" in its log',
+    ],
+    denied: [
+      'the relay serves only some networks',
+      "give the probe the relay's own --config, or set NODERA_RENDEZVOUS_ALLOWED_NETWORK_IDS",
+    ],
+    quota: ['this address has spent its quota', 'wait a refresh interval, or raise the quota'],
+    'stale-record': ["the relay's clock and this one disagree", 'turn on NTP on both'],
+    'too-large': ['max_frame_bytes is too small for a record', 'raise max_frame_bytes'],
+    'namespace-full': FULL,
+    'namespace-limit': FULL,
+    'record-limit': FULL,
+    draining: ['the relay is stopping', 'probe again once it has restarted'],
+    'budget-exhausted': [
+      "this month's traffic budget is spent",
+      'raise relay_monthly_bytes and reload, or wait for the next month',
+    ],
+  } satisfies Record<string, Diagnosis>),
+);
+
+/** `otherwise` is the likely story for the step that failed. */
+export function diagnose(error: unknown, otherwise: Diagnosis): Diagnosis {
+  if (error instanceof ProtocolError) return NOT_A_RELAY;
+  const code = error instanceof RefusedError ? error.reason : (error as { code?: string }).code;
+  return KNOWN.get(code ?? '') ?? otherwise;
+}

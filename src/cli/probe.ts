@@ -1,0 +1,117 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseEndpoint } from '../base/endpoint.js';
+import { StartError, messageOf } from '../base/errors.js';
+import { Peer, type PunchSignal } from '../client/index.js';
+import { loadSettings, type Inputs } from '../settings/load.js';
+import { diagnose, type Diagnosis } from './diagnosis.js';
+
+const STEP_MS = 6000;
+const ECHO_BYTES = 256;
+
+const SEE_LOG: Diagnosis = ['the relay did not do as a relay should', 'see its log'];
+const SPLIT: Diagnosis = [
+  'connections may reach different daemons that share no state',
+  'put one daemon behind that address, or pool them',
+];
+
+/** Plays two peers against a relay, in a world of their own, and says what works. */
+export async function probe(address: string, inputs: Inputs): Promise<number> {
+  if (!parseEndpoint(address)) throw new StartError(`--probe: ${address} is not host:port`);
+  const [networkId = '0'.repeat(32)] = loadSettings(inputs).settings.allowed_network_ids;
+  const world = { relays: [address], networkId, genesisHash: randomBytes(32) };
+  const peers = [new Peer(world), new Peer(world)] as const;
+  const [host, guest] = peers;
+
+  const works =
+    (await step('register', SEE_LOG, async () => {
+      await host.register();
+      return `seen as ${quoted(await guest.register())}`;
+    })) &&
+    (await step('discover', SPLIT, () => discover(guest, host))) &&
+    (await step('reserve', SEE_LOG, async () => {
+      const { route } = await host.listen((circuit) => circuit.pipe(circuit));
+      await guest.listen((circuit) => circuit.destroy());
+      return `peers are told to call ${quoted(route)}`;
+    })) &&
+    (await step('punch', SPLIT, () => punch(guest, host))) &&
+    (await step(
+      'circuit',
+      ['the circuit was cut or changed on the way', 'check the limits, and any proxy in between'],
+      () => echo(guest, host),
+    ));
+  const left = await step('leave', SEE_LOG, () => leave(peers));
+  return works && left ? 0 : 1;
+}
+
+/** The relay's words stay text on the terminal. */
+const quoted = (text: string): string => JSON.stringify(text.replace(/\p{C}/gu, '?').slice(0, 100));
+
+async function step(
+  name: string,
+  likely: Diagnosis,
+  work: () => Promise<string>,
+): Promise<boolean> {
+  const startedMs = performance.now();
+  const report = (verdict: string, detail: string): void => {
+    const ms = (performance.now() - startedMs).toFixed(0).padStart(5);
+    console.log(`${verdict.padEnd(4)} ${name.padEnd(8)} ${ms} ms  ${detail}`);
+  };
+  const tooLate = async (): Promise<never> => {
+    await sleep(STEP_MS, undefined, { ref: false });
+    throw new Error(`nothing arrived within ${STEP_MS} ms`);
+  };
+  try {
+    report('ok', await Promise.race([work(), tooLate()]));
+    return true;
+  } catch (error) {
+    const [cause, cure] = diagnose(error, likely);
+    report(
+      'FAIL',
+      `${messageOf(error).replace(/\p{C}/gu, '?')}\n  cause: ${cause}\n  cure:  ${cure}`,
+    );
+    return false;
+  }
+}
+
+async function discover(guest: Peer, host: Peer): Promise<string> {
+  // The members of a pool take a moment to agree.
+  for (let tries = 0; tries < 3; tries++) {
+    if ((await guest.discover()).some(({ id }) => id === host.id)) return 'the signature holds';
+    await sleep(150);
+  }
+  throw new Error('the other peer is not listed');
+}
+
+async function punch(left: Peer, right: Peer): Promise<string> {
+  const signal = async (from: Peer, to: Peer): Promise<number> => {
+    const heard = new Promise<PunchSignal>((resolve) => to.once('punch', resolve));
+    await from.sendPunch(to.id, []);
+    return (await heard).goSignalMs;
+  };
+  const [first, second] = await Promise.all([signal(left, right), signal(right, left)]);
+  if (first !== second) throw new Error('the peers got different go-signals');
+  return 'both peers got one go-signal';
+}
+
+async function echo(guest: Peer, host: Peer): Promise<string> {
+  const sent = randomBytes(ECHO_BYTES);
+  const circuit = await guest.dial(host.id);
+  // No half-close before the echo: the Rust daemon would end the circuit on it.
+  circuit.write(sent);
+  let heard = Buffer.alloc(0);
+  for await (const chunk of circuit) {
+    heard = Buffer.concat([heard, chunk as Buffer]);
+    if (heard.length >= sent.length) break;
+  }
+  if (!heard.equals(sent)) throw new Error(`${heard.length} bytes came back, not those sent`);
+  return `${ECHO_BYTES} bytes echoed`;
+}
+
+async function leave(peers: readonly Peer[]): Promise<string> {
+  const failures: Error[] = [];
+  for (const peer of peers) peer.on('warning', (error) => failures.push(error));
+  await Promise.all(peers.map((peer) => peer.close()));
+  if (failures[0]) throw failures[0];
+  return 'no record is left';
+}

@@ -1,0 +1,21 @@
+import { isIP } from 'node:net';
+import { canonicalIp } from '../base/address.js';
+import { parseEndpoint } from '../base/endpoint.js';
+import type { NatPair } from '../base/reasons.js';
+import type { PeerRecord } from '../wire/records.js';
+
+export type Nat = 'easy' | 'hard' | 'unknown';
+
+/** A guess: hard where the peer's first direct candidate is not where it registered from. */
+export function natOf({ candidates }: PeerRecord, ip: string): Nat {
+  const direct = candidates.find(({ kind }) => kind !== 'relay');
+  if (!direct) return 'unknown';
+  const host = parseEndpoint(direct.address)?.host ?? '';
+  return isIP(host) && canonicalIp(host) === ip ? 'easy' : 'hard';
+}
+
+export function natPairOf(a: Nat = 'unknown', b: Nat = 'unknown'): NatPair {
+  if (a === 'unknown' || b === 'unknown') return 'unknown';
+  if (a !== b) return 'easy_hard';
+  return a === 'easy' ? 'easy_easy' : 'hard_hard';
+}

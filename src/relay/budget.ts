@@ -1,0 +1,60 @@
+import type { Clock } from '../base/clock.js';
+
+/** Bytes relayed, by UTC month as `YYYY-MM`. The last entry is the month being counted. */
+export type Usage = Readonly<Record<string, number>>;
+
+const MONTHS_KEPT = 12;
+
+/** The bytes relayed this month, against `relay_monthly_bytes`. They are counted with no limit too. */
+export class Budget {
+  readonly #clock: Clock;
+  readonly #limits: { readonly relay_monthly_bytes: number };
+  readonly #otherMonths: Map<string, number>;
+  #month: string;
+  #usedBytes: number;
+
+  constructor(clock: Clock, limits: { readonly relay_monthly_bytes: number }, usage: Usage) {
+    this.#clock = clock;
+    this.#limits = limits;
+    const months = Object.entries(usage);
+    [this.#month, this.#usedBytes] = months.pop() ?? ['', 0];
+    this.#otherMonths = new Map(months);
+    this.turnMonth();
+  }
+
+  get month(): string {
+    return this.#month;
+  }
+
+  get usedBytes(): number {
+    return this.#usedBytes;
+  }
+
+  get leftBytes(): number {
+    const limit = this.#limits.relay_monthly_bytes;
+    return limit === 0 ? Infinity : Math.max(0, limit - this.#usedBytes);
+  }
+
+  get usage(): Usage {
+    const months = [...this.#otherMonths, [this.#month, this.#usedBytes] as const];
+    return Object.fromEntries(months.slice(-MONTHS_KEPT));
+  }
+
+  spend(bytes: number): void {
+    this.#usedBytes += bytes;
+  }
+
+  /**
+   * Follows the calendar. A wrong clock must not buy a fresh budget: a month that comes round again
+   * resumes its count, and a step into the past takes the current count along.
+   */
+  turnMonth(): void {
+    const month = new Date(this.#clock.wallMs()).toISOString().slice(0, 7);
+    if (month === this.#month) return;
+    if (this.#month) this.#otherMonths.set(this.#month, this.#usedBytes);
+    const carried = month < this.#month ? this.#usedBytes : 0;
+    this.#usedBytes = Math.max(this.#otherMonths.get(month) ?? 0, carried);
+    this.#otherMonths.delete(month);
+    this.#month = month;
+  }
+}
