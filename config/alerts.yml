@@ -1,0 +1,50 @@
+# Prometheus alert rules. They expect the scrape job to be named nodera-rendezvous.
+groups:
+  - name: nodera-rendezvous
+    rules:
+      - alert: RelayDown
+        expr: up{job="nodera-rendezvous"} == 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: The relay does not answer scrapes. See "systemctl status nodera-rendezvous".
+
+      - alert: RelayBudgetLow
+        expr: nodera_rendezvous_budget_used_bytes / (nodera_rendezvous_budget_limit_bytes > 0) >= 0.8 < 1
+        labels: { severity: warning }
+        annotations:
+          summary: Over 80% of this month's traffic budget is used.
+
+      - alert: RelayBudgetSpent
+        expr: nodera_rendezvous_budget_used_bytes >= (nodera_rendezvous_budget_limit_bytes > 0)
+        labels: { severity: critical }
+        annotations:
+          summary: Nothing is relayed until next month, or until relay_monthly_bytes is raised.
+
+      - alert: RelayStateNotSaved
+        expr: nodera_rendezvous_state_save_failing == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The disk is full or read-only, so a restart would lose the latest state.
+
+      - alert: RelayTrackerFailing
+        expr: nodera_rendezvous_trackers{state=~"down|refusing"} > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: A tracker does not list this relay. The status page gives the cause.
+
+      - alert: RelayFull
+        expr: rate(nodera_rendezvous_refusals_total{reason=~"record-limit|namespace-limit|connection-limit|buffer-limit"}[10m]) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Peers are being turned away for lack of room: {{ $labels.reason }}.'
+
+      - alert: RelayLagging
+        expr: nodera_rendezvous_event_loop_lag_seconds{stat="p99"} > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The relay is short of CPU, and circuits feel it.

@@ -1,0 +1,97 @@
+import { writeFileSync } from 'node:fs';
+import t from 'tap';
+import { inRanges } from '#dist/base/ranges.js';
+import { runBinary, scratch, startBinary, writeConfig } from '../support/binary.js';
+import { fakeTracker } from '../support/fleet.js';
+import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
+import { until } from '../support/wait.js';
+
+const NETWORK = '6126DD91-00D4-3B5B-8990-082DF377EF16';
+const OURS = `${NETWORK.replaceAll('-', '').toLowerCase()}11`;
+
+async function reload(daemon, settings) {
+  const reloads = () => daemon.logs().filter(({ msg }) => msg.includes('reloaded'));
+  const before = reloads().length;
+  if (typeof settings === 'string') writeFileSync(daemon.config, settings);
+  else writeConfig(daemon.dir, settings);
+  daemon.child.kill('SIGHUP');
+  return until(() => reloads()[before]);
+}
+
+t.test('a range matches its own family only', async (t) => {
+  const ranges = ['10.1.2.3/8', '2001:DB8::/32', '::ffff:192.0.2.0/120', '198.51.100.7'];
+  const inside = ['10.255.0.1', '2001:db8:1::1', '192.0.2.255', '198.51.100.7'];
+  const outside = ['11.0.0.0', '2001:db9::', '192.0.3.0', '198.51.100.6', '::a00:1'];
+  t.strictSame(
+    [...inside, ...outside].filter((ip) => inRanges(ranges, ip)),
+    inside,
+  );
+  t.strictSame(
+    ['::/0', '0.0.0.0/0'].map((all) => inRanges([all], '1.2.3.4')),
+    [false, true],
+  );
+});
+
+t.test('denied addresses and other networks are kept out', async (t) => {
+  const lists = { denied_addresses: ['127.0.9.0/24'], allowed_network_ids: [NETWORK] };
+  const daemon = await startBinary(t, lists);
+  t.equal((await (await daemon.open('127.0.9.9')).rest()).length, 0);
+  t.equal(await daemon.register(signedPeer(newSigner(), OURS)), 'admitted');
+  t.equal(await daemon.register(signedPeer(newSigner(), newNamespace())), 'denied');
+  t.equal((await daemon.reserve(newNamespace(), newId())).grant.reason, 'denied');
+  t.equal((await daemon.reserve(OURS, newId())).grant.accepted, true);
+});
+
+t.test('SIGHUP applies limits, lists and the log level, and cuts no circuit', async (t) => {
+  const [dropped, added] = [await fakeTracker(t), await fakeTracker(t)];
+  const daemon = await startBinary(t, { tracker_endpoints: [dropped.route] });
+  const { host, caller } = await daemon.circuit({ from: '127.0.9.9' });
+  const [theirs, connected] = [newNamespace(), await daemon.open('127.0.9.9')];
+  await daemon.register(signedPeer(newSigner(), theirs));
+  t.equal((await daemon.discover(theirs)).records.length, 1);
+  const changes = {
+    tracker_endpoints: [added.route],
+    log_level: 'debug',
+    reservation_max_bytes: 3,
+    denied_addresses: ['127.0.9.9'],
+    allowed_network_ids: [NETWORK],
+  };
+  const { applied } = await reload(daemon, { ...changes, identity_file: 'other.bin' });
+  t.strictSame(applied, Object.keys(changes));
+  t.strictSame((await daemon.logged('need a restart')).keys, ['identity_file']);
+
+  t.equal(await host.text(caller.write('still here') && 10), 'still here');
+  t.equal((await daemon.reserve(OURS, newId())).grant.maxBytes, 3);
+  t.strictSame((await daemon.discover(theirs)).records, []);
+  t.equal(
+    (await connected.send('reserve', { namespace: OURS, peer: newId() }).next()).reason,
+    'denied',
+  );
+  t.match(await daemon.logged('127.0.9.9'), { level: 20 });
+  t.ok(await until(() => added.heard.length === 1 && dropped.heard[1]?.lifecycle === 'stopped'));
+});
+
+t.test('a bad file changes nothing, and says why', async (t) => {
+  const daemon = await startBinary(t, { reservation_max_bytes: 5 });
+  const bad = await reload(daemon, {
+    reservation_max_bytes: 6,
+    denied_addresses: ['::1', '1.2.3.4/33'],
+  });
+  t.match(bad, { level: 50, problems: [/^denied_addresses .+entry 2 must be/] });
+  t.match(await reload(daemon, 'reservation_max_bytes ='), { problems: [/line 1/] });
+  t.equal((await daemon.reserve(OURS, newId())).grant.maxBytes, 5);
+});
+
+t.test('--check-config gives each value and its source, and no secret', async (t) => {
+  const config = writeConfig(scratch(t), { max_records: 7, reservation_hmac_key_hex: 'c0ffee' });
+  const check = (env) =>
+    runBinary(t, ['--config', config, '--check-config', '--bind', '[::1]:9'], env);
+  const { code, stdout } = await check({ NODERA_RENDEZVOUS_LOG_LEVEL: 'WARN' });
+  t.equal(code, 0);
+  t.match(stdout, /^bind_addr = "\[::1\]:9" +# --bind$/m);
+  t.match(stdout, /^log_level = "warn" +# NODERA_RENDEZVOUS_LOG_LEVEL$/m);
+  t.match(stdout, /^max_records = 7 +# .+config\.toml$/m);
+  t.match(stdout, /^max_namespaces = 10000 +# default$/m);
+  t.notMatch(stdout, 'c0ffee');
+  t.match(await check({ NODERA_RENDEZVOUS_LOG_LEVEL: 'loud' }), { code: 1, stderr: 'log_level' });
+});
