@@ -9,7 +9,7 @@ export async function listen(server: Server, wanted: Endpoint, key: string): Pro
     // The kernel lowers the backlog to its own ceiling; Node's 511 overflows after a restart.
     await once(server.listen({ ...wanted, backlog: 4096 }), 'listening');
   } catch (error) {
-    throw new StartError(`${key}: cannot listen on ${formatEndpoint(wanted)}: ${messageOf(error)}`);
+    throw new StartError(`cannot listen on ${formatEndpoint(wanted)}: ${messageOf(error)}`, key);
   }
   const { address, port } = server.address() as AddressInfo;
   return { host: address, port };

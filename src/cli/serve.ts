@@ -1,12 +1,12 @@
 import { systemClock } from '../base/clock.js';
 import { formatEndpoint } from '../base/endpoint.js';
-import { ignore, messageOf } from '../base/errors.js';
+import { StartError, ignore, messageOf } from '../base/errors.js';
 import { startDaemon, type Daemon } from '../daemon.js';
 import type { Updater } from '../fleet/updater.js';
 import { createLog, type Logger } from '../observe/log.js';
 import { SettingsError, loadSettings, type Inputs } from '../settings/load.js';
 import { reloadInto } from '../settings/reload.js';
-import type { Settings } from '../settings/table.js';
+import { isKey, type Settings } from '../settings/table.js';
 import { PROGRAM, SINGLE_FILE } from '../version.js';
 
 /** EX_TEMPFAIL: the supervisor is to start the new file. */
@@ -14,7 +14,7 @@ const EXIT_UPDATED = 75;
 
 /** Runs the daemon until it has drained, and resolves to the exit code. */
 export async function serve(inputs: Inputs): Promise<number> {
-  const { settings } = loadSettings(inputs);
+  const { settings, sourceOf } = loadSettings(inputs);
   const log = createLog(settings.log_level, process.stderr);
   const signalled = new Promise<'shutdown'>((resolve) => {
     for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => resolve('shutdown'));
@@ -23,7 +23,10 @@ export async function serve(inputs: Inputs): Promise<number> {
   process.on('SIGHUP', () => {
     starting.then(({ daemon }) => reload(inputs, settings, daemon, log), ignore);
   });
-  const { daemon, updater } = await starting;
+  const { daemon, updater } = await starting.catch((error: unknown) => {
+    if (!(error instanceof StartError) || !error.key || !isKey(error.key)) throw error;
+    throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
+  });
   // Plain text: the Java peer's test harness parses this line.
   console.log(`${PROGRAM}: listening on ${formatEndpoint(daemon.address)}`);
 

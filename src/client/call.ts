@@ -13,6 +13,11 @@ const LENGTH_BYTE = 3;
 /** A Nack is written in one piece, so a look-alike that stops short of one is the host's data. */
 const REST_OF_NACK_MS = 100;
 
+export interface Service {
+  explainsRefusals(): Promise<boolean>;
+  refused(reason: string): void;
+}
+
 type Callback = (error?: Error | null) => void;
 
 /**
@@ -21,18 +26,20 @@ type Callback = (error?: Error | null) => void;
  */
 export class Call extends Duplex {
   readonly #socket: Socket;
+  readonly #service: Service;
   readonly #nackStart: Buffer;
   /** What has arrived, until it is clear whose it is. */
   #opening: Buffer | undefined = Buffer.alloc(0);
   #patience: NodeJS.Timeout | undefined;
 
-  constructor(socket: Socket, pair: Pair) {
+  constructor(socket: Socket, pair: Pair, service: Service) {
     super();
+    this.#service = service;
     const request = newRequest();
     this.#socket = socket;
     this.#nackStart = encodePacket(KIND.nack, [], { ...request, flags: FLAG.response });
     socket.on('data', (chunk: Buffer) => this.#receive(chunk));
-    socket.on('end', () => this.#finish());
+    socket.on('end', () => void this.#finish());
     socket.on('error', (error) => this.destroy(this.#opening ? new RefusedError('closed') : error));
     socket.write(encodeMessage('connect', pair, request));
   }
@@ -74,7 +81,7 @@ export class Call extends Duplex {
       this.#patience = setTimeout(() => this.#passOn(), REST_OF_NACK_MS);
     } else if (opening.length >= PREFIX_BYTES + opening.readUInt32BE()) {
       const nack = attempt(() => decodeBody('nack', opening.subarray(PREFIX_BYTES)));
-      this.destroy(new RefusedError(nack instanceof WireError ? 'closed' : nack.detail));
+      this.#refuse(nack instanceof WireError ? 'closed' : nack.detail);
     }
   }
 
@@ -84,13 +91,19 @@ export class Call extends Duplex {
     if (opening?.length) this.push(opening);
   }
 
-  /** A close with nothing said, before the caller was done, is how some services refuse. */
-  #finish(): void {
-    if (this.#opening?.length === 0 && !this.writableEnded) {
-      this.destroy(new RefusedError('closed'));
+  /** An end with nothing said is the host's half-close, unless this service refuses that way. */
+  async #finish(): Promise<void> {
+    const isSilent = this.#opening?.length === 0;
+    if (isSilent && !(await this.#service.explainsRefusals().catch(() => false))) {
+      this.#refuse('closed');
     } else {
       this.#passOn();
       this.push(null);
     }
+  }
+
+  #refuse(reason: string): void {
+    this.#service.refused(reason);
+    this.destroy(new RefusedError(reason));
   }
 }

@@ -5,6 +5,9 @@ import { verifies } from '../wire/signature.js';
 import { ProtocolError } from './errors.js';
 import type { Link } from './link.js';
 
+/** How far this clock may be ahead of a peer's before its record looks expired. */
+const SKEW_MS = 300_000;
+
 /** Every page of a namespace. The service has no authority, so each record is checked here. */
 export async function discoverAll(
   link: Link,
@@ -17,7 +20,7 @@ export async function discoverAll(
     for (const signed of page.records) {
       const record = genuine(signed, namespace);
       if (record) found.set(record.id, record);
-      else warn(new ProtocolError('a record that does not verify was left out'));
+      else warn(new ProtocolError('a record that is not genuine and current was left out'));
     }
     if (page.nextCursor === 0) return [...found.values()];
     if (page.nextCursor <= cursor || page.records.length === 0) {
@@ -30,5 +33,6 @@ export async function discoverAll(
 function genuine(signed: Signed, namespace: Namespace): PeerRecord | undefined {
   const record = attempt(() => decodePeerRecord(signed.record));
   if (record instanceof WireError || record.namespace !== namespace) return undefined;
-  return record.event !== 'unregister' && verifies(record.publicKey, signed) ? record : undefined;
+  if (record.event === 'unregister' || record.expiresAtMs < Date.now() - SKEW_MS) return undefined;
+  return verifies(record.publicKey, signed) ? record : undefined;
 }

@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { requireEndpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
-import { FLAG, PREFIX_BYTES, type Envelope } from '../wire/frame.js';
+import { FLAG, PREFIX_BYTES, peekHeader, type Envelope } from '../wire/frame.js';
+import type { Namespace } from '../wire/ids.js';
 import type { Bodies, Message, MessageType } from '../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../wire/messages.js';
 import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
@@ -49,6 +50,7 @@ async function within<T>(timeoutMs: number, socket: Socket, work: Promise<T>): P
 export class Link {
   readonly socket: Socket;
   readonly #timeoutMs: number;
+  #gotResponse = false;
   #wake = ignore;
   readonly #changed = (): void => this.#wake();
 
@@ -90,6 +92,12 @@ export class Link {
     await this.#answer();
   }
 
+  /** A service that flags its replies as responses also gives a Nack for every refused request. */
+  async explainsRefusals(namespace: Namespace): Promise<boolean> {
+    await this.ask('discover', { namespace, cursor: 0, limit: 1 }, 'peers').catch(ignore);
+    return this.#gotResponse;
+  }
+
   /** The next message of a known kind, or undefined once the connection is over. */
   async next(): Promise<Message | undefined> {
     for (;;) {
@@ -100,6 +108,7 @@ export class Link {
       if (!frame) return undefined;
       const message = attempt(() => decodeMessage(frame));
       if (message instanceof WireError) throw new ProtocolError(message.message);
+      this.#gotResponse ||= peekHeader(frame)?.flags === FLAG.response;
       if (message) return message;
     }
   }

@@ -2,11 +2,11 @@ import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { systemClock } from '../base/clock.js';
 import { ignore } from '../base/errors.js';
-import type { NodeId } from '../wire/ids.js';
+import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Bodies, Terms } from '../wire/message-types.js';
 import { verifiedDrain, type Drain } from './drain.js';
-import { ProtocolError } from './errors.js';
-import type { Link } from './link.js';
+import { ProtocolError, RefusedError } from './errors.js';
+import { Link, type LinkOptions } from './link.js';
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 8000;
@@ -21,6 +21,24 @@ export interface Reservation extends Terms {
 export interface Held {
   readonly link: Link;
   readonly reservation: Reservation;
+}
+
+export async function reserve(
+  relay: string,
+  options: LinkOptions,
+  namespace: Namespace,
+  peer: NodeId,
+): Promise<Held> {
+  const link = await Link.open(relay, options);
+  try {
+    const grant = await link.ask('reserve', { namespace, peer }, 'reservation');
+    if (!grant.accepted) throw new RefusedError(grant.reason);
+    const { route, expiresAtMs, maxBytes, maxDurationMs } = grant;
+    return { link, reservation: { route, expiresAtMs, maxBytes, maxDurationMs } };
+  } catch (error) {
+    link.socket.destroy();
+    throw error;
+  }
 }
 
 /** The peer, as its listener sees it. */

@@ -8,10 +8,9 @@ import { MAX_GENESIS_BYTES } from '../wire/rules.js';
 import { Call } from './call.js';
 import { discoverAll } from './discovery.js';
 import type { Drain } from './drain.js';
-import { RefusedError } from './errors.js';
 import { Link, openSocket, type LinkOptions } from './link.js';
-import { Listener, type Held, type Reservation } from './listener.js';
-import { DEFAULT_REFRESH_MS, Registrar, type RegisterOptions } from './registration.js';
+import { Listener, reserve, type Held, type Reservation } from './listener.js';
+import { Registration, type RegisterOptions } from './registration.js';
 import { Relays } from './relays.js';
 
 export interface PeerOptions {
@@ -37,13 +36,11 @@ export interface PunchSignal {
 export interface PeerEvents {
   punch: [signal: PunchSignal];
   drain: [drain: Drain];
-  /** The peer now uses another relay. */
+  /** The peer's reservation is now at another relay. */
   moved: [relay: string];
   /** A failure that is being retried, or something unverifiable that was left out. */
   warning: [error: Error];
 }
-
-const REFRESH_RETRY_MS = 5000;
 
 /** One peer in one world. */
 export class Peer extends EventEmitter<PeerEvents> {
@@ -51,9 +48,7 @@ export class Peer extends EventEmitter<PeerEvents> {
   readonly #namespace: Namespace;
   readonly #linkOptions: LinkOptions;
   readonly #relays: Relays;
-  readonly #registrar: Registrar;
-  #registration: RegisterOptions | undefined;
-  #refreshTimer: NodeJS.Timeout | undefined;
+  readonly #registration: Registration;
   #listener: Listener | undefined;
   #reservation: Reservation | undefined;
 
@@ -63,38 +58,39 @@ export class Peer extends EventEmitter<PeerEvents> {
     if (!(genesisHash.length > 0 && genesisHash.length <= MAX_GENESIS_BYTES)) {
       throw new RangeError(`genesisHash must be 1 to ${MAX_GENESIS_BYTES} bytes`);
     }
+    checkDuration('timeoutMs', timeoutMs);
     this.identity = options.identity ?? Identity.generate();
     this.#namespace = namespaceOf(uuid(options.networkId), Buffer.from(genesisHash));
     this.#linkOptions = { timeoutMs, localAddress };
     this.#relays = new Relays(options.relays);
-    this.#registrar = new Registrar(this.identity, this.#namespace);
+    this.#registration = new Registration({
+      identity: this.identity,
+      namespace: this.#namespace,
+      relays: this.#relays,
+      linkOptions: this.#linkOptions,
+      relayRoute: () => this.#reservation?.route,
+      warn: this.#warn,
+    });
   }
 
   get id(): NodeId {
     return this.identity.id;
   }
 
-  /** The relay in use, as it is dialled. */
-  get relay(): string {
-    return this.#relays.current;
+  /** While listening, the relay that granted the latest reservation, as it is dialled. */
+  get relay(): string | undefined {
+    return this.#relays.home;
   }
 
-  /** The latest grant, while listening. */
+  /** While listening, the latest grant. */
   get reservation(): Reservation | undefined {
     return this.#reservation;
   }
 
   /** Registers, and keeps the record fresh until `close`. Resolves to the observed address. */
   async register(options: RegisterOptions = {}): Promise<string> {
-    const registration = (this.#registration = { ...options });
-    try {
-      const observed = await this.#announce('register', registration);
-      this.#refreshIn(registration.refreshMs ?? DEFAULT_REFRESH_MS);
-      return observed;
-    } catch (error) {
-      if (this.#registration === registration) this.#registration = undefined;
-      throw error;
-    }
+    if (options.refreshMs !== undefined) checkDuration('refreshMs', options.refreshMs);
+    return this.#registration.register({ ...options });
   }
 
   /** Every live peer of this world whose signature holds, this one included. */
@@ -132,7 +128,13 @@ export class Peer extends EventEmitter<PeerEvents> {
   async dial(target: string, options: { readonly relay?: string } = {}): Promise<Duplex> {
     const pair = this.#pairWith(target);
     const call = async (relay: string): Promise<Duplex> =>
-      new Call(await openSocket(relay, this.#linkOptions), pair);
+      new Call(await openSocket(relay, this.#linkOptions), pair, {
+        explainsRefusals: () =>
+          Link.use(relay, this.#linkOptions, (link) => link.explainsRefusals(this.#namespace)),
+        refused: (reason) => {
+          if (reason === 'draining' || reason === 'budget-exhausted') this.#relays.avoid(relay);
+        },
+      });
     return options.relay === undefined ? this.#relays.first(call) : call(options.relay);
   }
 
@@ -145,14 +147,9 @@ export class Peer extends EventEmitter<PeerEvents> {
 
   /** Stops listening and withdraws the record. Open circuits are the application's to close. */
   async close(): Promise<void> {
-    const registration = this.#registration;
-    clearTimeout(this.#refreshTimer);
     this.#listener?.stop();
-    this.#listener = this.#registration = this.#reservation = undefined;
-    if (!registration) return;
-    await Link.use(this.relay, this.#linkOptions, (link) =>
-      this.#registrar.send(link, 'unregister', registration),
-    ).catch(this.#warn);
+    this.#listener = this.#reservation = this.#relays.home = undefined;
+    await this.#registration.withdraw();
   }
 
   #pairWith(target: string): Pair {
@@ -160,58 +157,19 @@ export class Peer extends EventEmitter<PeerEvents> {
   }
 
   #atAnyRelay<T>(work: (link: Link) => Promise<T>): Promise<T> {
-    return this.#relays.first(async (relay) => {
-      const result = await Link.use(relay, this.#linkOptions, work);
-      // A listening peer lives where its reservation is.
-      if (!this.#listener && this.#relays.settleOn(relay)) this.emit('moved', relay);
-      return result;
-    });
+    return this.#relays.first((relay) => Link.use(relay, this.#linkOptions, work));
   }
 
   async #reserve(relay: string, interrupted: boolean): Promise<Held> {
-    const link = await Link.open(relay, this.#linkOptions);
-    const request = { namespace: this.#namespace, peer: this.id };
-    const grant = await link.ask('reserve', request, 'reservation').catch((error: unknown) => {
-      link.socket.destroy();
-      throw error;
-    });
-    if (!grant.accepted) {
-      link.socket.destroy();
-      throw new RefusedError(grant.reason);
-    }
-    const { route, expiresAtMs, maxBytes, maxDurationMs } = grant;
-    const isNewRoute = route !== this.#reservation?.route;
-    const reservation = { route, expiresAtMs, maxBytes, maxDurationMs };
-    if (this.#listener) this.#reservation = reservation;
-    const moved = this.#relays.settleOn(relay);
-    if (moved || isNewRoute || interrupted) this.#refreshIn(0);
+    const held = await reserve(relay, this.#linkOptions, this.#namespace, this.id);
+    if (!this.#listener) return held;
+    const moved = relay !== (this.#relays.home ?? relay);
+    const isNewRoute = held.reservation.route !== this.#reservation?.route;
+    this.#reservation = held.reservation;
+    this.#relays.settleOn(relay);
+    if (moved || isNewRoute || interrupted) this.#registration.refresh();
     if (moved) this.emit('moved', relay);
-    return { link, reservation };
-  }
-
-  #announce(event: PeerRecord['event'], registration: RegisterOptions): Promise<string> {
-    const candidates = [...(registration.candidates ?? [])];
-    const address = this.#reservation?.route;
-    if (address) candidates.push({ kind: 'relay', address, priority: 1 });
-    return this.#atAnyRelay(async (link) => {
-      // Signed after a departure, this record would undo it.
-      if (!this.#registration) throw new Error('this peer was closed');
-      return this.#registrar.send(link, event, { ...registration, candidates });
-    });
-  }
-
-  #refreshIn(delayMs: number): void {
-    const registration = this.#registration;
-    if (!registration) return;
-    const { refreshMs = DEFAULT_REFRESH_MS } = registration;
-    clearTimeout(this.#refreshTimer);
-    this.#refreshTimer = setTimeout(() => {
-      this.#refreshIn(refreshMs);
-      this.#announce('refresh', registration).catch((error: unknown) => {
-        if (this.#registration) this.#warn(error);
-        this.#refreshIn(Math.min(refreshMs, REFRESH_RETRY_MS));
-      });
-    }, delayMs);
+    return held;
   }
 
   readonly #warn = (error: unknown): void => {
@@ -223,4 +181,8 @@ function uuid(text: string): string {
   const digits = parseUuid(text);
   if (!digits) throw new TypeError(`${JSON.stringify(text)} is not a UUID`);
   return digits;
+}
+
+function checkDuration(name: string, ms: number): void {
+  if (!(ms >= 1 && ms < 2 ** 31)) throw new RangeError(`${name} must be from 1 to 2^31 - 1`);
 }

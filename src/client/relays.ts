@@ -1,44 +1,55 @@
 import { plainEndpoint } from '../base/endpoint.js';
 
+const AVOID_MS = 30_000;
+
 /** The relays that a peer may use, in the order in which it tries them. */
 export class Relays {
+  /** Where the peer's reservation is. It comes first, so that its record is there too. */
+  home: string | undefined;
   readonly #configured: readonly string[];
-  #order: readonly string[];
-  #current: string;
+  #replacements: readonly string[] = [];
+  readonly #avoidedUntilMs = new Map<string, number>();
 
   constructor(routes: readonly string[]) {
-    this.#order = this.#configured = routes.map(plainEndpoint);
-    const [first] = this.#order;
-    if (first === undefined) throw new TypeError('relays must name at least one relay');
-    this.#current = first;
+    if (routes.length === 0) throw new TypeError('relays must name at least one relay');
+    this.#configured = routes.map(plainEndpoint);
   }
 
-  get current(): string {
-    return this.#current;
+  get order(): string[] {
+    const nowMs = performance.now();
+    for (const [route, untilMs] of this.#avoidedUntilMs) {
+      if (untilMs <= nowMs) this.#avoidedUntilMs.delete(route);
+    }
+    const rank = (route: string): number => Number(this.#avoidedUntilMs.has(route));
+    const all = [...(this.home ? [this.home] : []), ...this.#replacements, ...this.#configured];
+    return [...new Set(all)].sort((a, b) => rank(a) - rank(b));
   }
 
-  /** Makes `route` the one to try first, and tells whether that is a change. */
-  settleOn(route: string): boolean {
-    const moved = route !== this.#current;
-    this.#current = route;
-    this.#order = [...new Set([route, ...this.#order])];
-    return moved;
+  /** For a while, `route` is tried last. */
+  avoid(route: string): void {
+    this.#avoidedUntilMs.set(route, performance.now() + AVOID_MS);
   }
 
-  /** The current relay is going away. It is still tried, last: it may come back. */
+  settleOn(route: string): void {
+    this.home = route;
+    this.#avoidedUntilMs.delete(route);
+  }
+
+  /** The home relay is going away. */
   leave(replacements: readonly string[]): void {
-    const others = new Set([...replacements.map(plainEndpoint), ...this.#configured]);
-    others.delete(this.#current);
-    this.#order = [...others, this.#current];
+    if (this.home) this.avoid(this.home);
+    this.#replacements = replacements.map(plainEndpoint);
   }
 
   /** The result from the first relay at which `work` succeeds, or else the first failure. */
   async first<T>(work: (route: string) => Promise<T>): Promise<T> {
     const failures: unknown[] = [];
-    for (const route of this.#order) {
+    for (const route of this.order) {
       try {
         return await work(route);
       } catch (error) {
+        // Other failures are quick, so they are not worth remembering.
+        if ((error as NodeJS.ErrnoException).code === 'ETIMEDOUT') this.avoid(route);
         failures.push(error);
       }
     }

@@ -44,9 +44,13 @@ export class Bindings {
     return binding;
   }
 
-  /** One record fewer. After the last, the id stays its owner's for a day. */
-  lapse(binding: Binding): void {
+  /** One record fewer. After the last, the id stays its owner's for a day, unless it `departed`. */
+  drop(binding: Binding, departed: boolean): void {
     if (--binding.leases > 0) return;
+    if (departed) {
+      this.release(binding.id);
+      return;
+    }
     if (this.#lapsed.size >= this.#limits.max_records) this.#lapsed.expireDue(Infinity, 1);
     this.#lapsed.set(binding, this.#clock.monotonicMs() + DAY_MS);
   }

@@ -117,8 +117,8 @@ export class Directory {
     const { namespace, id, issuedAtMs } = record;
     const held = this.#held(record);
     if (record.event === 'unregister') {
-      if (held) this.#leases.remove(held);
-      this.#bindings.release(id);
+      if (held) this.#leases.remove(held, true);
+      else this.#bindings.release(id);
       // Kept for as long as an earlier record could still pass for fresh.
       const keepMs = Math.max(DAY_MS, 2000 * this.#limits.clock_skew_seconds);
       this.#departures.set(departureKey(record), issuedAtMs, keepMs);

@@ -80,12 +80,12 @@ export class Leases {
     this.#changed(namespace);
   }
 
-  remove(lease: Lease): void {
+  remove(lease: Lease, departed = false): void {
     const { namespace, roster } = lease.world;
     this.#deadlines.delete(lease);
     roster.delete(lease);
     if (roster.size === 0) this.#worlds.delete(namespace);
-    this.#bindings.lapse(lease.binding);
+    this.#bindings.drop(lease.binding, departed);
     this.#changed(namespace);
   }
 

@@ -13,6 +13,6 @@ export async function loadIdentity(path: string): Promise<Identity> {
   } catch (error) {
     const cure =
       error instanceof RangeError ? '. Restore it, or remove it to get a new identity' : '';
-    throw new StartError(`identity_file: cannot use ${path}: ${messageOf(error)}${cure}`);
+    throw new StartError(`cannot use ${path}: ${messageOf(error)}${cure}`, 'identity_file');
   }
 }

@@ -34,16 +34,22 @@ export class Updater {
 
   /** `file` is the running program, where that is a single file. */
   static async create(file: string | undefined, settings: Settings, log: Logger): Promise<Updater> {
-    const refusal = 'update_channel is set, but this daemon cannot replace itself';
+    const refusal = 'this daemon cannot replace itself';
     if (!file) {
-      throw new StartError(`${refusal}: only the single file from "npm run release" can`);
+      throw new StartError(
+        `${refusal}: only the single file from "npm run release" can`,
+        'update_channel',
+      );
     }
     const updater = new Updater(file, settings, log);
     try {
       await writeFile(updater.#staged, '');
       await rm(updater.#staged);
     } catch (error) {
-      throw new StartError(`${refusal}: ${dirname(file)} is not writable (${messageOf(error)})`);
+      throw new StartError(
+        `${refusal}: ${dirname(file)} is not writable (${messageOf(error)})`,
+        'update_channel',
+      );
     }
     updater.#known.add((await gather(createReadStream(file), Infinity)).digest);
     return updater;

@@ -17,6 +17,8 @@ export interface Exchange {
   readonly traffic: Record<Direction, number>;
   readonly budget: Budget;
   readonly shaper: Shaper;
+  /** Sockets of circuits, live or ended, that are not closed yet. */
+  openLegs: number;
   budgetSpent(): void;
   ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
 }
@@ -48,6 +50,7 @@ export class Circuit implements Meter, Shaped {
 
   start(caller: Leg, host: Leg): void {
     const closed = (): void => this.#legClosed();
+    this.#exchange.openLegs += this.#sockets.length;
     for (const socket of this.#sockets) socket.on('close', closed);
     this.#toCaller.start(host.early);
     this.#toHost.start(caller.early);
@@ -106,6 +109,7 @@ export class Circuit implements Meter, Shaped {
 
   /** A leg that closes in order leaves the other to flush, however slowly its peer reads. */
   #legClosed(): void {
+    this.#exchange.openLegs--;
     const closed = this.#sockets.filter((socket) => socket.destroyed);
     if (closed.some((socket) => !socket.readableEnded || !socket.writableFinished)) {
       this.end('error');

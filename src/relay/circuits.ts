@@ -19,6 +19,7 @@ export interface CircuitParts {
 export class Circuits implements Exchange {
   readonly clock: Clock;
   readonly traffic = { toHost: 0, toCaller: 0 };
+  openLegs = 0;
   readonly budget: Budget;
   readonly shaper: Shaper;
   readonly budgetSpent: () => void;

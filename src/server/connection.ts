@@ -99,6 +99,12 @@ export class Connection implements Holder, Caller, Scheduled {
     this.close();
   }
 
+  /** An empty connection is a health probe, however long it stays. */
+  timeOut(): void {
+    if (this.#socket.bytesRead === 0) this.close();
+    else this.refuse('request-timeout');
+  }
+
   bridge(): Leg {
     this.#enter('bridge');
     return { socket: this.#socket, early: this.#letGo() };

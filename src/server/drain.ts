@@ -1,10 +1,9 @@
 import { waitUntil, type Clock } from '../base/clock.js';
-import { LINGER_MS } from '../base/linger.js';
 import type { Relay } from '../relay/relay.js';
 import type { Server } from './server.js';
 
-/** Time for the peers of a cut circuit to read its end; exiting under them could reset it. */
-const CUT_NOTICE_MS = 1000;
+/** Time for peers to read the end of their circuits: exiting under them could reset what is left. */
+const LAST_READS_MS = 3000;
 
 /** Waits for the circuits to end, cuts those that outlast `graceMs`, and lets the last bytes out. */
 export async function outwaitCircuits(
@@ -13,9 +12,7 @@ export async function outwaitCircuits(
   server: Server,
   graceMs: number,
 ): Promise<void> {
-  if (!(await waitUntil(clock, graceMs, () => circuits.size === 0))) {
-    circuits.endAll('drain-timeout');
-    await waitUntil(clock, CUT_NOTICE_MS, () => server.connections === 0);
-  }
-  await waitUntil(clock, LINGER_MS, () => server.flushed);
+  await waitUntil(clock, graceMs, () => circuits.size === 0);
+  circuits.endAll('drain-timeout');
+  await waitUntil(clock, LAST_READS_MS, () => circuits.openLegs === 0 && server.flushed);
 }

@@ -9,13 +9,16 @@ import { answerTo, isRequest, peekHeader, readHeader, type Header } from '../wir
 import { hexBytes, isAllowed } from '../wire/ids.js';
 import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
-import { WireError, attempt } from '../wire/rules.js';
+import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
 import type { Connection } from './connection.js';
 import type { ServerLimits, ServerReporter } from './ports.js';
 import { refusalPacket } from './refusals.js';
 
 export const requestTypeOf = ({ kind }: Header): RequestType | undefined =>
   REQUEST_TYPES.find((type) => KIND[type] === kind);
+
+/** What a PunchSync grows by, where its sender left the field out. */
+const GO_SIGNAL_FIELD_BYTES = 15;
 
 /** The reply to send, the reason for a refusal, or nothing where a request has no reply. */
 type Outcome = Buffer | Refusal | undefined;
@@ -141,6 +144,7 @@ export class Requests {
   }
 
   #punch(_peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
+    if (frame.length > MAX_FRAME_BYTES - GO_SIGNAL_FIELD_BYTES) return 'too-large';
     this.#parts.relay.punches.forward(pair, frame);
     return undefined;
   }

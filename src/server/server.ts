@@ -26,7 +26,7 @@ export class Server {
     this.#shared = {
       ...parts,
       requests: new Requests(parts),
-      timeouts: new Deadlines<Connection>(parts.clock, (late) => late.refuse('request-timeout')),
+      timeouts: new Deadlines<Connection>(parts.clock, (late) => late.timeOut()),
     };
   }
 

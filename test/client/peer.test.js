@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { buffer, text } from 'node:stream/consumers';
 import { ProtocolError, RefusedError } from 'nodera-rendezvous';
 import t from 'tap';
+import { sized } from '#dist/wire/bytes.js';
 import { startBinary } from '../support/binary.js';
 import { echo, exchange, newWorld } from '../support/peers.js';
 import {
@@ -76,7 +77,13 @@ t.test('a service that just closes has refused, and one that is silent times out
   const closing = await fakeService(t, (wire) => wire.next().then(() => wire.close()));
   const lone = newWorld(t, closing).peer();
   const call = async () => text(await lone.dial(newId()));
-  for (const act of [() => lone.register(), () => lone.discover(), () => lone.listen(echo), call]) {
+  for (const act of [
+    () => lone.register(),
+    () => lone.discover(),
+    () => lone.listen(echo),
+    call,
+    () => exchange(lone.dial(newId()), 'hi'),
+  ]) {
     await t.rejects(act(), { reason: 'closed' });
   }
   const silent = await fakeService(t, () => {});
@@ -95,6 +102,7 @@ t.test('discovery leaves out what does not verify, and stops on pages that loop'
     { ...signedPeer(newSigner(), namespace), signature: randomBytes(64) },
     signedPeer(newSigner(), newNamespace()),
     signedPeer(newSigner(), namespace, { event: 'unregister' }),
+    signedPeer(newSigner(), namespace, { expiresAtMs: 1 }),
     signedPeer(good, namespace),
   ];
   page = { nextCursor: 0, records };
@@ -102,7 +110,7 @@ t.test('discovery leaves out what does not verify, and stops on pages that loop'
     (await asker.discover()).map(({ id }) => id),
     [good.id],
   );
-  t.equal(warnings.length, 3);
+  t.equal(warnings.length, 4);
   page = { nextCursor: 4, records };
   await t.rejects(asker.discover(), ProtocolError);
 });
@@ -171,4 +179,51 @@ t.test('a service that grants and hangs up is not asked in a tight loop', async 
   await newWorld(t, service).peer().listen(echo);
   await sleep(400);
   t.ok(asked <= 2 + (performance.now() - startedMs) / 250);
+});
+
+t.test('a host may close its side first, and still get all that the caller sends', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const host = peer();
+  let received;
+  await host.listen((circuit) => (received = text(circuit.end())));
+  const circuit = await peer().dial(host.id);
+  await once(circuit.resume(), 'end');
+  circuit.end('late upload');
+  t.equal(await received, 'late upload');
+});
+
+t.test('a caller follows a host that a drain has moved', async (t) => {
+  const [first, second] = [await startBinary(t), await startBinary(t)];
+  const { peer } = newWorld(t, first.route, second.route);
+  const [host, guest] = [peer(), peer()];
+  const named = (route) =>
+    until(async () => (await guest.discover())[0].candidates[0]?.address === route);
+  await Promise.all([host.listen(echo), host.register()]);
+  t.ok(await named(first.route), 'registering while reserving still names the relay');
+  await first.circuit();
+  first.child.kill('SIGTERM');
+  t.ok(await named(second.route));
+  await t.rejects(exchange(guest.dial(host.id), 'hello'), { reason: 'draining' });
+  t.equal(await exchange(guest.dial(host.id), 'hello'), 'hello');
+});
+
+t.test('a passing failure neither moves a peer for good nor drops its record', async (t) => {
+  const [first, second] = [await startBinary(t), await startBinary(t)];
+  let refusing = true;
+  const flaky = await fakeService(t, async (wire) => {
+    const frame = await wire.frame();
+    if (refusing) wire.close();
+    else wire.write(sized(await (await first.open()).write(sized(frame)).frame()));
+  });
+  const { peer, namespace } = newWorld(t, flaky, second.route);
+  const wanderer = peer();
+  await wanderer.discover();
+  refusing = false;
+  await wanderer.register();
+  t.equal((await first.discover(namespace)).records.length, 1);
+  const huge = [{ kind: 'host', address: 'a'.repeat(5000), priority: 1 }];
+  await t.rejects(wanderer.register({ candidates: huge }), { reason: 'too-large' });
+  await t.rejects(wanderer.register({ refreshMs: Infinity }), RangeError);
+  await wanderer.close();
+  t.equal((await first.discover(namespace)).records.length, 0);
 });

@@ -165,3 +165,13 @@ t.test('a page stays within the protocol cap whatever the page limit', async (t)
   const first = page();
   t.equal(first.ids.length + page(first.nextCursor).ids.length, 4100);
 });
+
+t.test("a departure does not push out someone else's lapsed binding", async (t) => {
+  const { clock, register, peer } = setUp({ max_records: 1 });
+  const passing = newSigner();
+  register(peer);
+  clock.advance(300_000);
+  register(passing);
+  register(passing, LEAVE);
+  t.equal(register(newSigner(peer.id)), 'identity-mismatch');
+});

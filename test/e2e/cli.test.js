@@ -13,7 +13,7 @@ import {
   writeConfig,
 } from '../support/binary.js';
 import { newId, newNamespace } from '../support/records.js';
-import { until } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 import { fakeService } from '../support/wire.js';
 
 t.test('--version, --print-env and --help', async (t) => {
@@ -50,7 +50,7 @@ t.test('a start that cannot work says why, without a stack', async (t) => {
   const identity_file = join(dir, 'id.bin');
   writeFileSync(identity_file, 'short');
   const cases = {
-    'bind_addr: cannot listen': ['--bind', daemon.route],
+    'bind_addr (--bind): cannot listen': ['--bind', daemon.route],
     'none.toml: cannot be read': ['--config', 'none.toml'],
     'an identity is 49 bytes, and this is 5': ['--config', writeConfig(dir, { identity_file })],
   };
@@ -80,4 +80,18 @@ t.test("the README's quick start: npm start, then the example", async (t) => {
   t.match(example, { code: 0, stdout: 'the host echoed: hello through the relay\n' });
   t.match(readFileSync(inProject('README.md'), 'utf8'), example.stdout.trim());
   t.equal(await npm.stop(), 0);
+});
+
+t.test('a drain waits for a slow reader to get the last bytes of its circuit', async (t) => {
+  const daemon = await startBinary(t, { reservation_max_bytes: 1_000_000 });
+  const { host, caller } = await daemon.circuit();
+  host.socket.pause();
+  daemon.child.kill('SIGTERM');
+  caller.write(Buffer.alloc(1_000_000));
+  await daemon.logged('byte-limit');
+  await sleep(300);
+  host.write('this would meet a reset, had the daemon gone');
+  await sleep(50);
+  host.socket.resume();
+  t.equal((await host.rest()).length, 1_000_000);
 });

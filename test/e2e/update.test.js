@@ -132,5 +132,5 @@ t.test('a bad release leaves the daemon serving, and says why', needs('openssl')
 
 t.test('a channel refuses the start where the daemon cannot replace itself', async (t) => {
   const result = await runBinary(t, ['--config', writeConfig(scratch(t), UPDATING)]);
-  t.match(result, { code: 1, stderr: /update_channel is set.*only the single file/ });
+  t.match(result, { code: 1, stderr: /update_channel \(.+toml\).*only the single file/ });
 });

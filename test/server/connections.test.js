@@ -107,10 +107,11 @@ t.test('a frame has the request timeout to arrive, from the last whole one', asy
 });
 
 t.test('a holder may be silent, but not in mid-frame', async (t) => {
-  const { net, ns, id, clock, activity } = await startOnFakeClock(t);
+  const { net, ns, id, clock, activity, relay } = await startOnFakeClock(t);
   const host = await net.reserve(ns, id);
   clock.advance(100_000);
-  t.equal((await host.write(query(ns), u32(50)).next()).type, 'peers');
+  host.write(u32(50));
+  await until(() => relay.reservations.all()[0].holder.midRequest);
   clock.advance(10_000);
   t.equal(await host.next(), undefined);
   t.equal(activity.refusals['request-timeout'], 1);
@@ -124,4 +125,20 @@ t.test('on a dual-stack wildcard, peers and routes have their real addresses', a
   t.match((await v6.ask('register', signed)).route, /^\[::1\]:\d+$/);
   t.equal((await net.reserve(ns, id)).grant.route, net.route);
   t.equal((await v6.reserve(ns, id)).grant.route, `[::1]:${net.port}`);
+});
+
+t.test('a connection that never sends a byte is closed without being counted', async (t) => {
+  const { net, clock, activity, server } = await startOnFakeClock(t);
+  const wire = await net.open();
+  await until(() => server.connections === 1);
+  clock.advance(10_000);
+  await wire.rest();
+  t.strictSame(counted(activity.refusals), {});
+});
+
+t.test('a PunchSync that its go-signal would push past the cap is refused', async (t) => {
+  const { net } = await startOnFakeClock(t, { max_frame_bytes: 2 ** 24 });
+  const fields = [field.bytes(2, Buffer.of(1)), field.bytes(99, Buffer.alloc(2 ** 24 - 37))];
+  const wire = (await net.open()).write(encodePacket(KIND.punch, fields, REQUEST));
+  t.equal((await wire.next()).detail, 'too-large');
 });
