@@ -13,6 +13,7 @@ import type { Logger } from './observe/log.js';
 import type { Vitals } from './observe/vitals.js';
 import { Budget } from './relay/budget.js';
 import { Relay } from './relay/relay.js';
+import { descriptorsForPeers } from './server/descriptors.js';
 import { outwaitCircuits } from './server/drain.js';
 import { Server } from './server/server.js';
 import type { Settings } from './settings/table.js';
@@ -49,7 +50,10 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     budget,
     reporter: activity,
   });
-  const server = new Server({ clock, limits: settings, reporter: activity, directory, relay });
+  const server = new Server(
+    { clock, limits: settings, reporter: activity, directory, relay },
+    descriptorsForPeers(),
+  );
   const self = new SelfRecord(clock, settings, identity, () => ({
     address: server.address,
     records: directory.sizes.records,
@@ -62,7 +66,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   const vitals = (): Vitals => ({
     state: relay.unavailable ?? 'serving',
     nodeId: identity.id,
-    sizes: { ...directory.sizes, ...relay.sizes },
+    sizes: { ...directory.sizes, ...relay.sizes, ...server.sizes },
     connections: server.connections,
     traffic: relay.circuits.traffic,
     budget: {
@@ -85,7 +89,18 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     parts.push(new Telemetry({ clock, settings, identity, activity, namespaces, log }));
   }
   log.info({ nodeId: identity.id, version: VERSION }, 'started');
-  trackers.follow(settings.tracker_endpoints);
+  followSettings();
+
+  function followSettings(): void {
+    trackers.follow(settings.tracker_endpoints);
+    relay.enforceBudget();
+    if (server.maxConnections < settings.max_connections) {
+      log.warn(
+        { max_connections: server.maxConnections },
+        'max_connections is lowered to fit the descriptor limit',
+      );
+    }
+  }
 
   async function drain(reason: string): Promise<void> {
     const graceMs = settings.drain_grace_seconds * 1000;
@@ -112,10 +127,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     server,
     activity,
     vitals,
-    settingsChanged() {
-      trackers.follow(settings.tracker_endpoints);
-      relay.enforceBudget();
-    },
+    settingsChanged: followSettings,
     drain: (reason) => (drained ??= drain(reason)),
   };
 }

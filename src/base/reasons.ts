@@ -19,6 +19,8 @@ export const REFUSALS = [
   'draining',
   'request-timeout',
   'denied',
+  'connection-limit',
+  'buffer-limit',
   'budget-exhausted',
 ] as const;
 export type Refusal = (typeof REFUSALS)[number];

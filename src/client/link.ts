@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { connect, type Socket } from 'node:net';
+import { connect, isIP, type Socket } from 'node:net';
 import { requireEndpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
 import { FLAG, PREFIX_BYTES, peekHeader, type Envelope } from '../wire/frame.js';
@@ -29,6 +29,7 @@ export async function openSocket(route: string, options: LinkOptions): Promise<S
     ...requireEndpoint(route),
     localAddress: options.localAddress,
     localPort: options.localPort,
+    family: isIP(options.localAddress ?? ''),
     allowHalfOpen: true,
     noDelay: true,
     keepAlive: true,

@@ -6,6 +6,7 @@ import type { Pair } from '../wire/message-types.js';
 import type { Candidate, PeerRecord } from '../wire/records.js';
 import { MAX_GENESIS_BYTES } from '../wire/rules.js';
 import { Call } from './call.js';
+import { Puncher, type Mapping, type PunchSignal } from './direct.js';
 import { discoverAll } from './discovery.js';
 import type { Drain } from './drain.js';
 import { Link, openSocket, type LinkOptions } from './link.js';
@@ -26,11 +27,10 @@ export interface PeerOptions {
   readonly localAddress?: string;
 }
 
-export interface PunchSignal {
-  readonly source: NodeId;
-  readonly candidates: readonly Candidate[];
-  /** When both peers should dial, in Unix milliseconds by the relay's clock. */
-  readonly goSignalMs: number;
+export interface Connection {
+  readonly stream: Duplex;
+  /** False where it is a circuit through the relay. */
+  readonly direct: boolean;
 }
 
 export interface PeerEvents {
@@ -49,7 +49,13 @@ export class Peer extends EventEmitter<PeerEvents> {
   readonly #linkOptions: LinkOptions;
   readonly #relays: Relays;
   readonly #registration: Registration;
+  readonly #puncher = new Puncher({
+    observe: () => this.#observe(),
+    send: (target, candidates) => this.sendPunch(target, candidates),
+  });
   #listener: Listener | undefined;
+  /** The local address from which the relay is reached. */
+  #localAddress: string | undefined;
   #reservation: Reservation | undefined;
 
   constructor(options: PeerOptions) {
@@ -98,14 +104,25 @@ export class Peer extends EventEmitter<PeerEvents> {
     return this.#atAnyRelay((link) => discoverAll(link, this.#namespace, this.#warn));
   }
 
-  /** Accepts circuits until `close`. `source` is only the caller's claim of who it is. */
-  async listen(onCircuit: (circuit: Duplex, source: NodeId) => void): Promise<Reservation> {
+  /**
+   * Accepts circuits until `close`. `source` is only the caller's claim of who it is. With `direct`
+   * it also accepts punched connections, and so tells its public address to whoever asks.
+   */
+  async listen(
+    onCircuit: (circuit: Duplex, source: NodeId) => void,
+    { direct = false }: { readonly direct?: boolean } = {},
+  ): Promise<Reservation> {
     if (this.#listener) throw new Error('this peer is already listening');
     this.#listener = new Listener({
       reserve: (interrupted) => this.#relays.first((relay) => this.#reserve(relay, interrupted)),
       circuit: onCircuit,
       punch: ({ source, candidates, goSignalMs }) => {
-        this.emit('punch', { source, candidates, goSignalMs });
+        const signal = { source, candidates, goSignalMs };
+        this.emit('punch', signal);
+        this.#puncher.hear(signal, direct).then((socket) => {
+          if (socket && this.#listener) onCircuit(socket, source);
+          else socket?.destroy();
+        }, this.#warn);
       },
       drain: (drain) => {
         this.#relays.leave(drain.replacements);
@@ -138,6 +155,14 @@ export class Peer extends EventEmitter<PeerEvents> {
     return options.relay === undefined ? this.#relays.first(call) : call(options.relay);
   }
 
+  /** Punches a direct connection where both NATs allow it, and otherwise dials. */
+  async connect(target: string): Promise<Connection> {
+    const socket = await this.#puncher.offer(uuid(target) as NodeId).catch(this.#warn);
+    return socket
+      ? { stream: socket, direct: true }
+      : { stream: await this.dial(target), direct: false };
+  }
+
   /** Offers addresses to a listening peer, which gets them in a `punch` event. */
   async sendPunch(target: string, candidates: readonly Candidate[]): Promise<void> {
     const signal = { ...this.#pairWith(target), candidates, goSignalMs: 0 };
@@ -166,13 +191,29 @@ export class Peer extends EventEmitter<PeerEvents> {
     const moved = relay !== (this.#relays.home ?? relay);
     const isNewRoute = held.reservation.route !== this.#reservation?.route;
     this.#reservation = held.reservation;
+    this.#localAddress = held.link.socket.localAddress;
     this.#relays.settleOn(relay);
     if (moved || isNewRoute || interrupted) this.#registration.refresh();
     if (moved) this.emit('moved', relay);
     return held;
   }
 
-  readonly #warn = (error: unknown): void => {
+  async #observe(): Promise<Mapping> {
+    if (!this.relay) throw new Error('a direct connection needs a listening peer');
+    // Binding by hand sets SO_REUSEADDR, which lets a second socket dial from the same port.
+    const link = await Link.open(this.relay, {
+      ...this.#linkOptions,
+      localAddress: this.#localAddress,
+    });
+    try {
+      return { link, observed: await this.#registration.observe(link) };
+    } catch (error) {
+      link.socket.destroy();
+      throw error;
+    }
+  }
+
+  readonly #warn = (error: unknown): undefined => {
     this.emit('warning', error instanceof Error ? error : new Error(String(error)));
   };
 }

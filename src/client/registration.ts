@@ -59,6 +59,15 @@ export class Registration {
     });
   }
 
+  /** The address that the relay sees on `link`. Only a registration is answered with one. */
+  observe(link: Link): Promise<string> {
+    return this.#inTurn(async () => {
+      if (!this.#listed) throw new Error('a direct connection needs a registered peer');
+      return (await link.ask('register', this.#sign('refresh', this.#listed.options), 'observed'))
+        .route;
+    });
+  }
+
   withdraw(): Promise<void> {
     return this.#inTurn(async () => {
       const listed = this.#listed;

@@ -11,7 +11,7 @@ import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
 import { rawKey, verifies } from '../wire/signature.js';
 import { Bindings } from './bindings.js';
 import { Leases, type Lease } from './leases.js';
-import { DAY_MS, type DirectoryLimits } from './limits.js';
+import { DAY_MS, MAX_EXCESS_BYTES, excessOf, type DirectoryLimits } from './limits.js';
 import { natOf, natPairOf } from './nat.js';
 
 /** Room for the header and fields around a page's records. */
@@ -34,10 +34,14 @@ export class Directory {
     this.#departures = new ExpiringMap(clock, () => limits.max_records);
   }
 
-  get sizes(): Record<'records' | 'namespaces' | 'bindings' | 'departures', number> {
+  get sizes(): Record<
+    'records' | 'namespaces' | 'excessRecordBytes' | 'bindings' | 'departures',
+    number
+  > {
     return {
       records: this.#leases.size,
       namespaces: this.#leases.namespaces,
+      excessRecordBytes: this.#leases.excessBytes,
       bindings: this.#bindings.size,
       departures: this.#departures.size,
     };
@@ -49,6 +53,7 @@ export class Directory {
    */
   admit(signed: Signed, ip: string, withinQuota: boolean): PeerRecord | Refusal {
     const record = attempt(() => decodePeerRecord(signed.record));
+    const element = pageElement(signed).toString('latin1');
 
     if (record instanceof WireError) return record.reason;
     if (!withinQuota) return 'quota';
@@ -56,7 +61,7 @@ export class Directory {
     if (!verifies(record.publicKey, signed)) return 'bad-signature';
     if (this.#isStale(record)) return 'stale-record';
     if (!this.#bindings.allows(record.id, keyOf(record))) return 'identity-mismatch';
-    return this.#lacksRoom(record) ?? this.#apply(record, signed, ip);
+    return this.#lacksRoom(record, element) ?? this.#apply(record, element, ip);
   }
 
   /** A RendezvousPeers packet. */
@@ -98,22 +103,27 @@ export class Directory {
     );
   }
 
-  #lacksRoom(record: PeerRecord): Refusal | undefined {
-    if (record.event === 'unregister' || this.#held(record)) return undefined;
+  #lacksRoom(record: PeerRecord, element: string): Refusal | undefined {
+    if (record.event === 'unregister') return undefined;
+    const held = this.#held(record);
+    const growthBytes = excessOf(element) - excessOf(held?.element);
     const { namespace } = record;
     const [leases, limits, nowMs] = [this.#leases, this.#limits, this.#clock.monotonicMs()];
     const noWorld = (): boolean =>
       !leases.has(namespace) && leases.namespaces >= limits.max_namespaces;
+    const noPlace = (): boolean =>
+      (!held && leases.size >= limits.max_records) ||
+      leases.excessBytes + growthBytes > MAX_EXCESS_BYTES;
 
-    if (leases.live(namespace, nowMs).size >= limits.max_records_per_namespace) {
+    if (!held && leases.live(namespace, nowMs).size >= limits.max_records_per_namespace) {
       return 'namespace-full';
     }
     if (leases.staysFull(nowMs, noWorld)) return 'namespace-limit';
-    if (leases.staysFull(nowMs, () => leases.size >= limits.max_records)) return 'record-limit';
+    if (leases.staysFull(nowMs, noPlace)) return 'record-limit';
     return undefined;
   }
 
-  #apply(record: PeerRecord, signed: Signed, ip: string): PeerRecord {
+  #apply(record: PeerRecord, element: string, ip: string): PeerRecord {
     const { namespace, id, issuedAtMs } = record;
     const held = this.#held(record);
     if (record.event === 'unregister') {
@@ -125,7 +135,6 @@ export class Directory {
       return record;
     }
     const address = addressOf(ip);
-    const element = pageElement(signed).toString('latin1');
     // Anyone can read a record and send it again; that must not make them its address.
     if (held?.element === element && held.address !== address) return record;
     const lifeMs = Math.min(

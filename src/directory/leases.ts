@@ -3,6 +3,7 @@ import type { Clock } from '../base/clock.js';
 import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Binding, Bindings } from './bindings.js';
+import { excessOf } from './limits.js';
 import type { Nat } from './nat.js';
 import { Roster } from './roster.js';
 
@@ -41,6 +42,7 @@ export class Leases {
   readonly #changed: (namespace: Namespace) => void;
   readonly #worlds = new Map<Namespace, World>();
   readonly #deadlines: Deadlines<Lease>;
+  #excessBytes = 0;
 
   constructor(clock: Clock, bindings: Bindings, changed: (namespace: Namespace) => void) {
     this.#bindings = bindings;
@@ -50,6 +52,10 @@ export class Leases {
 
   get size(): number {
     return this.#deadlines.size;
+  }
+
+  get excessBytes(): number {
+    return this.#excessBytes;
   }
 
   get namespaces(): number {
@@ -67,6 +73,7 @@ export class Leases {
     let world = this.#worlds.get(namespace);
     if (!world) this.#worlds.set(namespace, (world = { namespace, roster: new Roster() }));
     let lease = world.roster.get(id);
+    this.#excessBytes += excessOf(given.element) - excessOf(lease?.element);
     if (lease) {
       Object.assign(lease, given);
     } else {
@@ -84,6 +91,7 @@ export class Leases {
     const { namespace, roster } = lease.world;
     this.#deadlines.delete(lease);
     roster.delete(lease);
+    this.#excessBytes -= excessOf(lease.element);
     if (roster.size === 0) this.#worlds.delete(namespace);
     this.#bindings.drop(lease.binding, departed);
     this.#changed(namespace);

@@ -1,10 +1,13 @@
 import type { Clock } from '../base/clock.js';
+import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
 import type { Logger } from './log.js';
 
 export const FOLD_MS = 60_000;
 
-interface Fold {
-  readonly write: (repeats: number) => void;
+interface Fold extends Scheduled {
+  readonly level: 'info' | 'error';
+  readonly message: string;
+  readonly reason: string;
   repeats: number;
 }
 
@@ -13,39 +16,38 @@ export class FoldingLog {
   readonly #clock: Clock;
   readonly #log: Logger;
   readonly #folds = new Map<string, Fold>();
+  /** The folds that are gathering repeats. */
+  readonly #open: Deadlines<Fold>;
 
   constructor(clock: Clock, log: Logger) {
     this.#clock = clock;
     this.#log = log;
+    this.#open = new Deadlines(clock, (fold) => this.#writeCount(fold));
   }
 
   /** `message` and `reason` must come from closed sets. `detail` is logged with the first only. */
-  note(level: 'info' | 'error', message: string, reason: string, detail?: object): void {
+  note(level: Fold['level'], message: string, reason: string, detail?: object): void {
     const key = `${message} ${reason}`;
-    const fold = this.#folds.get(key);
-    if (fold) {
+    let fold = this.#folds.get(key);
+    if (fold && fold.slot !== UNSCHEDULED) {
       fold.repeats++;
       return;
     }
+    fold = { level, message, reason, repeats: 0, dueMs: 0, slot: UNSCHEDULED };
+    this.#folds.set(key, fold);
     this.#log[level]({ reason, ...detail }, message);
-    this.#open(key, (repeats) => this.#log[level]({ reason, repeats }, message));
+    this.#open.set(fold, this.#clock.monotonicMs() + FOLD_MS);
   }
 
   flush(): void {
-    for (const fold of this.#folds.values()) {
-      if (fold.repeats > 0) fold.write(fold.repeats);
-      fold.repeats = 0;
-    }
+    for (const fold of this.#open.all()) this.#writeCount(fold);
   }
 
-  #open(key: string, write: Fold['write']): void {
-    const fold = { write, repeats: 0 };
-    this.#folds.set(key, fold);
-    this.#clock.after(FOLD_MS, () => {
-      this.#folds.delete(key);
-      if (fold.repeats === 0) return;
-      write(fold.repeats);
-      this.#open(key, write);
-    });
+  #writeCount(fold: Fold): void {
+    const { level, message, reason, repeats } = fold;
+    if (repeats === 0) return;
+    this.#log[level]({ reason, repeats }, message);
+    fold.repeats = 0;
+    this.#open.set(fold, this.#clock.monotonicMs() + FOLD_MS);
   }
 }

@@ -93,6 +93,9 @@ function addVitals(metrics: Metrics, vitals: () => Vitals): void {
   metrics.gauge('reservations', 'Open reservations', () => vitals().sizes.reservations);
   metrics.gauge('waiting_calls', 'Calls waiting for a host', () => vitals().sizes.waitingCalls);
   metrics.gauge('circuits', 'Open circuits', () => vitals().sizes.circuits);
+  metrics.gauge('table_size', 'Entries or bytes in each bounded table', () =>
+    by('table', vitals().sizes),
+  );
   metrics.counter('relayed_bytes_total', 'Bytes carried by circuits', () => {
     const { toHost, toCaller } = vitals().traffic;
     return by('direction', { to_host: toHost, to_caller: toCaller });

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { BufferLimit } from '../base/buffer-limit.js';
 import type { Clock, Timer } from '../base/clock.js';
 import { closeAfterFlush } from '../base/linger.js';
 import type { CircuitEnd } from '../base/reasons.js';
@@ -17,6 +18,7 @@ export interface Exchange {
   readonly traffic: Record<Direction, number>;
   readonly budget: Budget;
   readonly shaper: Shaper;
+  readonly buffers: BufferLimit;
   /** Sockets of circuits, live or ended, that are not closed yet. */
   openLegs: number;
   budgetSpent(): void;
@@ -54,6 +56,10 @@ export class Circuit implements Meter, Shaped {
     for (const socket of this.#sockets) socket.on('close', closed);
     this.#toCaller.start(host.early);
     this.#toHost.start(caller.early);
+  }
+
+  get buffers(): BufferLimit {
+    return this.#exchange.buffers;
   }
 
   get heldBytes(): number {
@@ -111,6 +117,7 @@ export class Circuit implements Meter, Shaped {
   #legClosed(): void {
     this.#exchange.openLegs--;
     const closed = this.#sockets.filter((socket) => socket.destroyed);
+    for (const socket of closed) this.buffers.hold(socket, 0);
     if (closed.some((socket) => !socket.readableEnded || !socket.writableFinished)) {
       this.end('error');
     } else if (closed.length === this.#sockets.length) {

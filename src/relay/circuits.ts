@@ -1,3 +1,4 @@
+import { BufferLimit } from '../base/buffer-limit.js';
 import { every, type Clock, type Timer } from '../base/clock.js';
 import type { CircuitEnd } from '../base/reasons.js';
 import type { Pair } from '../wire/message-types.js';
@@ -7,6 +8,8 @@ import type { Leg, RelayLimits, RelayReporter } from './ports.js';
 import { Shaper } from './shaper.js';
 
 const IDLE_CHECK_MS = 250;
+/** Room for 1024 directions that wait, for a slow reader or for the shaper, at one time. */
+export const MAX_CIRCUIT_BUFFER_BYTES = 128 * 1024 * 1024;
 
 export interface CircuitParts {
   readonly clock: Clock;
@@ -22,6 +25,7 @@ export class Circuits implements Exchange {
   openLegs = 0;
   readonly budget: Budget;
   readonly shaper: Shaper;
+  readonly buffers: BufferLimit;
   readonly budgetSpent: () => void;
   readonly #limits: RelayLimits;
   readonly #reporter: RelayReporter;
@@ -31,6 +35,9 @@ export class Circuits implements Exchange {
   constructor({ clock, limits, reporter, budget }: CircuitParts, budgetSpent: () => void) {
     this.budget = budget;
     this.shaper = new Shaper(clock, limits);
+    this.buffers = new BufferLimit(MAX_CIRCUIT_BUFFER_BYTES, (socket) =>
+      reporter.refused('buffer-limit', socket.remoteAddress ?? ''),
+    );
     this.budgetSpent = budgetSpent;
     this.clock = clock;
     this.#limits = limits;

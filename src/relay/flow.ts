@@ -1,10 +1,12 @@
 import type { Socket } from 'node:net';
+import { READ_BYTES, type BufferLimit } from '../base/buffer-limit.js';
 import type { Leg } from './ports.js';
 
 export type Direction = 'toHost' | 'toCaller';
 
 /** The circuit, as one of its directions sees it. */
 export interface Meter {
+  readonly buffers: BufferLimit;
   /** How many of `bytes` may go now. The others are held until `Flow.release`. */
   pace(bytes: number): number;
   /** How many of `bytes` may cross at all. They count as sent. */
@@ -38,7 +40,11 @@ export class Flow {
 
   start(early: Buffer): void {
     this.#from.on('data', (chunk: Buffer) => this.#carry(chunk));
-    this.#from.on('end', () => this.#proceed());
+    this.#from.on('end', () => {
+      // libuv reports a reset that comes right behind data as a plain end. A write uncovers it.
+      if (this.#from.writable) this.#from.write('');
+      this.#proceed();
+    });
     if (early.length > 0) this.#carry(early);
     this.#proceed();
   }
@@ -64,7 +70,11 @@ export class Flow {
     const allowed = this.#meter.admit(this.#direction, bytes);
     if (allowed > 0) this.#to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
     if (this.#to.writableLength > 0 && !this.#stalled) this.#stall();
-    if (this.#held || this.#stalled) this.#from.pause();
+    if (this.#held || this.#stalled) {
+      this.#from.pause();
+      // Charged to the far socket: if room runs out, the peer that does not read is the one cut.
+      this.#meter.buffers.hold(this.#to, Math.max(chunk.length, READ_BYTES) + READ_BYTES);
+    }
     this.#meter.progressed();
   }
 
@@ -80,6 +90,7 @@ export class Flow {
   /** Reads on, or passes on the end of input, as far as nothing is waiting. */
   #proceed(): void {
     if (this.#held || this.#stalled || this.#stopped) return;
+    this.#meter.buffers.hold(this.#to, 0);
     if (this.#from.readableEnded) this.#to.end();
     else this.#from.resume();
   }

@@ -26,6 +26,8 @@ export interface Holder {
   readonly address: Address;
   /** Bridged now, it would spill the rest of a request into the circuit. */
   readonly midRequest: boolean;
+  /** It has not read all that it was sent. */
+  readonly backlogged: boolean;
   send(packet: Buffer): void;
   bridge(): Leg;
   close(): void;
@@ -39,6 +41,7 @@ export interface Caller {
 }
 
 export interface RelayReporter {
+  refused(reason: Refusal, ip: string): void;
   /** A pair was given a new go-signal. */
   punchSignalled(pair: Pair): void;
   circuitOpened(pair: Pair): void;

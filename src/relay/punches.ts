@@ -34,7 +34,7 @@ export class Punches {
   /** Passes a PunchSync frame on to its target, or drops it where a call would find nobody. */
   forward(pair: Pair, frame: Buffer): void {
     const reservation = this.#reservations.choose(pair.namespace, pair.target);
-    if (typeof reservation !== 'object') return;
+    if (typeof reservation !== 'object' || reservation.holder.backlogged) return;
     reservation.punched = true;
     reservation.holder.send(withGoSignal(frame, this.#goSignal(pair)));
   }

@@ -25,11 +25,13 @@ export class Relay {
     this.punches = new Punches(clock, this.reservations, reporter);
   }
 
-  get sizes(): Reservations['sizes'] & Record<'waitingCalls' | 'circuits' | 'punchPairs', number> {
+  get sizes(): Reservations['sizes'] &
+    Record<'waitingCalls' | 'circuits' | 'circuitBufferBytes' | 'punchPairs', number> {
     return {
       ...this.reservations.sizes,
       waitingCalls: this.switchboard.waiting,
       circuits: this.circuits.size,
+      circuitBufferBytes: this.circuits.buffers.totalBytes,
       punchPairs: this.punches.pairs,
     };
   }

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
-import { addressOf, canonicalIp, type Address } from '../base/address.js';
+import { canonicalIp, type Address } from '../base/address.js';
+import { READ_BYTES, type BufferLimit } from '../base/buffer-limit.js';
 import type { Clock } from '../base/clock.js';
 import { UNSCHEDULED, type Deadlines, type Scheduled } from '../base/deadlines.js';
 import type { Endpoint } from '../base/endpoint.js';
@@ -20,6 +21,9 @@ import { nextState, servesRequests, type Event, type State } from './states.js';
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
 
+/** After this much silence the kernel probes the peer, and gives up on it about 10 s later. */
+const KEEPALIVE_MS = 30_000;
+
 /** What all connections share. */
 export interface Shared {
   readonly clock: Clock;
@@ -27,6 +31,7 @@ export interface Shared {
   readonly reporter: ServerReporter;
   readonly relay: Relay;
   readonly requests: Requests;
+  readonly buffers: BufferLimit;
   readonly timeouts: Deadlines<Connection>;
 }
 
@@ -44,9 +49,9 @@ export class Connection implements Holder, Caller, Scheduled {
   #call: Call | undefined;
   #callHeader: Header | undefined;
 
-  constructor(socket: Socket, remote: Endpoint, shared: Shared) {
+  constructor(socket: Socket, remote: Endpoint, address: Address, shared: Shared) {
     this.remote = remote;
-    this.address = addressOf(remote.host);
+    this.address = address;
     this.#socket = socket;
     this.#shared = shared;
     socket.on('data', this.#serve).on('end', this.#serve);
@@ -61,6 +66,10 @@ export class Connection implements Holder, Caller, Scheduled {
     return this.#reader.size > 0;
   }
 
+  get backlogged(): boolean {
+    return this.#socket.writableLength > 0;
+  }
+
   get local(): Endpoint {
     const { localAddress = '', localPort = 0 } = this.#socket;
     return { host: canonicalIp(localAddress), port: localPort };
@@ -70,11 +79,13 @@ export class Connection implements Holder, Caller, Scheduled {
     this.#socket.write(packet);
     // Only the first write to stall needs to ask for a wake-up.
     if (this.#socket.writableLength === packet.length) this.#socket.once('drain', this.#serve);
+    if (this.backlogged) this.#account();
   }
 
   reserved(reservation: Reservation): void {
     this.#enter('reserve');
     this.#reservation = reservation;
+    this.#socket.setKeepAlive(true, KEEPALIVE_MS);
   }
 
   call(header: Header, pair: Pair): void {
@@ -83,6 +94,7 @@ export class Connection implements Holder, Caller, Scheduled {
       return;
     }
     this.#callHeader = header;
+    this.#socket.setKeepAlive(true, KEEPALIVE_MS);
     this.#shared.timeouts.delete(this);
     const call = this.#shared.relay.switchboard.place(this, pair);
     if (this.#state === 'calling') this.#call = call;
@@ -107,7 +119,8 @@ export class Connection implements Holder, Caller, Scheduled {
 
   bridge(): Leg {
     this.#enter('bridge');
-    return { socket: this.#socket, early: this.#letGo() };
+    // A copy, because the reader's buffer may be far larger than what is left in it.
+    return { socket: this.#socket, early: Buffer.from(this.#letGo()) };
   }
 
   close(): void {
@@ -133,7 +146,15 @@ export class Connection implements Holder, Caller, Scheduled {
     if (this.#reservation) relay.reservations.end(this.#reservation, 'closed');
     if (this.#call) relay.switchboard.withdraw(this.#call);
     this.#reservation = this.#call = this.#callHeader = undefined;
-    return this.#reader.takeRest();
+    const rest = this.#reader.takeRest();
+    this.#account();
+    return rest;
+  }
+
+  #account(): void {
+    const socket = this.#socket;
+    const unread = this.#reader.heldBytes + (this.midRequest && socket.isPaused() ? READ_BYTES : 0);
+    this.#shared.buffers.hold(socket, unread + socket.writableLength);
   }
 
   /** Runs on input, on the end of input, and when a stalled reply has left. */
@@ -143,6 +164,7 @@ export class Connection implements Holder, Caller, Scheduled {
       while (servesRequests(this.#state) && this.#serveFrame());
       if (servesRequests(this.#state)) this.#awaitRequest();
       else if (this.#state === 'calling') this.#readAhead();
+      this.#account();
     } catch (error) {
       // A bug met by one peer must not take every circuit down with it.
       this.#shared.reporter.failed('request', error);
@@ -157,7 +179,7 @@ export class Connection implements Holder, Caller, Scheduled {
       requests.refuseUnread(this, 'too-large', peekHeader(reader.peek().subarray(PREFIX_BYTES)));
       return false;
     }
-    if (!reader.hasFrame || this.#socket.writableLength > 0) return false;
+    if (!reader.hasFrame || this.backlogged) return false;
     this.#restartTimeout();
     requests.serve(this, reader.takeFrame());
     return true;

@@ -8,6 +8,9 @@ export interface ServerLimits {
   readonly allowed_network_ids: readonly string[];
   readonly refresh_interval_seconds: number;
   readonly per_ip_request_quota: number;
+  readonly per_ip_query_quota: number;
+  readonly max_connections: number;
+  readonly max_connections_per_ip: number;
   readonly max_frame_bytes: number;
   readonly request_timeout_seconds: number;
 }

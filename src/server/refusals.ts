@@ -32,6 +32,8 @@ const CODES: Record<Refusal, number> = {
   'bad-proof': CODE.notAuthorised,
   draining: CODE.unavailable,
   'request-timeout': CODE.unavailable,
+  'connection-limit': CODE.unavailable,
+  'buffer-limit': CODE.unavailable,
   denied: CODE.notAuthorised,
   'budget-exhausted': CODE.unavailable,
 };

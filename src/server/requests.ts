@@ -35,10 +35,16 @@ export interface RequestParts {
 export class Requests {
   readonly #parts: RequestParts;
   readonly #requestQuota: Quota;
+  readonly #queryQuota: Quota;
 
   constructor(parts: RequestParts) {
     this.#parts = parts;
     this.#requestQuota = new Quota(parts.clock);
+    this.#queryQuota = new Quota(parts.clock);
+  }
+
+  get quotaWindows(): number {
+    return this.#requestQuota.size + this.#queryQuota.size;
   }
 
   serve(peer: Connection, frame: Buffer): void {
@@ -72,7 +78,7 @@ export class Requests {
   #refuseKind(peer: Connection, header: Header): void {
     const reason = typeOfKind(header.kind) ? 'server-kind' : 'unknown-kind';
     const nack = reason === 'unknown-kind' && isRequest(header) && refusalPacket(header, reason);
-    if (nack) {
+    if (nack && this.#spendQuery(peer)) {
       // A newer peer may be finding out what this service can do, so it keeps its connection.
       this.#parts.reporter.refused(reason, peer.remote.host);
       peer.send(nack);
@@ -108,13 +114,15 @@ export class Requests {
     return encodeMessage('observed', { peer: admitted.id, route: formatEndpoint(peer.remote) });
   }
 
-  #discover(_peer: Connection, { namespace, cursor, limit }: Bodies['discover']): Outcome {
+  #discover(peer: Connection, { namespace, cursor, limit }: Bodies['discover']): Outcome {
+    if (!this.#spendQuery(peer)) return 'quota';
     return this.#parts.directory.page(namespace, cursor, limit);
   }
 
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
     const { reservations, unavailable } = this.#parts.relay;
-    if (unavailable) return unavailable;
+    // Java peers retry until they are let in, which must not cost them their registrations.
+    if (unavailable) return this.#spendQuery(peer) ? unavailable : 'quota';
     const isFree = reservations.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#spendRequest(peer)) return 'quota';
     if (!isAllowed(this.#parts.limits.allowed_network_ids, namespace)) return 'denied';
@@ -136,6 +144,7 @@ export class Requests {
   }
 
   #connect(peer: Connection, pair: Bodies['connect'], header: Header): Outcome {
+    if (!this.#spendQuery(peer)) return 'quota';
     const { unavailable } = this.#parts.relay;
     if (unavailable) return unavailable;
     if (!isAllowed(this.#parts.limits.allowed_network_ids, pair.namespace)) return 'denied';
@@ -143,10 +152,16 @@ export class Requests {
     return undefined;
   }
 
-  #punch(_peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
+  #punch(peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
+    if (!this.#spendQuery(peer)) return 'quota';
     if (frame.length > MAX_FRAME_BYTES - GO_SIGNAL_FIELD_BYTES) return 'too-large';
     this.#parts.relay.punches.forward(pair, frame);
     return undefined;
+  }
+
+  #spendQuery(peer: Connection): boolean {
+    const { per_ip_query_quota: limit, refresh_interval_seconds: seconds } = this.#parts.limits;
+    return this.#queryQuota.spend(peer.address, limit, seconds * 1000);
   }
 
   #spendRequest(peer: Connection): boolean {

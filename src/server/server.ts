@@ -1,11 +1,12 @@
 import { createServer, type Socket } from 'node:net';
-import { canonicalIp } from '../base/address.js';
+import { addressOf, canonicalIp } from '../base/address.js';
+import { BufferLimit } from '../base/buffer-limit.js';
 import { Deadlines } from '../base/deadlines.js';
 import type { Endpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
 import { listen } from '../base/listen.js';
-import { inRanges } from '../base/ranges.js';
 import { Connection, type Shared } from './connection.js';
+import { Door } from './door.js';
 import { Requests, type RequestParts } from './requests.js';
 
 /**
@@ -14,24 +15,47 @@ import { Requests, type RequestParts } from './requests.js';
  */
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true, highWaterMark: 1 };
 
+/** Half-read frames, unread replies and the early bytes of waiting calls, all together. */
+export const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
+
 /** The listener, and every socket that it has accepted and not yet closed. */
 export class Server {
   /** Where it listens, once it does. */
   address: Endpoint = { host: '', port: 0 };
   readonly #shared: Shared;
+  readonly #door: Door;
+  readonly #descriptors: number;
   readonly #sockets = new Set<Socket>();
   readonly #listener = createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket));
 
-  constructor(parts: RequestParts) {
+  constructor(parts: RequestParts, descriptors: number) {
+    this.#door = new Door(parts.limits);
+    this.#descriptors = descriptors;
     this.#shared = {
       ...parts,
       requests: new Requests(parts),
+      buffers: new BufferLimit(MAX_REQUEST_BUFFER_BYTES, (socket) =>
+        parts.reporter.refused('buffer-limit', socket.remoteAddress ?? ''),
+      ),
       timeouts: new Deadlines<Connection>(parts.clock, (late) => late.timeOut()),
     };
   }
 
   get connections(): number {
     return this.#sockets.size;
+  }
+
+  get maxConnections(): number {
+    return Math.min(this.#shared.limits.max_connections, this.#descriptors);
+  }
+
+  get sizes(): Record<'addresses' | 'quotaWindows' | 'requestBufferBytes', number> {
+    const { requests, buffers } = this.#shared;
+    return {
+      addresses: this.#door.addresses,
+      quotaWindows: requests.quotaWindows,
+      requestBufferBytes: buffers.totalBytes,
+    };
   }
 
   /** Whether all that was written to closing sockets has been handed to the kernel. */
@@ -58,15 +82,20 @@ export class Server {
       return;
     }
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
-    if (inRanges(this.#shared.limits.denied_addresses, remote.host)) {
-      this.#shared.reporter.refused('denied', remote.host);
+    const address = addressOf(remote.host);
+    const isFull = this.#sockets.size >= this.maxConnections;
+    const refusal = isFull ? 'connection-limit' : this.#door.enter(remote.host, address);
+    if (refusal) {
+      this.#shared.reporter.refused(refusal, remote.host);
       socket.destroy();
       return;
     }
-    const connection = new Connection(socket, remote, this.#shared);
+    const connection = new Connection(socket, remote, address, this.#shared);
     this.#sockets.add(socket);
     socket.on('close', () => {
       this.#sockets.delete(socket);
+      this.#door.leave(address);
+      this.#shared.buffers.hold(socket, 0);
       connection.close();
     });
   }

@@ -20,11 +20,12 @@ export const emptyLayer = (): Layer => ({ values: new Map(), problems: [] });
 export function fileLayer(path: string): Layer {
   const layer = emptyLayer();
   let document: Record<string, unknown> = {};
+  let content = '';
   try {
-    const content = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
+    content = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
     document = parse(content, { integersAsBigInt: 'asNeeded' });
   } catch (error) {
-    layer.problems.push(`${path}: ${whyUnreadable(error)}`);
+    layer.problems.push(`${path}: ${whyUnreadable(error, content)}`);
   }
   for (const [name, raw] of Object.entries(document)) {
     if (isKey(name)) {
@@ -39,10 +40,15 @@ export function fileLayer(path: string): Layer {
   return layer;
 }
 
-function whyUnreadable(error: unknown): string {
+function whyUnreadable(error: unknown, content: string): string {
   if (error instanceof TomlError) {
+    const line = content.split('\n')[error.line - 1] ?? '';
+    const isPasted = /[^\t -~]/.test(line.replace(/\r$|#[^\r]*/g, ''));
+    const hint = isPasted
+      ? '; the line has a curly quote or an invisible character, so retype it'
+      : '';
     // The rest of the message quotes the lines around the fault, which may hold a secret.
-    return `line ${error.line}, column ${error.column}: ${error.message.replace(/\n.*/s, '')}`;
+    return `line ${error.line}, column ${error.column}: ${error.message.replace(/\n.*/s, '')}${hint}`;
   }
   return error instanceof TypeError
     ? 'is not UTF-8 text; save it as UTF-8'

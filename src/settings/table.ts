@@ -52,6 +52,9 @@ export const TABLE = {
   denied_addresses: setting(as.listOf(as.range), []),
   allowed_network_ids: setting(as.listOf(as.uuid), []),
   per_ip_request_quota: setting(as.count(0), 120),
+  per_ip_query_quota: setting(as.count(0), 6000),
+  max_connections: setting(as.count(1), 10_000),
+  max_connections_per_ip: setting(as.count(0), 1024),
   max_frame_bytes: setting(as.count(1, MAX_FRAME_BYTES), 262_144),
   request_timeout_seconds: setting(as.seconds(1), 10),
 
