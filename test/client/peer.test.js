@@ -227,3 +227,14 @@ t.test('a passing failure neither moves a peer for good nor drops its record', a
   await wanderer.close();
   t.equal((await first.discover(namespace)).records.length, 0);
 });
+
+t.test('connect falls back to a circuit, and only a willing host gives its address', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const [shy, willing, guest, answers] = [peer(), peer(), peer(), []];
+  await Promise.all([shy.listen(echo), willing.listen(echo, { direct: true }), guest.listen(echo)]);
+  await Promise.all([shy, willing, guest].map((each) => each.register()));
+  guest.on('punch', ({ source }) => answers.push(source));
+  const connections = await Promise.all([shy, willing].map(({ id }) => guest.connect(id)));
+  for (const { stream } of connections) t.equal(await exchange(stream, 'somehow'), 'somehow');
+  t.strictSame([connections[0].direct, answers], [false, [willing.id]]);
+});

@@ -4,7 +4,7 @@ import { decodeBody } from '#dist/wire/messages.js';
 import { decodePeerRecord } from '#dist/wire/records.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { settingsWith } from '../support/in-process.js';
-import { newNamespace, newSigner, signedPeer } from '../support/records.js';
+import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
 
 const DAY_MS = 86_400_000;
 const LEAVE = { event: 'unregister' };
@@ -174,4 +174,17 @@ t.test("a departure does not push out someone else's lapsed binding", async (t) 
   register(passing);
   register(passing, LEAVE);
   t.equal(register(newSigner(peer.id)), 'identity-mismatch');
+});
+
+t.test('large records share a ceiling in bytes, which never stops an ordinary one', async (t) => {
+  const { clock, sign, send, register, peer } = setUp({ max_records_per_namespace: 99_999 });
+  const large = { candidates: [{ kind: 'host', address: 'a'.repeat(3850), priority: 0 }] };
+  const another = () => send(sign({ ...peer, id: newId() }, large));
+  let admitted = 0;
+  while (admitted < 10_000 && another() === 'admitted') admitted++;
+  t.ok(admitted > 9000 && admitted < 9200, `${admitted}`);
+  t.equal(register(peer), 'admitted');
+  t.equal(register(peer, large), 'record-limit', 'nor can a refresh grow past it');
+  clock.advance(300_000);
+  t.equal(another(), 'admitted');
 });

@@ -113,5 +113,6 @@ t.test('a file loads alike however it was saved or typed', async (t) => {
   for (const [name, text] of Object.entries(variants))
     t.strictSame(load(text).settings, expected, name);
   t.match(problems(Buffer.from(`\ufeff${clean}`, 'utf16le')), ['FILE: is not UTF-8 text']);
+  t.match(problems('max_records\u00a0= 1'), [/invisible character/]);
   t.match(problems('\nmax_records = 1,000'), [/^FILE: line 2, column \d+: /]);
 });

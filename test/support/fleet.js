@@ -11,7 +11,8 @@ export async function fakeTracker(t, ack = {}) {
     answer: (wire) => wire.send('announceAck', tracker.ack),
   };
   tracker.route = await fakeService(t, async (wire) => {
-    const { record, signature } = await wire.next();
+    const { record, signature } = (await wire.next()) ?? {};
+    if (!record) return;
     tracker.announces.push({ record, signature });
     tracker.heard.push(decodeServiceRecord(record));
     tracker.answer(wire);

@@ -1,0 +1,93 @@
+// Fills every table at once, under the default settings, and reports the peak memory: npm run fill
+// It runs in a network namespace of its own, whose small socket buffers spare the kernel's memory.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { u32 } from '#dist/wire/bytes.js';
+import { encodeMessage } from '#dist/wire/messages.js';
+import { memoryKiB } from '../support/binary.js';
+import { startMonitored } from '../support/monitor.js';
+import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
+import { loopbackHost, withTeardown } from '../support/script.js';
+import { inParallel, sleep } from '../support/wait.js';
+
+assert.equal(
+  execFileSync('ip', ['-o', 'link', 'show', 'up']).length,
+  0,
+  'run it as "npm run fill"',
+);
+execFileSync('ip', ['link', 'set', 'lo', 'up']);
+for (const name of ['rmem', 'wmem'])
+  writeFileSync(`/proc/sys/net/ipv4/tcp_${name}`, '4096 131072 131072');
+
+const signer = newSigner();
+const worlds = Array.from({ length: 10_000 }, () => newNamespace(256));
+const padded = (bytes) => ({
+  candidates: [{ kind: 'host', address: 'a'.repeat(bytes), priority: 1 }],
+});
+const register = (world, record) =>
+  encodeMessage('register', signedPeer({ ...signer, id: newId() }, world, record));
+const discover = (namespace) => encodeMessage('discover', { namespace, cursor: 0, limit: 0 });
+let hosts = 0;
+const newHost = () => loopbackHost(hosts++);
+
+await withTeardown(async (t) => {
+  const daemon = await startMonitored(t);
+  const peakMiB = () => Math.round(memoryKiB(daemon.child.pid, 'VmHWM') / 1024);
+  const most = {};
+  async function phase(name, width, count, work) {
+    await inParallel(width, count, work);
+    for (const [series, value] of Object.entries(await daemon.metrics())) {
+      const table = /^table_size\{table="(\w+)|^(connections)/.exec(series)?.slice(1).join('');
+      if (table) most[table] = Math.max(most[table] ?? 0, value);
+    }
+    console.log(`${name}: peak ${peakMiB()} MiB`);
+  }
+  async function send(count, packet) {
+    const wire = (await daemon.open(newHost())).write(
+      ...Array.from({ length: count }, (_, i) => packet(i)),
+    );
+    for (let i = 0; i < count; i++) await wire.frame();
+    wire.socket.resetAndDestroy();
+  }
+
+  await phase('lapsed bindings', 8, 2000, () =>
+    send(100, () => register(worlds[0], { expiresAtMs: 0 })),
+  );
+  await phase('departures', 8, 2000, () =>
+    send(100, () => register(worlds[0], { event: 'unregister' })),
+  );
+  await phase('large records', 8, 5000, () =>
+    send(1, () => register(worlds[hosts % 100], padded(3600))),
+  );
+  await phase('worlds', 8, 10_000, (n) => send(1, () => register(worlds[n], padded(1400))));
+  // With a 32-byte genesis hash a record can be exactly as large as needs no share of the excess.
+  await phase('records and quota windows', 16, 100_000, (n) =>
+    send(3, (i) =>
+      i === 2 ? discover(worlds[n % 10_000]) : register(worlds[n % 10_000], { candidates: [] }),
+    ),
+  );
+
+  const flood = Buffer.alloc(1 << 20);
+  await phase('stalled circuits', 8, 1500, async () => {
+    for (const leg of Object.values(await daemon.circuit({ from: newHost() })))
+      leg.socket.pause().write(flood);
+  });
+  await phase('gaps and punch pairs', 16, 22_000, async (n) => {
+    const [namespace, id] = [worlds[n % 10_000], newId()];
+    const holder = await daemon.reserve(namespace, id, newHost());
+    await holder
+      .send('punch', { namespace, source: newId(), target: id, candidates: [], goSignalMs: 0 })
+      .frame();
+    holder.socket.resetAndDestroy();
+  });
+  const half = Buffer.concat([u32(262_144), flood.subarray(0, 262_000)]);
+  await phase('connections, half-read frames and unread replies', 16, 11_000, async (n) => {
+    const holder = await daemon.reserve(worlds[n % 10_000], newId(), newHost());
+    if (n % 10 === 0) holder.socket.write(half);
+    if (n % 10 === 1) holder.write(...Array(20).fill(discover(worlds[n % 100]))).socket.pause();
+  });
+  await phase('at rest', 1, 1, () => sleep(2000));
+  console.log(most);
+  assert.ok(peakMiB() <= 1024, 'the peak is within 1 GiB');
+});

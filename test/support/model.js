@@ -1,0 +1,121 @@
+// The service's rules, as plainly as they can be put: arrays and scans, with no regard for cost.
+const DAY_MS = 86_400_000;
+const same = (a, b) => a.ns === b.ns && a.id === b.id;
+
+export class Model {
+  nowMs = 0;
+  leases = [];
+  reservations = [];
+  waiting = [];
+  circuits = [];
+  /** What became of each connection, by its number. */
+  fates = new Map();
+  #owners = new Map();
+  #departures = new Map();
+  #gaps = [];
+  #draining = false;
+
+  constructor(settings) {
+    this.settings = settings;
+  }
+
+  register({ ns, id, key, from, leaving, issuedAtMs, lifeMs }) {
+    const { max_records_per_namespace: perWorld, max_namespaces, max_records } = this.settings;
+    const held = this.leases.find((lease) => same(lease, { ns, id }));
+    const slot = `${ns} ${id} ${key}`;
+    if (held?.key === key && issuedAtMs < held.issuedAtMs) return 'stale-record';
+    if (issuedAtMs <= this.#departures.get(slot)) return 'stale-record';
+    const owner = this.#owners.get(id);
+    if (owner?.untilMs > this.nowMs && owner.key !== key) return 'identity-mismatch';
+    const others = this.leases.filter((lease) => lease !== held);
+    if (leaving) {
+      this.leases = others;
+      this.#departures.set(slot, issuedAtMs);
+      if (!others.some((lease) => lease.id === id)) this.#owners.delete(id);
+      return 'admitted';
+    }
+    const worlds = new Set([ns, ...others.map((lease) => lease.ns)]);
+    if (others.filter((lease) => lease.ns === ns).length >= perWorld) return 'namespace-full';
+    if (worlds.size > max_namespaces) return 'namespace-limit';
+    if (others.length >= max_records) return 'record-limit';
+    const expiresAtMs = issuedAtMs + lifeMs;
+    const isCopy = held?.issuedAtMs === issuedAtMs && held.expiresAtMs === expiresAtMs;
+    if (isCopy && held.from !== from) return 'admitted';
+    const endMs = Math.min(this.nowMs + this.settings.registration_ttl_seconds * 1000, expiresAtMs);
+    this.leases = [...others, { ns, id, key, from, issuedAtMs, expiresAtMs, endMs }];
+    this.#owners.set(id, { key, untilMs: this.nowMs + DAY_MS });
+    this.advance(0);
+    return 'admitted';
+  }
+
+  reserve(number, { ns, id, from }) {
+    if (this.#draining) return this.fates.set(number, 'draining');
+    for (const older of this.reservations) {
+      if (same(older, { ns, id }) && older.from === from) older.superseded = true;
+    }
+    const endMs = this.nowMs + this.settings.reservation_ttl_seconds * 1000;
+    this.reservations.push({ number, ns, id, from, endMs });
+    this.fates.set(number, 'reserved');
+    this.#putThrough({ ns, id });
+  }
+
+  dial(number, line) {
+    if (this.#draining) return this.fates.set(number, 'draining');
+    if (!this.#choose(line)) return this.fates.set(number, 'no-reservation');
+    this.waiting.push({ number, ...line, endMs: this.nowMs + 10_000 });
+    this.fates.set(number, 'waiting');
+    this.#putThrough(line);
+  }
+
+  reset(number) {
+    const reservation = this.reservations.find((each) => each.number === number);
+    if (reservation) this.#end(reservation, this.nowMs);
+    this.waiting = this.waiting.filter((call) => call.number !== number);
+    for (const leg of this.circuits.find((legs) => legs.includes(number)) ?? [])
+      this.fates.set(leg, 'closed');
+    this.circuits = this.circuits.filter((legs) => !legs.includes(number));
+    this.fates.delete(number);
+  }
+
+  drain() {
+    this.#draining = true;
+    for (const { number } of this.waiting.splice(0)) this.fates.set(number, 'draining');
+    for (const { number } of this.reservations.splice(0)) this.fates.set(number, 'sent away');
+  }
+
+  advance(ms) {
+    this.nowMs += ms;
+    const isOver = ({ endMs }) => endMs <= this.nowMs;
+    this.leases = this.leases.filter((lease) => !isOver(lease));
+    for (const reservation of this.reservations.filter(isOver)) {
+      this.#end(reservation, reservation.endMs);
+      this.fates.set(reservation.number, 'closed');
+    }
+    for (const { number } of this.waiting.filter(isOver)) this.fates.set(number, 'no-reservation');
+    this.waiting = this.waiting.filter((call) => !isOver(call));
+  }
+
+  #end(reservation, atMs) {
+    this.reservations = this.reservations.filter((other) => other !== reservation);
+    this.#gaps.push({ ...reservation, atMs });
+  }
+
+  #choose(line) {
+    const home = this.leases.find((lease) => same(lease, line))?.from;
+    const offers = this.reservations.filter((each) => same(each, line) && !each.superseded);
+    const gaps = this.#gaps.filter((gap) => same(gap, line) && gap.atMs + 5000 > this.nowMs);
+    const fromHome = ({ from }) => from === home;
+    return offers.find(fromHome) ?? (gaps.some(fromHome) || offers.at(-1) || gaps.length > 0);
+  }
+
+  #putThrough(line) {
+    for (const call of this.waiting.filter((each) => same(each, line))) {
+      const host = this.#choose(line);
+      if (typeof host === 'boolean') return;
+      this.#end(host, this.nowMs);
+      this.waiting = this.waiting.filter((other) => other !== call);
+      this.circuits.push([call.number, host.number]);
+      this.fates.set(call.number, 'answered').set(host.number, `called by ${call.number}`);
+    }
+  }
+}
