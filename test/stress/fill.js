@@ -21,7 +21,8 @@ for (const name of ['rmem', 'wmem'])
   writeFileSync(`/proc/sys/net/ipv4/tcp_${name}`, '4096 131072 131072');
 
 const signer = newSigner();
-const worlds = Array.from({ length: 10_000 }, () => newNamespace(256));
+// With this genesis hash, a record without candidates just fits its allowance.
+const worlds = Array.from({ length: 10_000 }, () => newNamespace(210));
 const padded = (bytes) => ({
   candidates: [{ kind: 'host', address: 'a'.repeat(bytes), priority: 1 }],
 });
@@ -61,7 +62,6 @@ await withTeardown(async (t) => {
     send(1, () => register(worlds[hosts % 100], padded(3600))),
   );
   await phase('worlds', 8, 10_000, (n) => send(1, () => register(worlds[n], padded(1400))));
-  // With a 32-byte genesis hash a record can be exactly as large as needs no share of the excess.
   await phase('records and quota windows', 16, 100_000, (n) =>
     send(3, (i) =>
       i === 2 ? discover(worlds[n % 10_000]) : register(worlds[n % 10_000], { candidates: [] }),
@@ -89,5 +89,6 @@ await withTeardown(async (t) => {
   });
   await phase('at rest', 1, 1, () => sleep(2000));
   console.log(most);
+  assert.deepEqual([most.records, most.bindings, most.connections], [200_000, 400_000, 10_000]);
   assert.ok(peakMiB() <= 1024, 'the peak is within 1 GiB');
 });
