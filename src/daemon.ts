@@ -52,7 +52,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   });
   const server = new Server(
     { clock, limits: settings, reporter: activity, directory, relay },
-    descriptorsForPeers(),
+    await descriptorsForPeers(),
   );
   const self = new SelfRecord(clock, settings, identity, () => ({
     address: server.address,

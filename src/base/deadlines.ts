@@ -77,23 +77,27 @@ export class Deadlines<T extends Scheduled> {
   #place(item: T, start: number): void {
     const heap = this.#heap;
     let slot = start;
-    const swapWith = (other: T): void => {
-      heap[slot] = other;
-      [slot, other.slot] = [other.slot, slot];
-    };
     while (slot > 0) {
       const parent = heap[(slot - 1) >> 1];
       if (!parent || parent.dueMs <= item.dueMs) break;
-      swapWith(parent);
+      slot = this.#move(parent, slot);
     }
     while (slot >= start) {
       const left = heap[2 * slot + 1];
       const right = heap[2 * slot + 2];
       const child = left && right && right.dueMs < left.dueMs ? right : left;
       if (!child || child.dueMs >= item.dueMs) break;
-      swapWith(child);
+      slot = this.#move(child, slot);
     }
     heap[slot] = item;
     item.slot = slot;
+  }
+
+  /** Returns the slot that this leaves empty. */
+  #move(item: T, slot: number): number {
+    const left = item.slot;
+    this.#heap[slot] = item;
+    item.slot = slot;
+    return left;
   }
 }

@@ -8,6 +8,7 @@ import { SettingsError, loadSettings, type Inputs } from '../settings/load.js';
 import { reloadInto } from '../settings/reload.js';
 import { isKey, type Settings } from '../settings/table.js';
 import { PROGRAM, SINGLE_FILE } from '../version.js';
+import { tuneMemory } from './tuning.js';
 
 /** EX_TEMPFAIL: the supervisor is to start the new file. */
 const EXIT_UPDATED = 75;
@@ -27,6 +28,7 @@ export async function serve(inputs: Inputs): Promise<number> {
     if (!(error instanceof StartError) || !error.key || !isKey(error.key)) throw error;
     throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
   });
+  tuneMemory();
   // Plain text: the Java peer's test harness parses this line.
   console.log(`${PROGRAM}: listening on ${formatEndpoint(daemon.address)}`);
 

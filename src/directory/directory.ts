@@ -1,21 +1,30 @@
-import { sha256 } from '@noble/hashes/sha2.js';
 import { addressOf, type Address } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
 import { ExpiringMap } from '../base/expiring-map.js';
 import type { NatPair, Refusal } from '../base/reasons.js';
 import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Pair } from '../wire/message-types.js';
-import { encodePage, pageElement } from '../wire/messages.js';
+import { encodePage, pageElement } from '../wire/pages.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../wire/records.js';
-import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
+import { WireError, attempt } from '../wire/rules.js';
 import { rawKey, verifies } from '../wire/signature.js';
 import { Bindings } from './bindings.js';
+import { nameOf, type Claim } from './claim.js';
+import { FirstPages } from './first-pages.js';
 import { Leases, type Lease } from './leases.js';
 import { DAY_MS, MAX_EXCESS_BYTES, excessOf, type DirectoryLimits } from './limits.js';
 import { natOf, natPairOf } from './nat.js';
 
-/** Room for the header and fields around a page's records. */
-const MAX_PAGE_BYTES = MAX_FRAME_BYTES - 64;
+/** A registration under way, with what several steps need worked out once. */
+interface Application extends Claim {
+  readonly record: PeerRecord;
+  readonly element: string;
+  readonly ip: string;
+  /** The live lease under this id in this namespace. */
+  readonly held: Lease | undefined;
+  readonly nowMs: number;
+  readonly wallMs: number;
+}
 
 /** Who is in which world: admission, leases and discovery. */
 export class Directory {
@@ -23,14 +32,17 @@ export class Directory {
   readonly #limits: DirectoryLimits;
   readonly #bindings: Bindings;
   readonly #leases: Leases;
-  /** The issuedAt of each key's last departure from each namespace. */
+  readonly #firstPages = new FirstPages();
+  /** The issuedAt of each claim's last departure. */
   readonly #departures: ExpiringMap<number>;
 
   constructor(clock: Clock, limits: DirectoryLimits) {
     this.#clock = clock;
     this.#limits = limits;
     this.#bindings = new Bindings(clock, limits);
-    this.#leases = new Leases(clock, this.#bindings, () => undefined);
+    this.#leases = new Leases(clock, this.#bindings, (namespace) =>
+      this.#firstPages.delete(namespace),
+    );
     this.#departures = new ExpiringMap(clock, () => limits.max_records);
   }
 
@@ -52,65 +64,76 @@ export class Directory {
    * quota is the server's to count, since reservations share it.
    */
   admit(signed: Signed, ip: string, withinQuota: boolean): PeerRecord | Refusal {
-    const record = attempt(() => decodePeerRecord(signed.record));
-    const element = pageElement(signed).toString('latin1');
+    const application = this.#read(signed, ip);
 
-    if (record instanceof WireError) return record.reason;
+    if (application instanceof WireError) return application.reason;
     if (!withinQuota) return 'quota';
-    if (!isAllowed(this.#limits.allowed_network_ids, record.namespace)) return 'denied';
-    if (!verifies(record.publicKey, signed)) return 'bad-signature';
-    if (this.#isStale(record)) return 'stale-record';
-    if (!this.#bindings.allows(record.id, keyOf(record))) return 'identity-mismatch';
-    return this.#lacksRoom(record, element) ?? this.#apply(record, element, ip);
+    if (!isAllowed(this.#limits.allowed_network_ids, application.namespace)) return 'denied';
+    if (!verifies(application.record.publicKey, signed)) return 'bad-signature';
+    if (this.#isStale(application)) return 'stale-record';
+    if (!this.#bindings.allows(application.id, application.key)) return 'identity-mismatch';
+    return this.#lacksRoom(application) ?? this.#apply(application);
   }
 
   /** A RendezvousPeers packet. */
   page(namespace: Namespace, cursor: number, limit: number): Buffer {
-    if (!isAllowed(this.#limits.allowed_network_ids, namespace)) return encodePage(0, []);
+    if (!isAllowed(this.#limits.allowed_network_ids, namespace)) return encodePage([], 0, 0);
     const most = this.#limits.discover_page_limit;
-    const live = this.#leases.live(namespace, this.#clock.monotonicMs());
-    let bytes = 0;
-    const elements = live
-      .slice(cursor, Math.min(limit || most, most))
-      .filter(({ element }) => (bytes += element.length) <= MAX_PAGE_BYTES)
-      .map(({ element }) => Buffer.from(element, 'latin1'));
-    const next = cursor + elements.length;
-    return encodePage(next < live.size ? next : 0, elements);
+    const size = Math.min(limit || most, most);
+    const nowMs = this.#clock.monotonicMs();
+    // A page built while lapsed leases wait to be cleared would outlast the next one to lapse.
+    const isReusable = cursor === 0 && size === most && !this.#leases.sweep(nowMs);
+    const built = isReusable && this.#firstPages.get(namespace, size);
+    if (built) return built;
+    const live = this.#leases.live(namespace, nowMs);
+    const packet = encodePage(live.slice(cursor, size), cursor, live.size);
+    if (isReusable && live.size > 0) this.#firstPages.set(namespace, size, packet);
+    return packet;
   }
 
   registeredFrom(namespace: Namespace, id: NodeId): Address | undefined {
-    return this.#held({ namespace, id })?.address;
+    return this.#leases.find(namespace, id, this.#clock.monotonicMs())?.address;
   }
 
   natPair({ namespace, source, target }: Pair): NatPair {
-    return natPairOf(
-      this.#held({ namespace, id: source })?.nat,
-      this.#held({ namespace, id: target })?.nat,
-    );
+    const natAt = (id: NodeId) => this.#leases.find(namespace, id, this.#clock.monotonicMs())?.nat;
+    return natPairOf(natAt(source), natAt(target));
   }
 
-  #held({ namespace, id }: Pick<PeerRecord, 'namespace' | 'id'>): Lease | undefined {
-    return this.#leases.find(namespace, id, this.#clock.monotonicMs());
+  #read(signed: Signed, ip: string): Application | WireError {
+    const record = attempt(() => decodePeerRecord(signed.record));
+    if (record instanceof WireError) return record;
+    const { namespace, id } = record;
+    const nowMs = this.#clock.monotonicMs();
+    return {
+      namespace,
+      id,
+      key: rawKey(record.publicKey).toString('latin1'),
+      record,
+      element: pageElement(signed),
+      ip,
+      held: this.#leases.find(namespace, id, nowMs),
+      nowMs,
+      wallMs: this.#clock.wallMs(),
+    };
   }
 
-  #isStale(record: PeerRecord): boolean {
-    const { issuedAtMs } = record;
-    const held = this.#held(record);
+  #isStale(application: Application): boolean {
+    const { record, held, key, wallMs } = application;
     return (
-      Math.abs(issuedAtMs - this.#clock.wallMs()) > this.#limits.clock_skew_seconds * 1000 ||
-      (held?.binding.key === keyOf(record) && issuedAtMs < held.issuedAtMs) ||
-      issuedAtMs <= (this.#departures.get(departureKey(record)) ?? -1)
+      Math.abs(record.issuedAtMs - wallMs) > this.#limits.clock_skew_seconds * 1000 ||
+      (held?.binding.key === key && record.issuedAtMs < held.issuedAtMs) ||
+      record.issuedAtMs <= (this.#departures.get(nameOf(application)) ?? -1)
     );
   }
 
-  #lacksRoom(record: PeerRecord, element: string): Refusal | undefined {
+  #lacksRoom({ namespace, record, element, held, nowMs }: Application): Refusal | undefined {
     if (record.event === 'unregister') return undefined;
-    const held = this.#held(record);
+    const leases = this.#leases;
+    const limits = this.#limits;
     const growthBytes = excessOf(element) - excessOf(held?.element);
-    const { namespace } = record;
-    const [leases, limits, nowMs] = [this.#leases, this.#limits, this.#clock.monotonicMs()];
     const noWorld = (): boolean =>
-      !leases.has(namespace) && leases.namespaces >= limits.max_namespaces;
+      leases.namespaces >= limits.max_namespaces && !leases.has(namespace);
     const noPlace = (): boolean =>
       (!held && leases.size >= limits.max_records) ||
       leases.excessBytes + growthBytes > MAX_EXCESS_BYTES;
@@ -119,39 +142,33 @@ export class Directory {
       return 'namespace-full';
     }
     if (leases.staysFull(nowMs, noWorld)) return 'namespace-limit';
-    if (leases.staysFull(nowMs, noPlace)) return 'record-limit';
-    return undefined;
+    return leases.staysFull(nowMs, noPlace) ? 'record-limit' : undefined;
   }
 
-  #apply(record: PeerRecord, element: string, ip: string): PeerRecord {
-    const { namespace, id, issuedAtMs } = record;
-    const held = this.#held(record);
-    if (record.event === 'unregister') {
-      if (held) this.#leases.remove(held, true);
-      else this.#bindings.release(id);
-      // Kept for as long as an earlier record could still pass for fresh.
-      const keepMs = Math.max(DAY_MS, 2000 * this.#limits.clock_skew_seconds);
-      this.#departures.set(departureKey(record), issuedAtMs, keepMs);
-      return record;
-    }
+  #apply(application: Application): PeerRecord {
+    if (application.record.event === 'unregister') this.#depart(application);
+    else this.#list(application);
+    return application.record;
+  }
+
+  #depart(application: Application): void {
+    if (application.held) this.#leases.remove(application.held, true);
+    else this.#bindings.release(application.id);
+    // Kept for as long as an earlier record could still pass for fresh.
+    const keepMs = Math.max(DAY_MS, 2000 * this.#limits.clock_skew_seconds);
+    this.#departures.set(nameOf(application), application.record.issuedAtMs, keepMs);
+  }
+
+  #list(application: Application): void {
+    const { record, element, ip, held, nowMs, wallMs } = application;
     const address = addressOf(ip);
     // Anyone can read a record and send it again; that must not make them its address.
-    if (held?.element === element && held.address !== address) return record;
+    if (held?.element === element && held.address !== address) return;
     const lifeMs = Math.min(
       this.#limits.registration_ttl_seconds * 1000,
-      record.expiresAtMs - this.#clock.wallMs(),
+      record.expiresAtMs - wallMs,
     );
-    const dueMs = this.#clock.monotonicMs() + lifeMs;
-    const registration = { element, issuedAtMs, address, nat: natOf(record, ip) };
-    this.#leases.put(namespace, id, keyOf(record), registration, dueMs);
-    return record;
+    const listing = { element, issuedAtMs: record.issuedAtMs, address, nat: natOf(record, ip) };
+    this.#leases.put(application, listing, nowMs + lifeMs);
   }
 }
-
-const keyOf = (record: PeerRecord): string => rawKey(record.publicKey).toString('latin1');
-
-/** A digest, so that a departure's size does not depend on its genesis hash. */
-const departureKey = (record: PeerRecord): string =>
-  Buffer.from(sha256(Buffer.from(keyOf(record) + record.id + record.namespace, 'latin1'))).toString(
-    'latin1',
-  );

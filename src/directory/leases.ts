@@ -3,6 +3,7 @@ import type { Clock } from '../base/clock.js';
 import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Binding, Bindings } from './bindings.js';
+import type { Claim } from './claim.js';
 import { excessOf } from './limits.js';
 import type { Nat } from './nat.js';
 import { Roster } from './roster.js';
@@ -13,7 +14,7 @@ export interface World {
 }
 
 /** What a registration leaves behind. */
-export interface Registration {
+export interface Listing {
   /**
    * The signed record as it stands in a page, one character per byte. A string costs a third of
    * what a small Buffer does, and cannot pin the buffer that it was read into.
@@ -24,7 +25,7 @@ export interface Registration {
   nat: Nat;
 }
 
-export interface Lease extends Registration, Scheduled {
+export interface Lease extends Listing, Scheduled {
   readonly id: NodeId;
   readonly world: World;
   readonly binding: Binding;
@@ -45,8 +46,8 @@ export class Leases {
   #excessBytes = 0;
 
   constructor(clock: Clock, bindings: Bindings, changed: (namespace: Namespace) => void) {
-    this.#bindings = bindings;
     this.#changed = changed;
+    this.#bindings = bindings;
     this.#deadlines = new Deadlines(clock, (lease) => this.remove(lease));
   }
 
@@ -69,7 +70,7 @@ export class Leases {
     return undefined;
   }
 
-  put(namespace: Namespace, id: NodeId, key: string, given: Registration, dueMs: number): void {
+  put({ namespace, id, key }: Claim, given: Listing, dueMs: number): void {
     let world = this.#worlds.get(namespace);
     if (!world) this.#worlds.set(namespace, (world = { namespace, roster: new Roster() }));
     let lease = world.roster.get(id);

@@ -10,6 +10,9 @@ export type Nat = 'easy' | 'hard' | 'unknown';
 export function natOf({ candidates }: PeerRecord, ip: string): Nat {
   const direct = candidates.find(({ kind }) => kind !== 'relay');
   if (!direct) return 'unknown';
+  if (!ip.includes(':') && !direct.address.includes('[')) {
+    return direct.address.startsWith(`${ip}:`) ? 'easy' : 'hard';
+  }
   const host = parseEndpoint(direct.address)?.host ?? '';
   return isIP(host) && canonicalIp(host) === ip ? 'easy' : 'hard';
 }

@@ -2,7 +2,8 @@ const BLOCK_ITEMS = 256;
 
 /** The first index in `items` whose id is not below `id`. */
 function lowerBound<I>(items: readonly I[], idOf: (item: I) => string, id: string): number {
-  let [low, high] = [0, items.length];
+  let low = 0;
+  let high = items.length;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (idOf(items[middle] as I) < id) low = middle + 1;

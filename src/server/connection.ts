@@ -17,6 +17,7 @@ import type { ServerLimits, ServerReporter } from './ports.js';
 import { refusalPacket } from './refusals.js';
 import { requestTypeOf, type Requests } from './requests.js';
 import { nextState, servesRequests, type Event, type State } from './states.js';
+import type { Turns } from './turns.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
@@ -32,6 +33,7 @@ export interface Shared {
   readonly relay: Relay;
   readonly requests: Requests;
   readonly buffers: BufferLimit;
+  readonly turns: Turns;
   readonly timeouts: Deadlines<Connection>;
 }
 
@@ -157,7 +159,7 @@ export class Connection implements Holder, Caller, Scheduled {
     this.#shared.buffers.hold(socket, unread + socket.writableLength);
   }
 
-  /** Runs on input, on the end of input, and when a stalled reply has left. */
+  /** Runs on input, on the end of input, when a stalled reply has left, and when its turn comes. */
   readonly #serve = (chunk?: Buffer): void => {
     if (chunk) this.#reader.push(chunk);
     try {
@@ -173,15 +175,16 @@ export class Connection implements Holder, Caller, Scheduled {
   };
 
   #serveFrame(): boolean {
-    const { limits, requests } = this.#shared;
+    const { clock, limits, requests, turns } = this.#shared;
     const reader = this.#reader;
     if (reader.claimedBytes > limits.max_frame_bytes) {
       requests.refuseUnread(this, 'too-large', peekHeader(reader.peek().subarray(PREFIX_BYTES)));
       return false;
     }
-    if (!reader.hasFrame || this.backlogged) return false;
-    this.#restartTimeout();
+    if (!reader.hasFrame || this.backlogged || !turns.mayServe(this.#serve)) return false;
+    const startedMs = this.#restartTimeout();
     requests.serve(this, reader.takeFrame());
+    turns.spend(clock.monotonicMs() - startedMs);
     return true;
   }
 
@@ -212,8 +215,11 @@ export class Connection implements Holder, Caller, Scheduled {
     if (this.#reader.size >= READ_AHEAD_BYTES) this.#socket.pause();
   }
 
-  #restartTimeout(): void {
+  /** Returns the time. */
+  #restartTimeout(): number {
     const { clock, limits, timeouts } = this.#shared;
-    timeouts.set(this, clock.monotonicMs() + limits.request_timeout_seconds * 1000);
+    const nowMs = clock.monotonicMs();
+    timeouts.set(this, nowMs + limits.request_timeout_seconds * 1000);
+    return nowMs;
   }
 }

@@ -8,6 +8,7 @@ import { listen } from '../base/listen.js';
 import { Connection, type Shared } from './connection.js';
 import { Door } from './door.js';
 import { Requests, type RequestParts } from './requests.js';
+import { Turns } from './turns.js';
 
 /**
  * With a mark of one byte, a paused socket buffers a single read. A higher one would let a peer
@@ -34,6 +35,7 @@ export class Server {
     this.#shared = {
       ...parts,
       requests: new Requests(parts),
+      turns: new Turns(),
       buffers: new BufferLimit(MAX_REQUEST_BUFFER_BYTES, (socket) =>
         parts.reporter.refused('buffer-limit', socket.remoteAddress ?? ''),
       ),

@@ -3,7 +3,16 @@ import { ByteReader, counted, sized, u16, u32, u64, u8 } from './bytes.js';
 import { UUID_BYTES, hexBytes } from './ids.js';
 import { WireError, javaLong, member, utf8 } from './rules.js';
 
-const TYPE = { u16: 2, u32: 3, u64: 4, bool: 5, bytes: 6, text: 7, nested: 8, list: 9 } as const;
+export const TYPE = {
+  u16: 2,
+  u32: 3,
+  u64: 4,
+  bool: 5,
+  bytes: 6,
+  text: 7,
+  nested: 8,
+  list: 9,
+} as const;
 /** By type; the types past these have no fixed width. */
 const WIDTHS = [undefined, 1, 2, 4, 8, 1];
 export const FIELD_HEADER_BYTES = 7;
@@ -12,12 +21,22 @@ const HIGHEST_KNOWN_ID = 7;
 const NOTHING = Buffer.alloc(0);
 const ZEROS = Buffer.alloc(UUID_BYTES);
 
+/** Returns where the value goes. */
+export function writeFieldHeader(
+  bytes: Buffer,
+  at: number,
+  id: number,
+  type: number,
+  length: number,
+): number {
+  bytes.writeUInt16BE(id, at);
+  bytes.writeUInt8(type, at + 2);
+  return bytes.writeUInt32BE(length, at + 3);
+}
+
 function encode(id: number, type: number, value: Uint8Array): Buffer {
   const bytes = Buffer.allocUnsafe(FIELD_HEADER_BYTES + value.length);
-  bytes.writeUInt16BE(id, 0);
-  bytes.writeUInt8(type, 2);
-  bytes.writeUInt32BE(value.length, 3);
-  bytes.set(value, FIELD_HEADER_BYTES);
+  bytes.set(value, writeFieldHeader(bytes, 0, id, type, value.length));
   return bytes;
 }
 

@@ -52,11 +52,15 @@ export const readBody = (frame: Buffer): Fields => new Fields(frame.subarray(HEA
 
 export function encodePacket(kind: number, fields: readonly Buffer[], envelope = EVENT): Buffer {
   const packet = Buffer.concat([Buffer.allocUnsafe(PREFIX_BYTES + HEADER_BYTES), ...fields]);
-  packet.writeUInt32BE(packet.length - PREFIX_BYTES, 0);
   packet.writeUInt32BE(MAGIC, 4);
   packet.writeUInt16BE(EPOCH, 8);
   packet.writeUInt16BE(kind, 10);
   writeEnvelope(packet, envelope);
+  return writeLengths(packet);
+}
+
+export function writeLengths(packet: Buffer): Buffer {
+  packet.writeUInt32BE(packet.length - PREFIX_BYTES, 0);
   packet.writeUInt32BE(packet.length - PREFIX_BYTES - HEADER_BYTES, 22);
   return packet;
 }

@@ -16,14 +16,17 @@ export const deriveSecret = (secret: Uint8Array, purpose: string): Buffer =>
 /** A node id and the Ed25519 key that signs for it. Peers and services have the same kind. */
 export class Identity {
   readonly id: NodeId;
-  /** In the 44-byte X.509 form, the only one that Java peers verify. */
-  readonly publicKey: Buffer;
   readonly #seed: Buffer;
+  #publicKey: Buffer | undefined;
 
   private constructor(id: NodeId, seed: Buffer) {
     this.id = id;
     this.#seed = seed;
-    this.publicKey = Buffer.concat([X509_PREFIX, ed25519.getPublicKey(seed)]);
+  }
+
+  /** In the 44-byte X.509 form, the only one that Java peers verify. */
+  get publicKey(): Buffer {
+    return (this.#publicKey ??= Buffer.concat([X509_PREFIX, ed25519.getPublicKey(this.#seed)]));
   }
 
   static generate(): Identity {

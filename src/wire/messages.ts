@@ -108,7 +108,7 @@ const CODECS: { [T in MessageType]: Codec<Bodies[T]> } = {
   },
   peers: {
     read: (f) => ({ nextCursor: javaInt(f.u32(1)), records: readList(f, 2, signed) }),
-    write: (m) => peersFields(m.nextCursor, m.records.map(pageElement)),
+    write: (m) => [field.u32(1, m.nextCursor), writeList(2, m.records, signed)],
   },
   reserve: {
     read: (f) => ({ namespace: readScope(f, false), peer: f.uuid(3) as NodeId }),
@@ -205,17 +205,6 @@ export const encodeMessage = <T extends MessageType>(
   body: Bodies[T],
   envelope?: Envelope,
 ): Buffer => encodePacket(KIND[type], CODECS[type].write(body), envelope);
-
-/** A record as it stands in a page. The directory stores this, so pages need no encoding. */
-export const pageElement = (record: Signed): Buffer => listElement(signed.write(record));
-
-const peersFields = (nextCursor: number, elements: readonly Buffer[]): Buffer[] => [
-  field.u32(1, nextCursor),
-  field.list(2, elements),
-];
-
-export const encodePage = (nextCursor: number, elements: readonly Buffer[]): Buffer =>
-  encodePacket(KIND.peers, peersFields(nextCursor, elements));
 
 /** A PunchSync frame as an event with this go-signal. Fields unknown here are kept. */
 export const withGoSignal = (frame: Buffer, goSignalMs: number): Buffer =>

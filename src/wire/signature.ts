@@ -17,10 +17,14 @@ const SMALL_ORDER_Y = [
   'ecffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
   'edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
   'eeffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
-].map((hex) => Buffer.from(hex, 'hex'));
-
-const hasSmallOrder = (key: Buffer): boolean =>
-  SMALL_ORDER_Y.some((y) => y.every((byte, at) => byte === (key[at] ?? 0) % (at < 31 ? 256 : 128)));
+];
+/** Each with either sign of x, in the base64url that verification needs anyway. */
+const SMALL_ORDER_KEYS = new Set(
+  SMALL_ORDER_Y.flatMap((y) => [
+    y,
+    y.slice(0, -2) + (parseInt(y.slice(-2), 16) | 0x80).toString(16),
+  ]).map((hex) => Buffer.from(hex, 'hex').toString('base64url')),
+);
 
 /** The 32 raw bytes of a key in X.509 form; any other key is returned as it is. */
 export function rawKey(publicKey: Buffer): Buffer {
@@ -32,8 +36,9 @@ export function rawKey(publicKey: Buffer): Buffer {
 
 export function verifies(publicKey: Buffer, { record, signature }: Signed): boolean {
   const raw = rawKey(publicKey);
-  if (raw.length !== KEY_BYTES || hasSmallOrder(raw)) return false;
+  const x = raw.toString('base64url');
+  if (raw.length !== KEY_BYTES || SMALL_ORDER_KEYS.has(x)) return false;
   // A JWK imports in a few microseconds, DER in sixty.
-  const key = { kty: 'OKP', crv: 'Ed25519', x: raw.toString('base64url') };
+  const key = { kty: 'OKP', crv: 'Ed25519', x };
   return verify(null, record, { key, format: 'jwk' }, signature);
 }

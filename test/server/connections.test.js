@@ -1,4 +1,5 @@
 import t from 'tap';
+import { Turns } from '#dist/server/turns.js';
 import { u32 } from '#dist/wire/bytes.js';
 import { field } from '#dist/wire/fields.js';
 import { EVENT, FLAG, encodePacket } from '#dist/wire/frame.js';
@@ -141,4 +142,16 @@ t.test('a PunchSync that its go-signal would push past the cap is refused', asyn
   const fields = [field.bytes(2, Buffer.of(1)), field.bytes(99, Buffer.alloc(2 ** 24 - 37))];
   const wire = (await net.open()).write(encodePacket(KIND.punch, fields, REQUEST));
   t.equal((await wire.next()).detail, 'too-large');
+});
+
+t.test('a connection with many requests takes turns with the others', async (t) => {
+  const [turns, served] = [new Turns(), []];
+  const connection = (name, requests) =>
+    function wake() {
+      for (; requests > 0 && turns.mayServe(wake); requests--) turns.spend(served.push(name) && 1);
+    };
+  connection('many', 5)();
+  connection('one', 1)();
+  await until(() => served.length === 6);
+  t.strictSame(served, ['many', 'many', 'one', 'many', 'many', 'many']);
 });

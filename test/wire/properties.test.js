@@ -5,6 +5,7 @@ import { sized } from '#dist/wire/bytes.js';
 import { FrameReader } from '#dist/wire/frame-reader.js';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage } from '#dist/wire/messages.js';
+import { encodePage, pageElement } from '#dist/wire/pages.js';
 import * as records from '#dist/wire/records.js';
 import { messages, peerRecords, serviceRecords } from '../support/arbitraries.js';
 
@@ -48,6 +49,21 @@ t.test('any split of a stream gives the same frames, and they stay as they were'
           taken.push(reader.takeFrame());
       }
       assert.deepEqual([taken, reader.heldBytes], [sent, 0]);
+    }),
+  );
+});
+
+t.test('a page of stored records is the same bytes as one that is encoded', async (t) => {
+  const pages = messages.filter(({ type }) => type === 'peers');
+  holds(
+    t,
+    fc.property(pages, fc.nat(99), fc.nat(1), ({ body: { records } }, cursor, more) => {
+      const stored = records.map((signed) => ({ element: pageElement(signed) }));
+      const end = cursor + records.length;
+      assert.deepEqual(
+        encodePage(stored, cursor, end + more),
+        encodeMessage('peers', { records, nextCursor: more * end }),
+      );
     }),
   );
 });

@@ -1,0 +1,45 @@
+// RendezvousPeers, built from records that are stored as they go out. These are the hot paths of
+// the directory, so they write bytes directly; a property test holds them to `encodeMessage`.
+import { FIELD_HEADER_BYTES, TYPE, writeFieldHeader } from './fields.js';
+import { PREFIX_BYTES, writeLengths } from './frame.js';
+import { encodeMessage } from './messages.js';
+import type { Signed } from './records.js';
+import { MAX_FRAME_BYTES } from './rules.js';
+
+const EMPTY_PAGE = encodeMessage('peers', { nextCursor: 0, records: [] });
+/** Where the empty page has its cursor, its list's length and its list's count. */
+const CURSOR_AT = 33;
+const LIST_LENGTH_AT = 40;
+const COUNT_AT = 44;
+
+/** A record as it stands in a page, one character per byte. */
+export function pageElement({ record, signature }: Signed): string {
+  const signatureAt = PREFIX_BYTES + FIELD_HEADER_BYTES + record.length;
+  const element = Buffer.allocUnsafe(signatureAt + FIELD_HEADER_BYTES + signature.length);
+  element.writeUInt32BE(element.length - PREFIX_BYTES);
+  element.set(record, writeFieldHeader(element, PREFIX_BYTES, 1, TYPE.bytes, record.length));
+  element.set(signature, writeFieldHeader(element, signatureAt, 2, TYPE.bytes, signature.length));
+  return element.toString('latin1');
+}
+
+/** As many of `items` as the protocol's cap allows. They start at `cursor`, in a list of `total`. */
+export function encodePage(
+  items: readonly { element: string }[],
+  cursor: number,
+  total: number,
+): Buffer {
+  let joined = '';
+  let count = 0;
+  for (const { element } of items) {
+    if (EMPTY_PAGE.length + joined.length + element.length > MAX_FRAME_BYTES) break;
+    joined += element;
+    count++;
+  }
+  const packet = Buffer.allocUnsafe(EMPTY_PAGE.length + joined.length);
+  packet.set(EMPTY_PAGE);
+  packet.write(joined, EMPTY_PAGE.length, 'latin1');
+  packet.writeUInt32BE(cursor + count < total ? cursor + count : 0, CURSOR_AT);
+  packet.writeUInt32BE(packet.length - COUNT_AT, LIST_LENGTH_AT);
+  packet.writeUInt32BE(count, COUNT_AT);
+  return writeLengths(packet);
+}
