@@ -3,6 +3,9 @@ import type { Socket } from 'node:net';
 /** The most that Node reads from a socket at once, and so the most that a paused one still takes in. */
 export const READ_BYTES = 64 * 1024;
 
+/** Less than this, which is any ordinary request, is not tracked: the connection limit bounds it. */
+const UNTRACKED_BYTES = 1024;
+
 /**
  * One ceiling on the bytes that many sockets keep in memory. Past it, the socket that has held its
  * bytes longest is destroyed. Honest peers hold theirs briefly, so it is seldom one of those.
@@ -25,8 +28,9 @@ export class BufferLimit {
 
   /** States what `socket` holds now. Its owner must state 0 when it closes. */
   hold(socket: Socket, bytes: number): void {
+    if (bytes < UNTRACKED_BYTES && this.#totalBytes === 0) return;
     this.#totalBytes -= this.#held.get(socket) ?? 0;
-    if (bytes === 0 || socket.destroyed) {
+    if (bytes < UNTRACKED_BYTES || socket.destroyed) {
       this.#held.delete(socket);
       return;
     }

@@ -10,7 +10,7 @@ export interface Scheduled {
 export const UNSCHEDULED = -1;
 
 /** Items expired per turn of the event loop, so that a mass expiry does not stall circuits. */
-const BATCH = 256;
+const BATCH = 64;
 
 /** Any number of monotonic deadlines on one timer: a binary heap, soonest first. */
 export class Deadlines<T extends Scheduled> {

@@ -17,7 +17,7 @@ import type { ServerLimits, ServerReporter } from './ports.js';
 import { refusalPacket } from './refusals.js';
 import { requestTypeOf, type Requests } from './requests.js';
 import { nextState, servesRequests, type Event, type State } from './states.js';
-import type { Turns } from './turns.js';
+import type { Turns, Waiter } from './turns.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
@@ -38,7 +38,8 @@ export interface Shared {
 }
 
 /** Feeds one socket's frames to `Requests` in order, until it closes or joins a circuit. */
-export class Connection implements Holder, Caller, Scheduled {
+export class Connection implements Holder, Caller, Scheduled, Waiter {
+ queued = false;
   dueMs = 0;
   slot = UNSCHEDULED;
   readonly remote: Endpoint;
@@ -83,6 +84,10 @@ export class Connection implements Holder, Caller, Scheduled {
     if (this.#socket.writableLength === packet.length) this.#socket.once('drain', this.#serve);
     if (this.backlogged) this.#account();
   }
+
+  resume(): void {
+ this.#serve();
+ }
 
   reserved(reservation: Reservation): void {
     this.#enter('reserve');
@@ -181,7 +186,7 @@ export class Connection implements Holder, Caller, Scheduled {
       requests.refuseUnread(this, 'too-large', peekHeader(reader.peek().subarray(PREFIX_BYTES)));
       return false;
     }
-    if (!reader.hasFrame || this.backlogged || !turns.mayServe(this.#serve)) return false;
+    if (!reader.hasFrame || this.backlogged || !turns.mayServe(this)) return false;
     const startedMs = this.#restartTimeout();
     requests.serve(this, reader.takeFrame());
     turns.spend(clock.monotonicMs() - startedMs);

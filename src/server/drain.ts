@@ -14,5 +14,5 @@ export async function outwaitCircuits(
 ): Promise<void> {
   await waitUntil(clock, graceMs, () => circuits.size === 0);
   circuits.endAll('drain-timeout');
-  await waitUntil(clock, LAST_READS_MS, () => circuits.openLegs === 0 && server.flushed);
+  await waitUntil(clock, LAST_READS_MS, () => circuits.openLegs === 0 && server.sizes.requestBufferBytes === 0);
 }

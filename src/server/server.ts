@@ -19,14 +19,14 @@ const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true, highWaterMark: 1 };
 /** Half-read frames, unread replies and the early bytes of waiting calls, all together. */
 export const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
 
-/** The listener, and every socket that it has accepted and not yet closed. */
+/** The listener. It counts each socket until that closes, whoever owns it by then. */
 export class Server {
   /** Where it listens, once it does. */
   address: Endpoint = { host: '', port: 0 };
   readonly #shared: Shared;
   readonly #door: Door;
   readonly #descriptors: number;
-  readonly #sockets = new Set<Socket>();
+  #connections = 0;
   readonly #listener = createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket));
 
   constructor(parts: RequestParts, descriptors: number) {
@@ -35,7 +35,7 @@ export class Server {
     this.#shared = {
       ...parts,
       requests: new Requests(parts),
-      turns: new Turns(),
+      turns: new Turns(parts.relay.circuits),
       buffers: new BufferLimit(MAX_REQUEST_BUFFER_BYTES, (socket) =>
         parts.reporter.refused('buffer-limit', socket.remoteAddress ?? ''),
       ),
@@ -44,7 +44,7 @@ export class Server {
   }
 
   get connections(): number {
-    return this.#sockets.size;
+    return this.#connections;
   }
 
   get maxConnections(): number {
@@ -60,10 +60,6 @@ export class Server {
     };
   }
 
-  /** Whether all that was written to closing sockets has been handed to the kernel. */
-  get flushed(): boolean {
-    return [...this.#sockets].every((socket) => !socket.writableEnded || socket.writableFinished);
-  }
 
   async listen(address: Endpoint): Promise<void> {
     this.address = await listen(this.#listener, address, 'bind_addr');
@@ -72,7 +68,6 @@ export class Server {
 
   close(): void {
     this.#listener.close();
-    for (const socket of this.#sockets) socket.destroy();
   }
 
   #accept(socket: Socket): void {
@@ -85,7 +80,7 @@ export class Server {
     }
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
     const address = addressOf(remote.host);
-    const isFull = this.#sockets.size >= this.maxConnections;
+    const isFull = this.#connections >= this.maxConnections;
     const refusal = isFull ? 'connection-limit' : this.#door.enter(remote.host, address);
     if (refusal) {
       this.#shared.reporter.refused(refusal, remote.host);
@@ -93,9 +88,9 @@ export class Server {
       return;
     }
     const connection = new Connection(socket, remote, address, this.#shared);
-    this.#sockets.add(socket);
+    this.#connections++;
     socket.on('close', () => {
-      this.#sockets.delete(socket);
+      this.#connections--;
       this.#door.leave(address);
       this.#shared.buffers.hold(socket, 0);
       connection.close();

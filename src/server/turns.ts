@@ -1,6 +1,12 @@
-/** The longest that requests keep circuits waiting: about ten signature checks. */
-const SLICE_MS = 1.5;
+/** How long a batch may run. While there are circuits it is kept short, at some cost in CPU. */
+const SLICE_MS = { withCircuits: 0.6, without: 2 };
 const BATCH = 12;
+
+export interface Waiter {
+  /** Belongs to `Turns`: whether it is in the queue. */
+  queued: boolean;
+  resume(): void;
+}
 
 /**
  * Serves requests in batches, between passes of the event loop. A batch is bounded, so circuits
@@ -8,17 +14,23 @@ const BATCH = 12;
  * processor's caches warm. Gathering ends at the first pass that brings nothing, so it waits for no one.
  */
 export class Turns {
+  readonly #circuits: { readonly size: number };
   /** In order of arrival, so a connection with many requests takes its turn with the others. */
-  readonly #waiting = new Set<() => void>();
+  readonly #queue: Waiter[] = [];
   #gathered = 0;
   /** What is left of the slice that is running, if one is. */
   #leftMs = 0;
   #scheduled = false;
 
-  /** Whether a request may be served now. If not, `wake` is called when one may. */
-  mayServe(wake: () => void): boolean {
+  constructor(circuits: { readonly size: number }) {
+    this.#circuits = circuits;
+  }
+
+  /** Whether a request may be served now. If not, the waiter is resumed when one may. */
+  mayServe(waiter: Waiter): boolean {
     if (this.#leftMs > 0) return true;
-    this.#waiting.add(wake);
+    if (!waiter.queued) this.#queue.push(waiter);
+    waiter.queued = true;
     this.#schedule();
     return false;
   }
@@ -34,20 +46,21 @@ export class Turns {
   }
 
   readonly #pass = (): void => {
-    const { size } = this.#waiting;
-    const isGathering = size > this.#gathered && size < BATCH;
-    this.#gathered = isGathering ? size : 0;
+    const { length } = this.#queue;
+    const isGathering = length > this.#gathered && length < BATCH;
+    this.#gathered = isGathering ? length : 0;
     this.#scheduled = false;
     if (!isGathering) this.#serveSlice();
-    if (this.#waiting.size > 0) this.#schedule();
+    if (this.#queue.length > 0) this.#schedule();
   };
 
   #serveSlice(): void {
-    this.#leftMs = SLICE_MS;
-    for (const wake of this.#waiting) {
-      if (this.#leftMs <= 0) break;
-      this.#waiting.delete(wake);
-      wake();
+    this.#leftMs = this.#circuits.size > 0 ? SLICE_MS.withCircuits : SLICE_MS.without;
+    while (this.#leftMs > 0) {
+      const waiter = this.#queue.shift();
+      if (!waiter) break;
+      waiter.queued = false;
+      waiter.resume();
     }
     this.#leftMs = 0;
   }

@@ -90,7 +90,7 @@ t.test('a holder that never reads is sent one frame more than the kernel takes',
 
 t.test('a socket that lets go of its bytes goes to the back of the line', async (t) => {
   const evicted = [];
-  const limit = new BufferLimit(10, ({ name }) => evicted.push(name));
+  const limit = new BufferLimit(100_000, ({ name }) => evicted.push(name));
   const [a, b, c] = [...'abc'].map((name) => ({ name, destroy() {} }));
   for (const [socket, bytes] of [
     [a, 4],
@@ -100,8 +100,8 @@ t.test('a socket that lets go of its bytes goes to the back of the line', async 
     [b, 5],
     [c, 4],
   ])
-    limit.hold(socket, bytes);
-  t.strictSame([evicted, limit.totalBytes], [['b'], 8]);
+    limit.hold(socket, bytes * 10_000);
+  t.strictSame([evicted, limit.totalBytes], [['b'], 80_000]);
 });
 
 t.test('a flood of addresses neither grows the quota table nor locks anyone out', async (t) => {

@@ -145,13 +145,14 @@ t.test('a PunchSync that its go-signal would push past the cap is refused', asyn
 });
 
 t.test('a connection with many requests takes turns with the others', async (t) => {
-  const [turns, served] = [new Turns(), []];
-  const connection = (name, requests) =>
-    function wake() {
-      for (; requests > 0 && turns.mayServe(wake); requests--) turns.spend(served.push(name) && 1);
-    };
-  connection('many', 5)();
-  connection('one', 1)();
+  const [turns, served] = [new Turns({ size: 1 }), []];
+  const connection = (name, requests) => ({
+    resume() {
+      for (; requests > 0 && turns.mayServe(this); requests--) turns.spend(served.push(name) && 0.4);
+    },
+  });
+  connection('many', 5).resume();
+  connection('one', 1).resume();
   await until(() => served.length === 6);
   t.strictSame(served, ['many', 'many', 'one', 'many', 'many', 'many']);
 });
