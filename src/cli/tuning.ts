@@ -1,16 +1,29 @@
 // Process-wide memory settings. They change costs, never results; docs/performance.md has more.
-import { setFlagsFromString } from 'node:v8';
+// V8 reads both of these flags afresh at each collection, so they are safe to set while it runs.
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+
+const MIB = 1024 * 1024;
+/** Node allocates 64 KiB for each read, and V8 frees them once this much has built up. */
+const READ_GARBAGE_BYTES = 32 * MIB;
+const LEAST_GROWTH_PERCENT = 30;
 
 /** Call it once the daemon is loaded, by when V8's young generation has reached a useful size. */
 export function tuneMemory(): void {
-  // V8 reads both of these afresh at each collection, so they are safe to set while it runs.
   // Sockets outlive scavenges, and V8 would answer that by growing its young space to 48 MiB.
   setFlagsFromString('--semi-space-growth-factor=1');
-  // By default the heap may reach four times its live size between collections.
-  setFlagsFromString('--heap-growing-percent=30');
+  setHeapGrowth();
+  setInterval(setHeapGrowth, 1000).unref();
+  // glibc would hand the freed reads back to the kernel, only to fault them in again. Once it has
+  // seen a block this large freed, it keeps twice as much for reuse (the dynamic mmap threshold, in
+  // mallopt(3)). The block is never touched, so it takes no memory.
+  Buffer.allocUnsafeSlow(READ_GARBAGE_BYTES - MIB);
+}
 
-  // Node allocates 64 KiB for each read and frees 32 MiB of those at a time, which glibc hands back
-  // to the kernel only to fault it in again. Once it has seen a block this large freed, it keeps
-  // twice as much for reuse (the dynamic mmap threshold, in mallopt(3)). The block is never touched.
-  Buffer.allocUnsafeSlow(31 * 1024 * 1024);
+/**
+ * Dead reads count toward the next full collection. With less headroom than they take, relaying
+ * marks the whole heap many times a second; with V8's own factor, a large heap grows fourfold.
+ */
+function setHeapGrowth(): void {
+  const percent = Math.ceil((150 * READ_GARBAGE_BYTES) / getHeapStatistics().used_heap_size);
+  setFlagsFromString(`--heap-growing-percent=${Math.max(percent, LEAST_GROWTH_PERCENT)}`);
 }
