@@ -2,9 +2,8 @@
 // V8 reads both of these flags afresh at each collection, so they are safe to set while it runs.
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
-const MIB = 1024 * 1024;
-/** Node allocates 64 KiB for each read, and V8 frees them once this much has built up. */
-const READ_GARBAGE_BYTES = 32 * MIB;
+/** Reads too small to free by hand are collected once this much has built up. */
+const READ_GARBAGE_BYTES = 32 * 1024 * 1024;
 const LEAST_GROWTH_PERCENT = 30;
 
 /** Call it once the daemon is loaded, by when V8's young generation has reached a useful size. */
@@ -13,10 +12,6 @@ export function tuneMemory(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setHeapGrowth();
   setInterval(setHeapGrowth, 1000).unref();
-  // glibc would hand the freed reads back to the kernel, only to fault them in again. Once it has
-  // seen a block this large freed, it keeps twice as much for reuse (the dynamic mmap threshold, in
-  // mallopt(3)). The block is never touched, so it takes no memory.
-  Buffer.allocUnsafeSlow(READ_GARBAGE_BYTES - MIB);
 }
 
 /**

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { READ_BYTES, type BufferLimit } from '../base/buffer-limit.js';
+import { free } from '../base/free.js';
 import type { Leg } from './ports.js';
 
 export type Direction = 'toHost' | 'toCaller';
@@ -69,19 +70,22 @@ export class Flow {
     this.#held = bytes < chunk.length ? chunk.subarray(bytes) : undefined;
     const allowed = this.#meter.admit(this.#direction, bytes);
     if (allowed > 0) this.#to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
-    if (this.#to.writableLength > 0 && !this.#stalled) this.#stall();
+    if (this.#to.writableLength > 0 && !this.#stalled) this.#stall(chunk);
     if (this.#held || this.#stalled) {
       this.#from.pause();
       // Charged to the far socket: if room runs out, the peer that does not read is the one cut.
       this.#meter.buffers.hold(this.#to, Math.max(chunk.length, READ_BYTES) + READ_BYTES);
+    } else {
+      free(chunk);
     }
     this.#meter.progressed();
   }
 
-  #stall(): void {
+  #stall(chunk: Buffer): void {
     this.#stalled = true;
     this.#to.once('drain', () => {
       this.#stalled = false;
+      if (!this.#held) free(chunk);
       this.#meter.progressed();
       this.#proceed();
     });

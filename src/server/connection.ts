@@ -39,7 +39,7 @@ export interface Shared {
 
 /** Feeds one socket's frames to `Requests` in order, until it closes or joins a circuit. */
 export class Connection implements Holder, Caller, Scheduled, Waiter {
- queued = false;
+  queued = false;
   dueMs = 0;
   slot = UNSCHEDULED;
   readonly remote: Endpoint;
@@ -86,8 +86,8 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   }
 
   resume(): void {
- this.#serve();
- }
+    this.#serve();
+  }
 
   reserved(reservation: Reservation): void {
     this.#enter('reserve');

@@ -14,5 +14,9 @@ export async function outwaitCircuits(
 ): Promise<void> {
   await waitUntil(clock, graceMs, () => circuits.size === 0);
   circuits.endAll('drain-timeout');
-  await waitUntil(clock, LAST_READS_MS, () => circuits.openLegs === 0 && server.sizes.requestBufferBytes === 0);
+  await waitUntil(
+    clock,
+    LAST_READS_MS,
+    () => circuits.openLegs === 0 && server.sizes.requestBufferBytes === 0,
+  );
 }

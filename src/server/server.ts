@@ -12,7 +12,8 @@ import { Turns } from './turns.js';
 
 /**
  * With a mark of one byte, a paused socket buffers a single read. A higher one would let a peer
- * fill it with thousands of one-byte chunks, each costing hundreds of bytes.
+ * fill it with thousands of one-byte chunks, each costing hundreds of bytes. It also makes every
+ * stalled write end in a `drain` event, which connections and circuits rely on.
  */
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true, highWaterMark: 1 };
 
@@ -59,7 +60,6 @@ export class Server {
       requestBufferBytes: buffers.totalBytes,
     };
   }
-
 
   async listen(address: Endpoint): Promise<void> {
     this.address = await listen(this.#listener, address, 'bind_addr');

@@ -148,7 +148,8 @@ t.test('a connection with many requests takes turns with the others', async (t) 
   const [turns, served] = [new Turns({ size: 1 }), []];
   const connection = (name, requests) => ({
     resume() {
-      for (; requests > 0 && turns.mayServe(this); requests--) turns.spend(served.push(name) && 0.4);
+      for (; requests > 0 && turns.mayServe(this); requests--)
+        turns.spend(served.push(name) && 0.4);
     },
   });
   connection('many', 5).resume();

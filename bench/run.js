@@ -1,0 +1,71 @@
+// The benchmark, for Linux. Progress goes to standard error. See docs/performance.md.
+import { writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { Command } from 'commander';
+import { findProgram } from '../test/support/needs.js';
+import { withTeardown } from '../test/support/script.js';
+import { chart } from './chart.js';
+import { bulk, chatter, memory, split } from './circuits.js';
+import { directory, flood, healthcheck, loaded, scale } from './directory.js';
+import { judge } from './figures.js';
+import { quantile } from './measure.js';
+import { bare, daemon, haproxy } from './subjects.js';
+
+const program = new Command('npm run bench --')
+  .option('--rounds <count>', 'figures are the medians of this many rounds', '3')
+  .option('--only <workloads>', 'a comma-separated choice of workloads')
+  .option('--libp2p', "add js-libp2p's relay; needs npm ci in bench/libp2p")
+  .option('--json', 'print JSON instead of a table')
+  .option('--chart <file>', 'write an SVG chart')
+  .parse();
+const options = program.opts();
+
+const relays = { daemon };
+if (findProgram('haproxy')) relays.haproxy = haproxy;
+else console.error('haproxy is not installed, so the circuit figures have no yardstick');
+if (options.libp2p) relays.libp2p = (await import('./libp2p/subject.js')).libp2p;
+
+const PLAN = [
+  [bulk, relays],
+  [chatter, relays],
+  [split, relays],
+  [directory, { daemon, bare }],
+  ...[memory, flood, loaded, scale, healthcheck].map((workload) => [workload, { daemon }]),
+];
+const names = PLAN.map(([workload]) => workload.name);
+const chosen = options.only?.split(',') ?? names;
+if (!chosen.every((name) => names.includes(name))) program.error(`the workloads are ${names}`);
+
+const samples = {};
+for (let round = 1; round <= Number(options.rounds); round++) {
+  for (const [workload, subjects] of PLAN.filter(([{ name }]) => chosen.includes(name))) {
+    for (const [name, start] of Object.entries(subjects)) {
+      const figures = await withTeardown(async (t) => workload(await start(t), t));
+      const brief = Object.entries(figures).map(([key, value]) => `${key} ${value.toFixed(2)}`);
+      console.error(`round ${round}, ${workload.name}, ${name}: ${brief.join(', ')}`);
+      for (const [key, value] of Object.entries(figures))
+        ((samples[key] ??= {})[name] ??= []).push(value);
+    }
+  }
+}
+
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+const round3 = (value) => Number(value.toPrecision(3));
+const results = mapValues(samples, (row) => mapValues(row, (values) => quantile(values, 0.5)));
+const rows = judge(results);
+if (options.chart) writeFileSync(options.chart, chart(rows.filter(({ share }) => share >= 0)));
+if (options.json) {
+  const machine = { node: process.version, arch: process.arch, cores: availableParallelism() };
+  console.log(JSON.stringify({ machine, figures: rows }));
+} else {
+  const line = ({ name, unit, values, judged, target, yardstick, share }) => [
+    `${name} (${unit})`,
+    {
+      ...mapValues(values, round3),
+      ...(yardstick && { ratio: round3(judged) }),
+      ...(share >= 0 && { target, met: share <= 1 }),
+    },
+  ];
+  console.table(Object.fromEntries(rows.map(line)));
+}
