@@ -10,7 +10,7 @@ import { Trackers } from './fleet/trackers.js';
 import { UsageKeeper, loadUsage } from './fleet/usage-file.js';
 import { Activity, total } from './observe/activity.js';
 import type { Logger } from './observe/log.js';
-import type { Vitals } from './observe/vitals.js';
+import type { Extension, Vitals } from './observe/vitals.js';
 import { Budget } from './relay/budget.js';
 import { Relay } from './relay/relay.js';
 import { descriptorsForPeers } from './server/descriptors.js';
@@ -52,7 +52,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   });
   const server = new Server(
     { clock, limits: settings, reporter: activity, directory, relay },
-    await descriptorsForPeers(),
+    await descriptorsForPeers(settings),
   );
   const self = new SelfRecord(clock, settings, identity, () => ({
     address: server.address,
@@ -61,6 +61,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     refusals: total(activity.refusals),
   }));
   const trackers = new Trackers(clock, self, log);
+  const extensions: Extension[] = [];
   const parts: { stop(): unknown }[] = [usage, self];
 
   const vitals = (): Vitals => ({
@@ -74,14 +75,28 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
       usedBytes: budget.usedBytes,
       limitBytes: settings.relay_monthly_bytes,
     },
-    saveFailing: usage.failing,
+    saveFailing: usage.failing || extensions.some((extension) => extension.status().saveFailing),
+    extensions: extensions.map((extension) => extension.status()),
     trackers: trackers.all(),
   });
 
   await server.listen(requireEndpoint(settings.bind_addr));
+  if (settings.presence_bind_addr) {
+    const { startPresence } = await import('./presence/service.js');
+    extensions.push(
+      await startPresence({
+        clock,
+        settings,
+        log,
+        ownerSecret: identity.derive('presence owner'),
+        circuits: relay.circuits,
+        failed: (error) => activity.failed('presence', error),
+      }),
+    );
+  }
   if (settings.metrics_bind_addr) {
     const { startMonitor } = await import('./observe/monitor.js');
-    parts.push(await startMonitor(settings.metrics_bind_addr, clock, activity, vitals));
+    parts.push(await startMonitor(settings.metrics_bind_addr, clock, activity, vitals, extensions));
   }
   if (settings.telemetry_endpoint) {
     const { Telemetry } = await import('./fleet/telemetry.js');
@@ -114,7 +129,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     await outwaitCircuits(clock, relay, server, graceMs);
     await trackers.announceStopped();
     server.close();
-    for (const part of parts) await part.stop();
+    for (const part of [...parts, ...extensions]) await part.stop();
     activity.flush();
     log.info('stopped');
   }

@@ -11,6 +11,7 @@ export function createHttpServer(
   listener: RequestListener,
 ): Server {
   const limits = {
+    requireHostHeader: false,
     maxHeaderSize: 8192,
     headersTimeout: timeoutMs,
     requestTimeout: timeoutMs,

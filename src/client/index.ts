@@ -6,4 +6,8 @@ export type { Drain } from './drain.js';
 export { ProtocolError, RefusedError } from './errors.js';
 export type { Reservation } from './listener.js';
 export { Peer, type Connection, type PeerEvents, type PeerOptions } from './peer.js';
+export { PresenceError } from './presence-http.js';
+export { openPresence, presenceId, sealPresence, signingSeed } from './presence-record.js';
+export type { PresenceRelay, Whereabouts } from './presence-record.js';
+export { Presence, type Lookup, type PresenceEvents, type PresenceOptions } from './presence.js';
 export type { RegisterOptions } from './registration.js';

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { systemClock } from '../base/clock.js';
+import { formatEndpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Bodies, Terms } from '../wire/message-types.js';
@@ -16,6 +17,8 @@ const SHORTEST_HOLD_MS = 30_000;
 export interface Reservation extends Terms {
   /** Where callers reach the relay that holds it. */
   readonly route: string;
+  /** The `ip:port` at which this peer reached that relay. */
+  readonly address: string;
 }
 
 export interface Held {
@@ -34,7 +37,9 @@ export async function reserve(
     const grant = await link.ask('reserve', { namespace, peer }, 'reservation');
     if (!grant.accepted) throw new RefusedError(grant.reason);
     const { route, expiresAtMs, maxBytes, maxDurationMs } = grant;
-    return { link, reservation: { route, expiresAtMs, maxBytes, maxDurationMs } };
+    const { remoteAddress = '', remotePort = 0 } = link.socket;
+    const address = formatEndpoint({ host: remoteAddress, port: remotePort });
+    return { link, reservation: { route, address, expiresAtMs, maxBytes, maxDurationMs } };
   } catch (error) {
     link.socket.destroy();
     throw error;
@@ -45,6 +50,8 @@ export async function reserve(
 export interface ListenerOwner {
   /** `interrupted`: the last reservation was lost, so the service may have lost the record too. */
   reserve(interrupted: boolean): Promise<Held>;
+  /** No relay grants a reservation just now. */
+  unreachable(): void;
   circuit(socket: Socket, source: NodeId): void;
   punch(signal: Bodies['punch']): void;
   drain(drain: Drain): void;
@@ -88,6 +95,7 @@ export class Listener {
       try {
         return await this.#owner.reserve(interrupted || delayMs > FIRST_RETRY_MS);
       } catch (error) {
+        this.#owner.unreachable();
         this.#owner.warn(error);
         await this.#pause(Math.min(delayMs, LONGEST_RETRY_MS) * (1 + Math.random() / 4));
       }

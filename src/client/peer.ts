@@ -38,6 +38,8 @@ export interface PeerEvents {
   drain: [drain: Drain];
   /** The peer's reservation is now at another relay. */
   moved: [relay: string];
+  /** `reservation` has appeared, gone, or changed its address. */
+  reachability: [];
   /** A failure that is being retried, or something unverifiable that was left out. */
   warning: [error: Error];
 }
@@ -115,6 +117,7 @@ export class Peer extends EventEmitter<PeerEvents> {
     if (this.#listener) throw new Error('this peer is already listening');
     this.#listener = new Listener({
       reserve: (interrupted) => this.#relays.first((relay) => this.#reserve(relay, interrupted)),
+      unreachable: () => this.#setReservation(undefined),
       circuit: onCircuit,
       punch: ({ source, candidates, goSignalMs }) => {
         const signal = { source, candidates, goSignalMs };
@@ -173,7 +176,8 @@ export class Peer extends EventEmitter<PeerEvents> {
   /** Stops listening and withdraws the record. Open circuits are the application's to close. */
   async close(): Promise<void> {
     this.#listener?.stop();
-    this.#listener = this.#reservation = this.#relays.home = undefined;
+    this.#listener = this.#relays.home = undefined;
+    this.#setReservation(undefined);
     await this.#registration.withdraw();
   }
 
@@ -190,12 +194,18 @@ export class Peer extends EventEmitter<PeerEvents> {
     if (!this.#listener) return held;
     const moved = relay !== (this.#relays.home ?? relay);
     const isNewRoute = held.reservation.route !== this.#reservation?.route;
-    this.#reservation = held.reservation;
     this.#localAddress = held.link.socket.localAddress;
     this.#relays.settleOn(relay);
+    this.#setReservation(held.reservation);
     if (moved || isNewRoute || interrupted) this.#registration.refresh();
     if (moved) this.emit('moved', relay);
     return held;
+  }
+
+  #setReservation(reservation: Reservation | undefined): void {
+    const isChange = reservation?.address !== this.#reservation?.address;
+    this.#reservation = reservation;
+    if (isChange) this.emit('reachability');
   }
 
   async #observe(): Promise<Mapping> {

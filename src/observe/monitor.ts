@@ -7,7 +7,7 @@ import { total, type Activity } from './activity.js';
 import { History } from './history.js';
 import { createMetrics } from './metrics.js';
 import { statusPage } from './status-page.js';
-import type { Vitals } from './vitals.js';
+import type { Extension, Vitals } from './vitals.js';
 
 const MAX_CONNECTIONS = 32;
 const TIMEOUT_MS = 10_000;
@@ -26,14 +26,17 @@ export async function startMonitor(
   clock: Clock,
   activity: Activity,
   vitals: () => Vitals,
+  extensions: readonly Extension[],
 ): Promise<{ stop(): void }> {
   const lag = monitorEventLoopDelay({ resolution: LAG_SAMPLE_MS });
   const lateSeconds = (ns: number): number => Math.max(0, ns / 1e9 - LAG_SAMPLE_MS / 1000);
   let lastMinute = { p99: 0, max: 0 };
-  const { registry } = createMetrics(activity, vitals, () => ({
+  const metrics = createMetrics(activity, vitals, () => ({
     p99: lateSeconds(Math.max(lastMinute.p99, lag.percentile(99))),
     max: lateSeconds(Math.max(lastMinute.max, lag.max)),
   }));
+  for (const extension of extensions) extension.addMetrics(metrics);
+  const { registry } = metrics;
   const history = new History(() => ({
     bytes: total(vitals().traffic),
     circuits: activity.servedByType.connect,

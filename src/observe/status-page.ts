@@ -97,6 +97,13 @@ export function statusPage(vitals: Vitals, minutes: readonly Counts[]): string {
         <dd>${count(value)}</dd>
       </div>`,
   );
+  const extensions = vitals.extensions.map(
+    ({ name, text, isHealthy }) =>
+      html`<section id="${name.toLowerCase()}">
+        <h2>${name}</h2>
+        <p class="${isHealthy ? '' : 'bad'}">${text}</p>
+      </section>`,
+  );
   const series = (name: keyof Counts): number[] => minutes.map((minute) => minute[name]);
   return html`<!doctype html>
     <html lang="en">
@@ -114,7 +121,7 @@ export function statusPage(vitals: Vitals, minutes: readonly Counts[]): string {
           <b id="state" class="${tone}">${state}</b>
         </header>
         <dl>${tiles}</dl>
-        <div class="cards">${budgetCard(vitals)} ${trackersCard(vitals)}</div>
+        <div class="cards">${budgetCard(vitals)} ${trackersCard(vitals)} ${extensions}</div>
         <div class="cards">
           ${chart('Traffic', series('bytes'), size)}
           ${chart('Circuits opened', series('circuits'), count)}

@@ -1,4 +1,20 @@
 import type { TrackerState } from '../fleet/tracker.js';
+import type { Metrics } from './metrics.js';
+
+export interface ExtensionStatus {
+  readonly name: string;
+  readonly text: string;
+  readonly isHealthy: boolean;
+  readonly saveFailing?: boolean;
+}
+
+/** An optional part of the daemon, as the rest of it sees one. */
+export interface Extension {
+  addMetrics(metrics: Metrics): void;
+  /** Its line on the status page. */
+  status(): ExtensionStatus;
+  stop(): Promise<void>;
+}
 
 /** How the daemon stands at one moment: all that the metrics and the status page may see of it. */
 export interface Vitals {
@@ -18,6 +34,7 @@ export interface Vitals {
     readonly limitBytes: number;
   };
   readonly saveFailing: boolean;
+  readonly extensions: readonly ExtensionStatus[];
   readonly trackers: readonly {
     readonly endpoint: string;
     readonly state: TrackerState;

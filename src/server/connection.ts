@@ -17,7 +17,7 @@ import type { ServerLimits, ServerReporter } from './ports.js';
 import { refusalPacket } from './refusals.js';
 import { requestTypeOf, type Requests } from './requests.js';
 import { nextState, servesRequests, type Event, type State } from './states.js';
-import type { Turns, Waiter } from './turns.js';
+import type { Turns, Waiter } from '../base/turns.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;

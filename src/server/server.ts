@@ -2,13 +2,13 @@ import { createServer, type Socket } from 'node:net';
 import { addressOf, canonicalIp } from '../base/address.js';
 import { BufferLimit } from '../base/buffer-limit.js';
 import { Deadlines } from '../base/deadlines.js';
+import { Door } from '../base/door.js';
 import type { Endpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
 import { listen } from '../base/listen.js';
 import { Connection, type Shared } from './connection.js';
-import { Door } from './door.js';
 import { Requests, type RequestParts } from './requests.js';
-import { Turns } from './turns.js';
+import { Turns } from '../base/turns.js';
 
 /**
  * With a mark of one byte, a paused socket buffers a single read. A higher one would let a peer
@@ -31,7 +31,7 @@ export class Server {
   readonly #listener = createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket));
 
   constructor(parts: RequestParts, descriptors: number) {
-    this.#door = new Door(parts.limits);
+    this.#door = new Door(parts.limits, () => parts.limits.max_connections_per_ip);
     this.#descriptors = descriptors;
     this.#shared = {
       ...parts,

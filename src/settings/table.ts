@@ -58,6 +58,10 @@ export const TABLE = {
   max_frame_bytes: setting(as.count(1, MAX_FRAME_BYTES), 262_144),
   request_timeout_seconds: setting(as.seconds(1), 10),
 
+  presence_bind_addr: setting(as.optional(as.bindAddress), '', RESTART),
+  max_presence_records: setting(as.count(1), 20_000),
+  trusted_proxies: setting(as.listOf(as.range), []),
+
   telemetry_endpoint: setting(as.optional(as.endpoint), '', RESTART),
   telemetry_interval_seconds: setting(as.seconds(0), 300, RESTART),
 

@@ -1,3 +1,5 @@
+import type { Clock } from './clock.js';
+
 /** How long a batch may run. While there are circuits it is kept short, at some cost in CPU. */
 const SLICE_MS = { withCircuits: 0.6, without: 2 };
 const BATCH = 12;
@@ -37,6 +39,18 @@ export class Turns {
 
   spend(ms: number): void {
     this.#leftMs -= ms;
+  }
+
+  /** For a caller with one piece of work. */
+  run<T>(clock: Clock, work: () => Promise<T>): Promise<T> {
+    return new Promise((resolve) => {
+      const resume = (): void => {
+        const startedMs = clock.monotonicMs();
+        resolve(work());
+        this.spend(clock.monotonicMs() - startedMs);
+      };
+      if (this.mayServe({ queued: false, resume })) resume();
+    });
   }
 
   #schedule(): void {

@@ -1,14 +1,20 @@
-import type { Address } from '../base/address.js';
-import { inRanges } from '../base/ranges.js';
-import type { Refusal } from '../base/reasons.js';
-import type { ServerLimits } from './ports.js';
+import type { Address } from './address.js';
+import { inRanges } from './ranges.js';
+import type { Refusal } from './reasons.js';
+
+interface DenyList {
+  readonly denied_addresses: readonly string[];
+}
 
 /** Who may connect, and how many places each address has. */
 export class Door {
-  readonly #limits: ServerLimits;
+  readonly #limits: DenyList;
+  readonly #mostPlaces: () => number;
   readonly #places = new Map<Address, number>();
 
-  constructor(limits: ServerLimits) {
+  /** `mostPlaces` may give 0, for no limit. */
+  constructor(limits: DenyList, mostPlaces: () => number) {
+    this.#mostPlaces = mostPlaces;
     this.#limits = limits;
   }
 
@@ -20,7 +26,7 @@ export class Door {
   enter(ip: string, address: Address): Refusal | undefined {
     if (inRanges(this.#limits.denied_addresses, ip)) return 'denied';
     const places = this.#places.get(address) ?? 0;
-    if (places >= (this.#limits.max_connections_per_ip || Infinity)) return 'connection-limit';
+    if (places >= (this.#mostPlaces() || Infinity)) return 'connection-limit';
     this.#places.set(address, places + 1);
     return undefined;
   }

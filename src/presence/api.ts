@@ -1,0 +1,56 @@
+// What the three routes do, apart from HTTP.
+import { hmac } from '@noble/hashes/hmac.js';
+import { sha256 } from '@noble/hashes/sha2.js';
+import type { Address } from '../base/address.js';
+import type { Clock } from '../base/clock.js';
+import { Quota } from '../base/quota.js';
+import type { Fault } from './outcomes.js';
+import type { PresenceStore } from './table.js';
+import { isId, verifyPost } from './validate.js';
+
+const PER_MINUTE = { postsByKey: 60, postsByAddress: 240, lookups: 240 };
+type Limit = keyof typeof PER_MINUTE;
+
+export type Result =
+  Fault | { readonly ok: true } | { readonly blob: string; readonly exp: number };
+
+const latin1 = (bytes: Uint8Array): string => Buffer.from(bytes).toString('latin1');
+
+export class PresenceApi {
+  readonly #clock: Clock;
+  readonly #store: PresenceStore;
+  readonly #ownerSecret: Uint8Array;
+  readonly #quota: Quota;
+
+  constructor(clock: Clock, store: PresenceStore, ownerSecret: Uint8Array) {
+    this.#clock = clock;
+    this.#store = store;
+    this.#ownerSecret = ownerSecret;
+    this.#quota = new Quota(clock);
+  }
+
+  /** Counts a request. Only a digest of who made it is held. */
+  allows(limit: Limit, who: Address | Buffer): boolean {
+    const key = limit + latin1(sha256(Buffer.from(who)));
+    return this.#quota.spend(key, PER_MINUTE[limit], 60_000);
+  }
+
+  async post(body: Record<string, unknown>): Promise<Result> {
+    const writtenAtMs = this.#clock.wallMs();
+    const post = verifyPost(body, Math.floor(writtenAtMs / 1000));
+    if (typeof post === 'string') return post;
+    // Only now, or a stranger could spend a poster's allowance.
+    if (!this.allows('postsByKey', post.from)) return 'rate_limited';
+    const owner = latin1(hmac(sha256, this.#ownerSecret, post.from));
+    const record = { blob: latin1(post.blob), exp: post.exp, writtenAtMs, owner };
+    const verdict = await this.#store.put(post.id, record);
+    return verdict === 'ok' ? { ok: true } : verdict;
+  }
+
+  async lookUp(id: unknown): Promise<Result> {
+    if (!isId(id)) return 'invalid_id';
+    const record = await this.#store.get(id);
+    if (!record) return 'not_found';
+    return { blob: Buffer.from(record.blob, 'latin1').toString('base64'), exp: record.exp };
+  }
+}
