@@ -1,8 +1,9 @@
-// Holds the codec to frames written by the Java implementation: node .ci/vectors.js <directory>
+// Holds the codec and the presence client to bytes made by other programs: node .ci/vectors.js <directory>
 import assert from 'node:assert/strict';
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'node:test';
+import { openPresence, sealPresence, signingSeed } from 'nodera-rendezvous';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage } from '#dist/wire/messages.js';
 import * as records from '#dist/wire/records.js';
@@ -37,4 +38,21 @@ eachFrame('golden/previous-generation', (frame) => {
 eachFrame('java-client', (frame) => {
   const body = roundTrip(frame);
   if (body.record) assert.ok(verifies(records.decodePeerRecord(body.record).publicKey, body));
+});
+
+test('presence.json', () => {
+  const vector = JSON.parse(readFileSync(join(root, 'presence.json')));
+  const key = (name) => Buffer.from(vector[name], 'hex');
+  const { relays, since, ttl } = JSON.parse(vector.plaintextBeforePadding);
+  const whereabouts = { relays, since, ttl };
+  const post = sealPresence(
+    key('senderPrivate'),
+    key('recipientPublic'),
+    whereabouts,
+    key('ephemeralPrivate'),
+  );
+  assert.equal(JSON.stringify(post), JSON.stringify(vector.post));
+  assert.deepEqual(Buffer.from(signingSeed(key('senderPrivate'))), key('signingSeed'));
+  const blob = Buffer.from(vector.post.blob, 'base64');
+  assert.deepEqual(openPresence(key('recipientPrivate'), key('senderPublic'), blob), whereabouts);
 });

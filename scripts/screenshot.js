@@ -8,6 +8,13 @@ const vitals = {
   nodeId: '3f9c1a7be2d04c58a6b19e0d47c2f813',
   sizes: { records: 412, namespaces: 37, reservations: 388, circuits: 21 },
   budget: { month: '2030-01', usedBytes: 312e9, limitBytes: 800e9 },
+  extensions: [
+    {
+      name: 'Presence',
+      text: '96 of 20000 records; 5120 posts and 870 lookups since the start',
+      isHealthy: true,
+    },
+  ],
   trackers: [
     { endpoint: 'tracker.example.org:25600', state: 'up', cause: '' },
     { endpoint: 'tracker.example.net:25600', state: 'down', cause: 'no connection within 5000 ms' },

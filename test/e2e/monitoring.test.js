@@ -54,7 +54,8 @@ t.test('/readyz fails while draining, and /healthz does not', async (t) => {
 });
 
 t.test('the alerts, the dashboard and the docs name only metrics that exist', async (t) => {
-  const series = Object.keys(await (await startMonitored(t)).metrics());
+  const everything = { presence_bind_addr: '127.0.0.1:0' };
+  const series = Object.keys(await (await startMonitored(t, everything)).metrics());
   const exported = new Set(series.map((name) => name.replace(/\{.*/, '')));
   for (const path of ['config/alerts.yml', 'config/grafana-dashboard.json']) {
     const named = [...read(path).matchAll(/nodera_rendezvous_(\w+)/g)].map(([, name]) => name);

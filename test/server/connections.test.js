@@ -1,5 +1,5 @@
 import t from 'tap';
-import { Turns } from '#dist/server/turns.js';
+import { Turns } from '#dist/base/turns.js';
 import { u32 } from '#dist/wire/bytes.js';
 import { field } from '#dist/wire/fields.js';
 import { EVENT, FLAG, encodePacket } from '#dist/wire/frame.js';
