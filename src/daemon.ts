@@ -11,6 +11,7 @@ import { UsageKeeper, loadUsage } from './fleet/usage-file.js';
 import { Activity, total } from './observe/activity.js';
 import type { Logger } from './observe/log.js';
 import type { Extension, Vitals } from './observe/vitals.js';
+import type { Pooling } from './pooling.js';
 import { Budget } from './relay/budget.js';
 import { Relay } from './relay/relay.js';
 import { descriptorsForPeers } from './server/descriptors.js';
@@ -18,6 +19,7 @@ import { outwaitCircuits } from './server/drain.js';
 import { Server } from './server/server.js';
 import type { Settings } from './settings/table.js';
 import { VERSION } from './version.js';
+import { deriveSecret } from './wire/identity.js';
 import { hexBytes } from './wire/ids.js';
 import { encodeMessage } from './wire/messages.js';
 
@@ -39,8 +41,12 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   const usageFile = besideIdentity(settings.identity_file, 'usage.json');
   const budget = new Budget(clock, settings, await loadUsage(usageFile));
   const usage = new UsageKeeper(clock, budget, usageFile, log);
-  const directory = new Directory(clock, settings);
-  const activity = new Activity(clock, log, (pair) => directory.natPair(pair));
+  const activity: Activity = new Activity(clock, log, (pair) => directory.natPair(pair));
+  const failed = (what: string, error: unknown): void => activity.failed(what, error);
+  const pool: Pooling | undefined = settings.pool_url
+    ? new (await import('./pool/pool.js')).Pool({ clock, settings, log, failed })
+    : undefined;
+  const directory = new Directory(clock, settings, pool);
   const keyHex = settings.reservation_hmac_key_hex;
   const relay = new Relay({
     clock,
@@ -48,10 +54,12 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     hmacKey: keyHex ? hexBytes(keyHex) : randomBytes(32),
     registeredFrom: (namespace, id) => directory.registeredFrom(namespace, id),
     budget,
+    pool,
     reporter: activity,
   });
+  await pool?.join(directory.replica, relay);
   const server = new Server(
-    { clock, limits: settings, reporter: activity, directory, relay },
+    { clock, limits: settings, reporter: activity, directory, relay, pool },
     await descriptorsForPeers(settings),
   );
   const self = new SelfRecord(clock, settings, identity, () => ({
@@ -61,7 +69,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     refusals: total(activity.refusals),
   }));
   const trackers = new Trackers(clock, self, log);
-  const extensions: Extension[] = [];
+  const extensions: Extension[] = pool ? [pool] : [];
   const parts: { stop(): unknown }[] = [usage, self];
 
   const vitals = (): Vitals => ({
@@ -88,9 +96,12 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
         clock,
         settings,
         log,
-        ownerSecret: identity.derive('presence owner'),
+        ownerSecret: pool
+          ? deriveSecret(pool.secret, 'presence owner')
+          : identity.derive('presence owner'),
+        storeOver: (table) => pool?.sharePresence(table) ?? table,
         circuits: relay.circuits,
-        failed: (error) => activity.failed('presence', error),
+        failed: (error) => failed('presence', error),
       }),
     );
   }

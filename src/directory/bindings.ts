@@ -7,6 +7,8 @@ export interface Binding extends Scheduled {
   readonly id: NodeId;
   /** The raw public key, one character per byte. */
   readonly key: string;
+  /** Wall time. Between members of a pool, the earlier binding stands. */
+  boundAtMs: number;
   /** How many namespaces hold a record of this id. */
   leases: number;
 }
@@ -28,15 +30,23 @@ export class Bindings {
     return this.#byId.size;
   }
 
+  get(id: NodeId): Binding | undefined {
+    return this.#byId.get(id);
+  }
+
+  lapsed(): Binding[] {
+    return this.#lapsed.all();
+  }
+
   allows(id: NodeId, key: string): boolean {
     return (this.#byId.get(id)?.key ?? key) === key;
   }
 
   /** One more record under this id. The key must be allowed. */
-  hold(id: NodeId, key: string): Binding {
+  hold(id: NodeId, key: string, boundAtMs: number): Binding {
     let binding = this.#byId.get(id);
     if (!binding) {
-      binding = { id, key, leases: 0, dueMs: 0, slot: UNSCHEDULED };
+      binding = { id, key, boundAtMs, leases: 0, dueMs: 0, slot: UNSCHEDULED };
       this.#byId.set(id, binding);
     }
     this.#lapsed.delete(binding);
@@ -51,8 +61,23 @@ export class Bindings {
       this.release(binding.id);
       return;
     }
+    this.#keep(binding, DAY_MS);
+  }
+
+  /** Takes over a lapsed binding from another copy of the directory, if the id is unbound here. */
+  remember(
+    { id, key, boundAtMs }: Pick<Binding, 'id' | 'key' | 'boundAtMs'>,
+    lifeMs: number,
+  ): void {
+    if (this.#byId.has(id)) return;
+    const binding = this.hold(id, key, boundAtMs);
+    binding.leases = 0;
+    this.#keep(binding, lifeMs);
+  }
+
+  #keep(binding: Binding, lifeMs: number): void {
     if (this.#lapsed.size >= this.#limits.max_records) this.#lapsed.expireDue(Infinity, 1);
-    this.#lapsed.set(binding, this.#clock.monotonicMs() + DAY_MS);
+    this.#lapsed.set(binding, this.#clock.monotonicMs() + lifeMs);
   }
 
   /** Frees the id, unless it still has a record somewhere. */

@@ -1,5 +1,6 @@
-import { sha256 } from '@noble/hashes/sha2.js';
-import type { Namespace, NodeId } from '../wire/ids.js';
+import { UUID_BYTES, hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
+
+const KEY_BYTES = 32;
 
 /** One key's place under one id in one namespace. */
 export interface Claim {
@@ -9,12 +10,15 @@ export interface Claim {
   readonly key: string;
 }
 
-/** The length of a claim's name with the usual 32-byte genesis hash. */
-const LONGEST_NAME = 160;
+/** A claim as a compact key for a map: one character per byte. */
+export const nameOf = ({ namespace, id, key }: Claim): string =>
+  [key, hexBytes(id + namespace).toString('latin1')].join('');
 
-/** Unique to the claim, and of bounded length. Hashing is left for the few that need it. */
-export function nameOf({ namespace, id, key }: Claim): string {
-  const name = [key, id, namespace].join('');
-  if (name.length <= LONGEST_NAME) return name;
-  return Buffer.from(sha256(Buffer.from(name, 'latin1'))).toString('latin1');
+export function claimNamed(name: string): Claim {
+  const hex = Buffer.from(name.slice(KEY_BYTES), 'latin1').toString('hex');
+  return {
+    namespace: hex.slice(2 * UUID_BYTES) as Namespace,
+    id: hex.slice(0, 2 * UUID_BYTES) as NodeId,
+    key: name.slice(0, KEY_BYTES),
+  };
 }

@@ -1,6 +1,5 @@
 import { addressOf, type Address } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
-import { ExpiringMap } from '../base/expiring-map.js';
 import type { NatPair, Refusal } from '../base/reasons.js';
 import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Pair } from '../wire/message-types.js';
@@ -9,11 +8,18 @@ import { decodePeerRecord, type PeerRecord, type Signed } from '../wire/records.
 import { WireError, attempt } from '../wire/rules.js';
 import { rawKey, verifies } from '../wire/signature.js';
 import { Bindings } from './bindings.js';
-import { nameOf, type Claim } from './claim.js';
+import type { Claim } from './claim.js';
+import { Departures } from './departures.js';
 import { FirstPages } from './first-pages.js';
 import { Leases, type Lease } from './leases.js';
-import { DAY_MS, MAX_EXCESS_BYTES, excessOf, type DirectoryLimits } from './limits.js';
+import { MAX_EXCESS_BYTES, excessOf, type DirectoryLimits } from './limits.js';
 import { natOf, natPairOf } from './nat.js';
+import { Replica, leaseFact, type DirectoryFact } from './replica.js';
+
+export interface DirectoryPool {
+  /** Told of each change that was admitted here. */
+  changed(fact: DirectoryFact): void;
+}
 
 /** A registration under way, with what several steps need worked out once. */
 interface Application extends Claim {
@@ -28,22 +34,29 @@ interface Application extends Claim {
 
 /** Who is in which world: admission, leases and discovery. */
 export class Directory {
+  readonly replica: Replica;
   readonly #clock: Clock;
   readonly #limits: DirectoryLimits;
   readonly #bindings: Bindings;
   readonly #leases: Leases;
   readonly #firstPages = new FirstPages();
-  /** The issuedAt of each claim's last departure. */
-  readonly #departures: ExpiringMap<number>;
+  readonly #departures: Departures;
+  readonly #pool: DirectoryPool | undefined;
 
-  constructor(clock: Clock, limits: DirectoryLimits) {
+  constructor(clock: Clock, limits: DirectoryLimits, pool?: DirectoryPool) {
+    this.#pool = pool;
     this.#clock = clock;
     this.#limits = limits;
     this.#bindings = new Bindings(clock, limits);
     this.#leases = new Leases(clock, this.#bindings, (namespace) =>
       this.#firstPages.delete(namespace),
     );
-    this.#departures = new ExpiringMap(clock, () => limits.max_records);
+    this.#departures = new Departures(clock, limits);
+    this.replica = new Replica(clock, limits, {
+      bindings: this.#bindings,
+      leases: this.#leases,
+      departures: this.#departures,
+    });
   }
 
   get sizes(): Record<
@@ -123,7 +136,7 @@ export class Directory {
     return (
       Math.abs(record.issuedAtMs - wallMs) > this.#limits.clock_skew_seconds * 1000 ||
       (held?.binding.key === key && record.issuedAtMs < held.issuedAtMs) ||
-      record.issuedAtMs <= (this.#departures.get(nameOf(application)) ?? -1)
+      this.#departures.overrides(application, record.issuedAtMs)
     );
   }
 
@@ -151,12 +164,9 @@ export class Directory {
     return application.record;
   }
 
-  #depart(application: Application): void {
-    if (application.held) this.#leases.remove(application.held, true);
-    else this.#bindings.release(application.id);
-    // Kept for as long as an earlier record could still pass for fresh.
-    const keepMs = Math.max(DAY_MS, 2000 * this.#limits.clock_skew_seconds);
-    this.#departures.set(nameOf(application), application.record.issuedAtMs, keepMs);
+  #depart({ namespace, id, key, record: { issuedAtMs } }: Application): void {
+    this.replica.depart({ namespace, id, key }, issuedAtMs);
+    this.#pool?.changed({ type: 'departure', namespace, id, key, issuedAtMs });
   }
 
   #list(application: Application): void {
@@ -168,7 +178,14 @@ export class Directory {
       this.#limits.registration_ttl_seconds * 1000,
       record.expiresAtMs - wallMs,
     );
-    const listing = { element, issuedAtMs: record.issuedAtMs, address, nat: natOf(record, ip) };
-    this.#leases.put(application, listing, nowMs + lifeMs);
+    const listing = {
+      element,
+      issuedAtMs: record.issuedAtMs,
+      admittedAtMs: wallMs,
+      address,
+      nat: natOf(record, ip),
+    };
+    const lease = this.#leases.put(application, listing, nowMs + lifeMs, wallMs);
+    this.#pool?.changed(leaseFact(lease, nowMs));
   }
 }

@@ -21,6 +21,8 @@ export interface Listing {
    */
   element: string;
   issuedAtMs: number;
+  /** Wall time, at the daemon that admitted it. */
+  admittedAtMs: number;
   address: Address;
   nat: Nat;
 }
@@ -70,22 +72,47 @@ export class Leases {
     return undefined;
   }
 
-  put({ namespace, id, key }: Claim, given: Listing, dueMs: number): void {
+  put({ namespace, id, key }: Claim, given: Listing, dueMs: number, boundAtMs: number): Lease {
+    const { element, issuedAtMs, admittedAtMs, address, nat } = given;
     let world = this.#worlds.get(namespace);
     if (!world) this.#worlds.set(namespace, (world = { namespace, roster: new Roster() }));
     let lease = world.roster.get(id);
     this.#excessBytes += excessOf(given.element) - excessOf(lease?.element);
     if (lease) {
-      Object.assign(lease, given);
+      Object.assign(lease, { element, issuedAtMs, admittedAtMs, address, nat });
     } else {
-      const binding = this.#bindings.hold(id, key);
-      const { element, issuedAtMs, address, nat } = given;
+      const binding = this.#bindings.hold(id, key, boundAtMs);
       const slot = UNSCHEDULED;
-      lease = { id: binding.id, world, binding, element, issuedAtMs, address, nat, dueMs, slot };
+      lease = {
+        id: binding.id,
+        world,
+        binding,
+        element,
+        issuedAtMs,
+        admittedAtMs,
+        address,
+        nat,
+        dueMs,
+        slot,
+      };
       world.roster.add(lease);
     }
     this.#deadlines.set(lease, dueMs);
     this.#changed(namespace);
+    return lease;
+  }
+
+  /** A copy, in no particular order. */
+  all(): Lease[] {
+    return this.#deadlines.all();
+  }
+
+  /** Searches every namespace. Only a conflict between members of a pool needs it. */
+  removeEverywhere(id: NodeId): void {
+    for (const { roster } of this.#worlds.values()) {
+      const lease = roster.get(id);
+      if (lease) this.remove(lease, true);
+    }
   }
 
   remove(lease: Lease, departed = false): void {

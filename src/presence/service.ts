@@ -12,13 +12,15 @@ import { PresenceApi } from './api.js';
 import { PresenceFile, loadPresence } from './file.js';
 import { createPresenceServer } from './http.js';
 import { OUTCOMES, ROUTES, type Outcome, type Route } from './outcomes.js';
-import { PresenceTable } from './table.js';
+import { PresenceTable, type PresenceStore } from './table.js';
 
 export interface PresenceParts {
   readonly clock: Clock;
   readonly settings: Settings;
   readonly log: Logger;
   readonly ownerSecret: Uint8Array;
+  /** Where records are decided on, given this daemon's own table. */
+  readonly storeOver: (table: PresenceTable) => PresenceStore;
   readonly circuits: { readonly size: number };
   readonly failed: (error: unknown) => void;
 }
@@ -35,7 +37,7 @@ export async function startPresence(parts: PresenceParts): Promise<Extension> {
   >;
   const turns = new Turns(parts.circuits);
   const server = createPresenceServer({
-    api: new PresenceApi(clock, table, parts.ownerSecret),
+    api: new PresenceApi(clock, parts.storeOver(table), parts.ownerSecret),
     limits: settings,
     inTurn: (work) => turns.run(clock, work),
     count: (route, outcome) => counts[route][outcome]++,

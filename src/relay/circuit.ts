@@ -3,13 +3,10 @@ import type { BufferLimit } from '../base/buffer-limit.js';
 import type { Clock, Timer } from '../base/clock.js';
 import { closeAfterFlush } from '../base/linger.js';
 import type { CircuitEnd } from '../base/reasons.js';
-import type { Terms } from '../wire/message-types.js';
 import type { Budget } from './budget.js';
 import { Flow, type Direction, type Meter } from './flow.js';
-import type { Leg } from './ports.js';
+import type { Ceilings, Leg } from './ports.js';
 import { Bucket, type Shaped, type Shaper } from './shaper.js';
-
-export type Ceilings = Pick<Terms, 'maxBytes' | 'maxDurationMs'>;
 
 /** What all circuits share. */
 export interface Exchange {

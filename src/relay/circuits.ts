@@ -3,8 +3,8 @@ import { every, type Clock, type Timer } from '../base/clock.js';
 import type { CircuitEnd } from '../base/reasons.js';
 import type { Pair } from '../wire/message-types.js';
 import type { Budget } from './budget.js';
-import { Circuit, type Ceilings, type Exchange } from './circuit.js';
-import type { Leg, RelayLimits, RelayReporter } from './ports.js';
+import { Circuit, type Exchange } from './circuit.js';
+import type { Ceilings, Leg, RelayLimits, RelayReporter } from './ports.js';
 import { Shaper } from './shaper.js';
 
 const IDLE_CHECK_MS = 250;

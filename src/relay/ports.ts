@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Address } from '../base/address.js';
 import type { CircuitEnd, Refusal } from '../base/reasons.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
-import type { Pair } from '../wire/message-types.js';
+import type { Pair, Terms } from '../wire/message-types.js';
 import type { Rates } from './shaper.js';
 
 /** Read at each use. A reservation keeps the terms that it was granted. */
@@ -49,3 +49,36 @@ export interface RelayReporter {
 }
 
 export type RegisteredFrom = (namespace: Namespace, id: NodeId) => Address | undefined;
+
+/** A reservation, as far as choosing one for a call goes. */
+export interface Offer {
+  readonly namespace: Namespace;
+  readonly peer: NodeId;
+  readonly address: Address;
+  /** Unique within the daemon that granted it. A renewal keeps it. */
+  readonly ticket: number;
+  /** Wall time, raised if need be to follow every offer that its daemon knew of for this id. */
+  readonly stampMs: number;
+}
+
+export type Ceilings = Pick<Terms, 'maxBytes' | 'maxDurationMs'>;
+
+export interface FarEnd {
+  readonly leg: Leg;
+  readonly ceilings: Ceilings;
+}
+
+/** A reservation held by another member of a pool. */
+export interface RemoteOffer extends Offer {
+  readonly holder?: undefined;
+  /** Undefined where it is gone, or its member cannot be reached. Never rejects. */
+  dial(pair: Pair): Promise<FarEnd | undefined>;
+}
+
+export interface RelayPool {
+  readonly hasOthers: boolean;
+  offered(offer: Offer): void;
+  withdrawn(offer: Offer, free: boolean): void;
+  /** Hands a go-signal to `Punches.settle` at every member. False where that cannot be done now. */
+  punched(pair: Pair, goSignalMs: number, frame?: Buffer): boolean;
+}

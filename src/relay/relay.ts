@@ -1,5 +1,6 @@
 import { Circuits, type CircuitParts } from './circuits.js';
-import type { RegisteredFrom } from './ports.js';
+import { Lines } from './lines.js';
+import type { RegisteredFrom, RelayPool } from './ports.js';
 import { Punches } from './punches.js';
 import { Reservations } from './reservations.js';
 import { Switchboard } from './switchboard.js';
@@ -7,10 +8,12 @@ import { Switchboard } from './switchboard.js';
 export interface RelayParts extends CircuitParts {
   readonly hmacKey: Uint8Array;
   readonly registeredFrom: RegisteredFrom;
+  readonly pool: RelayPool | undefined;
 }
 
 /** The relay's tables, joined, and whether it takes new work. */
 export class Relay {
+  readonly lines: Lines;
   readonly reservations: Reservations;
   readonly circuits: Circuits;
   readonly switchboard: Switchboard;
@@ -18,17 +21,21 @@ export class Relay {
   #draining = false;
 
   constructor(parts: RelayParts) {
-    const { clock, limits, hmacKey, registeredFrom, reporter } = parts;
-    this.reservations = new Reservations(clock, limits, hmacKey, registeredFrom);
-    this.circuits = new Circuits(parts, () => this.enforceBudget());
-    this.switchboard = new Switchboard(clock, this.reservations, this.circuits);
-    this.punches = new Punches(clock, this.reservations, reporter);
+    const lines = (this.lines = new Lines(parts.clock, parts.registeredFrom));
+    const reservations = (this.reservations = new Reservations(parts, lines));
+    const circuits = (this.circuits = new Circuits(parts, () => this.enforceBudget()));
+    this.switchboard = new Switchboard({ ...parts, lines, reservations, circuits });
+    this.punches = new Punches(parts, lines);
   }
 
-  get sizes(): Reservations['sizes'] &
-    Record<'waitingCalls' | 'circuits' | 'circuitBufferBytes' | 'punchPairs', number> {
+  get sizes(): Lines['sizes'] &
+    Record<
+      'reservations' | 'waitingCalls' | 'circuits' | 'circuitBufferBytes' | 'punchPairs',
+      number
+    > {
     return {
-      ...this.reservations.sizes,
+      ...this.lines.sizes,
+      reservations: this.reservations.size,
       waitingCalls: this.switchboard.waiting,
       circuits: this.circuits.size,
       circuitBufferBytes: this.circuits.buffers.totalBytes,

@@ -6,31 +6,45 @@ import { hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Pair } from '../wire/message-types.js';
 import { encodeMessage } from '../wire/messages.js';
 import type { Circuits } from './circuits.js';
-import type { Caller } from './ports.js';
-import { lineOf, type Line, type Reservation, type Reservations } from './reservations.js';
+import { lineOf, type Line, type Lines } from './lines.js';
+import type { Caller, RelayPool, RemoteOffer } from './ports.js';
+import type { Reservation, Reservations } from './reservations.js';
 
 export const MAX_WAIT_MS = 10_000;
 export const MAX_WAITING_PER_ID = 64;
+/** In a pool, a call can arrive just ahead of the news of its reservation. */
+const NEWS_MS = 200;
 
 export interface Call extends Scheduled {
   readonly pair: Pair;
   readonly caller: Caller;
+  readonly arrivedMs: number;
+}
+
+export interface SwitchboardParts {
+  readonly clock: Clock;
+  readonly lines: Lines;
+  readonly reservations: Reservations;
+  readonly circuits: Circuits;
+  readonly pool: RelayPool | undefined;
 }
 
 /** Puts each call through to a reservation, or holds it while the host reserves again. */
 export class Switchboard {
-  readonly #clock: Clock;
-  readonly #reservations: Reservations;
-  readonly #circuits: Circuits;
-  /** In order of arrival. */
+  readonly #parts: SwitchboardParts;
+  /** In order of arrival. A call on its way to another member is in none, but is still waiting. */
   readonly #queues = new Map<Line, Call[]>();
   readonly #waiting: Deadlines<Call>;
 
-  constructor(clock: Clock, reservations: Reservations, circuits: Circuits) {
-    this.#clock = clock;
-    this.#reservations = reservations;
-    this.#circuits = circuits;
-    this.#waiting = new Deadlines(clock, (call) => this.#refuse(call, 'no-reservation'));
+  constructor(parts: SwitchboardParts) {
+    this.#parts = parts;
+    this.#waiting = new Deadlines(parts.clock, (call) => {
+      const lastMs = call.arrivedMs + MAX_WAIT_MS;
+      const hasNews =
+        call.dueMs < lastMs && parts.lines.choose(call.pair.namespace, call.pair.target);
+      if (hasNews) this.#waiting.set(call, lastMs);
+      else this.#refuse(call, 'no-reservation');
+    });
   }
 
   get waiting(): number {
@@ -39,20 +53,15 @@ export class Switchboard {
 
   /** The call may be bridged or refused before this returns. */
   place(caller: Caller, pair: Pair): Call {
-    const { namespace, target } = pair;
-    const call = { pair, caller, dueMs: 0, slot: UNSCHEDULED };
-    if (!this.#reservations.choose(namespace, target)) {
+    const { clock, lines, pool } = this.#parts;
+    const call = { pair, caller, arrivedMs: clock.monotonicMs(), dueMs: 0, slot: UNSCHEDULED };
+    const isExpected = lines.choose(pair.namespace, pair.target) !== undefined;
+    if (isExpected || pool?.hasOthers) {
+      this.#waiting.set(call, call.arrivedMs + (isExpected ? MAX_WAIT_MS : NEWS_MS));
+      this.#enqueue(call);
+    } else {
       caller.refuseCall('no-reservation');
-      return call;
     }
-    const line = lineOf(namespace, target);
-    const queue = this.#queues.get(line) ?? [];
-    this.#queues.set(line, queue);
-    queue.push(call);
-    this.#waiting.set(call, this.#clock.monotonicMs() + MAX_WAIT_MS);
-    this.putThrough(namespace, target);
-    const displaced = queue.length > MAX_WAITING_PER_ID && latestOfGreediest(queue);
-    if (displaced) this.#refuse(displaced, 'queue-full');
     return call;
   }
 
@@ -60,15 +69,52 @@ export class Switchboard {
   putThrough(namespace: Namespace, id: NodeId): void {
     const queue = this.#queues.get(lineOf(namespace, id)) ?? [];
     for (let call = queue[0]; call; call = queue[0]) {
-      const choice = this.#reservations.choose(namespace, id);
-      if (typeof choice !== 'object' || choice.holder.midRequest) return;
-      this.withdraw(call);
-      this.#bridge(call, choice);
+      const choice = this.#parts.lines.choose(namespace, id);
+      if (typeof choice !== 'object' || choice.holder?.midRequest) return;
+      if (choice.holder) {
+        this.withdraw(call);
+        this.bridge(call.caller, call.pair, choice);
+      } else {
+        void this.#forward(call, choice);
+      }
     }
+  }
+
+  bridge(caller: Caller, pair: Pair, reservation: Reservation): void {
+    const { reservations, circuits } = this.#parts;
+    const { holder, proof } = reservation;
+    const genuine = reservations.proofHolds(reservation);
+    reservations.end(reservation, 'used');
+    if (!genuine) {
+      holder.close();
+      caller.refuseCall('bad-proof');
+      return;
+    }
+    holder.send(encodeMessage('incoming', { ...pair, proof: hexBytes(proof) }));
+    circuits.open(pair, caller.bridge(), holder.bridge(), reservation);
   }
 
   withdraw(call: Call): void {
     this.#waiting.delete(call);
+    this.#dequeue(call);
+  }
+
+  refuseAll(reason: Refusal): void {
+    for (const call of this.#waiting.all()) this.#refuse(call, reason);
+  }
+
+  #enqueue(call: Call): void {
+    const { namespace, target } = call.pair;
+    const line = lineOf(namespace, target);
+    const queue = this.#queues.get(line) ?? [];
+    this.#queues.set(line, queue);
+    queue.splice(queue.findLastIndex(({ arrivedMs }) => arrivedMs <= call.arrivedMs) + 1, 0, call);
+    this.putThrough(namespace, target);
+    const displaced = queue.length > MAX_WAITING_PER_ID && latestOfGreediest(queue);
+    if (displaced) this.#refuse(displaced, 'queue-full');
+  }
+
+  #dequeue(call: Call): void {
     const line = lineOf(call.pair.namespace, call.pair.target);
     const queue = this.#queues.get(line);
     if (!queue?.includes(call)) return;
@@ -76,26 +122,27 @@ export class Switchboard {
     if (queue.length === 0) this.#queues.delete(line);
   }
 
-  refuseAll(reason: Refusal): void {
-    for (const call of this.#waiting.all()) this.#refuse(call, reason);
-  }
-
   #refuse(call: Call, reason: Refusal): void {
     this.withdraw(call);
     call.caller.refuseCall(reason);
   }
 
-  #bridge({ caller, pair }: Call, reservation: Reservation): void {
-    const { holder, proof } = reservation;
-    const genuine = this.#reservations.proofHolds(reservation);
-    this.#reservations.end(reservation, 'used');
-    if (!genuine) {
-      holder.close();
-      caller.refuseCall('bad-proof');
-      return;
+  /** A call that loses the reservation to another comes back here to wait, so it never takes a second hop. */
+  async #forward(call: Call, offer: RemoteOffer): Promise<void> {
+    const { lines, circuits } = this.#parts;
+    this.#dequeue(call);
+    this.#waiting.set(call, call.arrivedMs + MAX_WAIT_MS);
+    lines.remove(offer);
+    lines.expectBack(offer, true);
+    const far = await offer.dial(call.pair);
+    if (call.slot === UNSCHEDULED) {
+      far?.leg.socket.destroy();
+    } else if (far) {
+      this.#waiting.delete(call);
+      circuits.open(call.pair, call.caller.bridge(), far.leg, far.ceilings);
+    } else {
+      this.#enqueue(call);
     }
-    holder.send(encodeMessage('incoming', { ...pair, proof: hexBytes(proof) }));
-    this.#circuits.open(pair, caller.bridge(), holder.bridge(), reservation);
   }
 }
 

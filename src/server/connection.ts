@@ -3,27 +3,31 @@ import { canonicalIp, type Address } from '../base/address.js';
 import { READ_BYTES, type BufferLimit } from '../base/buffer-limit.js';
 import type { Clock } from '../base/clock.js';
 import { UNSCHEDULED, type Deadlines, type Scheduled } from '../base/deadlines.js';
+import type { Door } from '../base/door.js';
 import type { Endpoint } from '../base/endpoint.js';
 import { closeAfterFlush } from '../base/linger.js';
 import type { Refusal } from '../base/reasons.js';
+import { KEEPALIVE_MS } from '../base/sockets.js';
+import type { Turns, Waiter } from '../base/turns.js';
 import type { Caller, Holder, Leg } from '../relay/ports.js';
 import type { Relay } from '../relay/relay.js';
 import type { Reservation } from '../relay/reservations.js';
 import type { Call } from '../relay/switchboard.js';
 import { FrameReader } from '../wire/frame-reader.js';
 import { PREFIX_BYTES, peekHeader, type Header } from '../wire/frame.js';
-import type { Pair } from '../wire/message-types.js';
-import type { ServerLimits, ServerReporter } from './ports.js';
+import { opensLikeProxyHeader } from '../wire/proxy-header.js';
+import type { ServerLimits, ServerPool, ServerReporter } from './ports.js';
 import { refusalPacket } from './refusals.js';
 import { requestTypeOf, type Requests } from './requests.js';
 import { nextState, servesRequests, type Event, type State } from './states.js';
-import type { Turns, Waiter } from '../base/turns.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
 
-/** After this much silence the kernel probes the peer, and gives up on it about 10 s later. */
-const KEEPALIVE_MS = 30_000;
+export interface Ends {
+  readonly remote: Endpoint;
+  readonly local?: Endpoint;
+}
 
 /** What all connections share. */
 export interface Shared {
@@ -32,6 +36,8 @@ export interface Shared {
   readonly reporter: ServerReporter;
   readonly relay: Relay;
   readonly requests: Requests;
+  readonly pool: ServerPool | undefined;
+  readonly door: Door;
   readonly buffers: BufferLimit;
   readonly turns: Turns;
   readonly timeouts: Deadlines<Connection>;
@@ -47,13 +53,17 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   readonly #socket: Socket;
   readonly #shared: Shared;
   readonly #reader = new FrameReader();
+  readonly #local: Endpoint | undefined;
   #state: State = 'open';
+  #hasPlace = true;
   #reservation: Reservation | undefined;
   #call: Call | undefined;
   #callHeader: Header | undefined;
 
-  constructor(socket: Socket, remote: Endpoint, address: Address, shared: Shared) {
+  /** It must have a place at the door. `local` is given where a load balancer has stated it. */
+  constructor(socket: Socket, { remote, local }: Ends, address: Address, shared: Shared) {
     this.remote = remote;
+    this.#local = local;
     this.address = address;
     this.#socket = socket;
     this.#shared = shared;
@@ -74,6 +84,7 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   }
 
   get local(): Endpoint {
+    if (this.#local) return this.#local;
     const { localAddress = '', localPort = 0 } = this.#socket;
     return { host: canonicalIp(localAddress), port: localPort };
   }
@@ -85,8 +96,9 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     if (this.backlogged) this.#account();
   }
 
-  resume(): void {
-    this.#serve();
+  /** `input` is what was read before this connection had the socket. */
+  resume(input?: Buffer): void {
+    this.#serve(input);
   }
 
   reserved(reservation: Reservation): void {
@@ -95,16 +107,26 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     this.#socket.setKeepAlive(true, KEEPALIVE_MS);
   }
 
-  call(header: Header, pair: Pair): void {
+  /** False where it cannot make a call, and has been refused. */
+  beginCall(header: Header): boolean {
     if (!this.#enter('call')) {
       this.refuse('already-reserved', header);
-      return;
+      return false;
     }
     this.#callHeader = header;
     this.#socket.setKeepAlive(true, KEEPALIVE_MS);
     this.#shared.timeouts.delete(this);
-    const call = this.#shared.relay.switchboard.place(this, pair);
+    return true;
+  }
+
+  waitAs(call: Call): void {
     if (this.#state === 'calling') this.#call = call;
+  }
+
+  /** Stops counting against its address's connections. */
+  giveUpPlace(): void {
+    if (this.#hasPlace) this.#shared.door.leave(this.address);
+    this.#hasPlace = false;
   }
 
   refuseCall(reason: Refusal): void {
@@ -183,7 +205,8 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     const { clock, limits, requests, turns } = this.#shared;
     const reader = this.#reader;
     if (reader.claimedBytes > limits.max_frame_bytes) {
-      requests.refuseUnread(this, 'too-large', peekHeader(reader.peek().subarray(PREFIX_BYTES)));
+      const reason = opensLikeProxyHeader(reader.peek()) ? 'malformed' : 'too-large';
+      requests.refuseUnread(this, reason, peekHeader(reader.peek().subarray(PREFIX_BYTES)));
       return false;
     }
     if (!reader.hasFrame || this.backlogged || !turns.mayServe(this)) return false;

@@ -10,5 +10,6 @@ export async function descriptorsForPeers(settings: Settings): Promise<number> {
   const limits = await readIfPresent('/proc/self/limits');
   const limit = Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);
   const spare = SPARE_DESCRIPTORS + (settings.presence_bind_addr ? MAX_PRESENCE_CONNECTIONS : 0);
-  return Math.max(limit - spare, Math.floor(limit / 4));
+  // In a pool, any connection may need a leg to another member.
+  return Math.floor(Math.max(limit - spare, limit / 4) / (settings.pool_url ? 2 : 1));
 }

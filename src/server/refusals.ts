@@ -38,7 +38,7 @@ const CODES: Record<Refusal, number> = {
   'budget-exhausted': CODE.unavailable,
 };
 
-const NO_GRANT = {
+export const NO_GRANT = {
   accepted: false,
   route: '',
   expiresAtMs: 0,

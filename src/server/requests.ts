@@ -11,7 +11,8 @@ import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
 import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
 import type { Connection } from './connection.js';
-import type { ServerLimits, ServerReporter } from './ports.js';
+import { serveLeg } from './legs.js';
+import { LEG_KIND, type ServerLimits, type ServerPool, type ServerReporter } from './ports.js';
 import { refusalPacket } from './refusals.js';
 
 export const requestTypeOf = ({ kind }: Header): RequestType | undefined =>
@@ -29,6 +30,7 @@ export interface RequestParts {
   readonly reporter: ServerReporter;
   readonly directory: Directory;
   readonly relay: Relay;
+  readonly pool: ServerPool | undefined;
 }
 
 /** Decides what each frame gets. */
@@ -61,6 +63,13 @@ export class Requests {
   #decodeAndServe(peer: Connection, frame: Buffer): void {
     const header = readHeader(frame);
     const type = requestTypeOf(header);
+    const { pool, relay } = this.#parts;
+    if (pool && header.kind === LEG_KIND) {
+      const call = pool.readLeg(frame);
+      if (call) serveLeg(peer, header, call, relay);
+      else peer.refuse('denied', header);
+      return;
+    }
     if (!type) {
       this.#refuseKind(peer, header);
       return;
@@ -120,10 +129,10 @@ export class Requests {
   }
 
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
-    const { reservations, unavailable } = this.#parts.relay;
+    const { lines, reservations, unavailable } = this.#parts.relay;
     // Java peers retry until they are let in, which must not cost them their registrations.
     if (unavailable) return this.#spendQuery(peer) ? unavailable : 'quota';
-    const isFree = reservations.takeFreeReserve(namespace, id, peer.address);
+    const isFree = lines.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#spendRequest(peer)) return 'quota';
     if (!isAllowed(this.#parts.limits.allowed_network_ids, namespace)) return 'denied';
     const held = peer.reservation;
@@ -148,7 +157,7 @@ export class Requests {
     const { unavailable } = this.#parts.relay;
     if (unavailable) return unavailable;
     if (!isAllowed(this.#parts.limits.allowed_network_ids, pair.namespace)) return 'denied';
-    peer.call(header, pair);
+    if (peer.beginCall(header)) peer.waitAs(this.#parts.relay.switchboard.place(peer, pair));
     return undefined;
   }
 

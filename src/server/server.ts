@@ -6,16 +6,13 @@ import { Door } from '../base/door.js';
 import type { Endpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
 import { listen } from '../base/listen.js';
-import { Connection, type Shared } from './connection.js';
-import { Requests, type RequestParts } from './requests.js';
+import { inRanges } from '../base/ranges.js';
+import type { Refusal } from '../base/reasons.js';
+import { CIRCUIT_SOCKET } from '../base/sockets.js';
 import { Turns } from '../base/turns.js';
-
-/**
- * With a mark of one byte, a paused socket buffers a single read. A higher one would let a peer
- * fill it with thousands of one-byte chunks, each costing hundreds of bytes. It also makes every
- * stalled write end in a `drain` event, which connections and circuits rely on.
- */
-const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true, highWaterMark: 1 };
+import { Connection, type Ends, type Shared } from './connection.js';
+import { awaitProxyHeader } from './proxied.js';
+import { Requests, type RequestParts } from './requests.js';
 
 /** Half-read frames, unread replies and the early bytes of waiting calls, all together. */
 export const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
@@ -25,16 +22,15 @@ export class Server {
   /** Where it listens, once it does. */
   address: Endpoint = { host: '', port: 0 };
   readonly #shared: Shared;
-  readonly #door: Door;
   readonly #descriptors: number;
   #connections = 0;
-  readonly #listener = createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket));
+  readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
   constructor(parts: RequestParts, descriptors: number) {
-    this.#door = new Door(parts.limits, () => parts.limits.max_connections_per_ip);
     this.#descriptors = descriptors;
     this.#shared = {
       ...parts,
+      door: new Door(parts.limits, () => parts.limits.max_connections_per_ip),
       requests: new Requests(parts),
       turns: new Turns(parts.relay.circuits),
       buffers: new BufferLimit(MAX_REQUEST_BUFFER_BYTES, (socket) =>
@@ -53,9 +49,9 @@ export class Server {
   }
 
   get sizes(): Record<'addresses' | 'quotaWindows' | 'requestBufferBytes', number> {
-    const { requests, buffers } = this.#shared;
+    const { door, requests, buffers } = this.#shared;
     return {
-      addresses: this.#door.addresses,
+      addresses: door.addresses,
       quotaWindows: requests.quotaWindows,
       requestBufferBytes: buffers.totalBytes,
     };
@@ -78,22 +74,46 @@ export class Server {
       socket.destroy();
       return;
     }
+    const { clock, limits, pool } = this.#shared;
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
-    const address = addressOf(remote.host);
-    const isFull = this.#connections >= this.maxConnections;
-    const refusal = isFull ? 'connection-limit' : this.#door.enter(remote.host, address);
-    if (refusal) {
-      this.#shared.reporter.refused(refusal, remote.host);
-      socket.destroy();
+    if (this.#connections >= this.maxConnections) {
+      this.#turnAway(socket, 'connection-limit', remote);
       return;
     }
-    const connection = new Connection(socket, remote, address, this.#shared);
+    let connection: Connection | undefined;
     this.#connections++;
     socket.on('close', () => {
       this.#connections--;
-      this.#door.leave(address);
       this.#shared.buffers.hold(socket, 0);
-      connection.close();
+      connection?.giveUpPlace();
+      connection?.close();
     });
+    if (!inRanges(limits.proxy_protocol_from, remote.host)) {
+      connection = this.#admit(socket, { remote });
+      return;
+    }
+    awaitProxyHeader(socket, {
+      clock,
+      timeoutMs: limits.request_timeout_seconds * 1000,
+      expectsLegs: pool !== undefined,
+      opened: (ends, rest) => {
+        connection = this.#admit(socket, ends ?? { remote });
+        if (rest.length > 0) connection?.resume(rest);
+      },
+      refused: (reason) => this.#turnAway(socket, reason, remote),
+    });
+  }
+
+  #admit(socket: Socket, ends: Ends): Connection | undefined {
+    const address = addressOf(ends.remote.host);
+    const refusal = this.#shared.door.enter(ends.remote.host, address);
+    if (!refusal) return new Connection(socket, ends, address, this.#shared);
+    this.#turnAway(socket, refusal, ends.remote);
+    return undefined;
+  }
+
+  #turnAway(socket: Socket, reason: Refusal, { host }: Endpoint): void {
+    this.#shared.reporter.refused(reason, host);
+    socket.destroy();
   }
 }

@@ -16,7 +16,14 @@ const withChannel = (key: Key, broken: Rule['broken'], expected: string): Rule =
   problem: `must be ${expected} when update_channel is set`,
 });
 
+const POOL_KEYS = ['pool_url', 'pool_secret_hex', 'pool_route'] as const;
+
 export const RULES: readonly Rule[] = [
+  ...POOL_KEYS.map((key): Rule => ({
+    keys: [key, ...POOL_KEYS.filter((other) => other !== key)],
+    broken: (s) => s[key] === '' && POOL_KEYS.some((other) => s[other] !== ''),
+    problem: 'must be given too: a pool needs all three of its settings',
+  })),
   {
     keys: ['registration_ttl_seconds', 'refresh_interval_seconds'],
     broken: (s) => s.registration_ttl_seconds < s.refresh_interval_seconds,

@@ -62,6 +62,11 @@ export const TABLE = {
   max_presence_records: setting(as.count(1), 20_000),
   trusted_proxies: setting(as.listOf(as.range), []),
 
+  pool_url: setting(as.optional(as.storeUrl), '', SECRET),
+  pool_secret_hex: setting(as.optional(as.secretHex), '', SECRET),
+  pool_route: setting(as.optional(as.route), '', RESTART),
+  proxy_protocol_from: setting(as.listOf(as.range), []),
+
   telemetry_endpoint: setting(as.optional(as.endpoint), '', RESTART),
   telemetry_interval_seconds: setting(as.seconds(0), 300, RESTART),
 

@@ -71,6 +71,30 @@ export const hex = textAs(
   (value) => /^([0-9a-f]{2})+$/i.test(value) && value.toLowerCase(),
 );
 
+export const secretHex = textAs(
+  '32 or more hex digits, as from "openssl rand -hex 32"',
+  (value) => /^([0-9a-f]{2}){16,}$/i.test(value) && value.toLowerCase(),
+);
+
+export const storeUrl = textAs(
+  'a redis:// or rediss:// URL, with a password percent-encoded',
+  (value) => {
+    const url = URL.parse(value);
+    const isUsable =
+      url && /^rediss?:$/.test(url.protocol) && url.hostname && /^(\/\d*)?$/.test(url.pathname);
+    return isUsable ? isDecodable(url.username + url.password) && url.href : false;
+  },
+);
+
+function isDecodable(text: string): boolean {
+  try {
+    decodeURIComponent(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 export const uuid = textAs('a UUID', parseUuid);
 
 export const range = textAs(

@@ -19,9 +19,9 @@ async function setUp(t, settings) {
     register: (from) =>
       net.register(signedPeer(newSigner(id), ns, { issuedAtMs: clock.wallMs() }), from),
     async drop(wire) {
-      const before = relay.reservations.sizes.reservations;
+      const before = relay.reservations.size;
       wire.close();
-      await until(() => relay.reservations.sizes.reservations < before);
+      await until(() => relay.reservations.size < before);
     },
     async wait(from, source) {
       const before = relay.switchboard.waiting;
@@ -41,7 +41,7 @@ t.test('a reservation is closed at its expiry, and a second request renews it', 
   const renewed = await host.send('reserve', { namespace: ns, peer: id }).next();
   t.equal(renewed.expiresAtMs, host.grant.expiresAtMs + 200_000);
   clock.advance(299_999);
-  t.equal(relay.reservations.sizes.reservations, 1);
+  t.equal(relay.reservations.size, 1);
   clock.advance(1);
   t.equal(await host.next(), undefined);
 });

@@ -51,7 +51,7 @@ t.test('the byte limit is exact across both directions', async (t) => {
 t.test('bytes sent right behind the call count toward the limit', async (t) => {
   const { net, ns, id, relay } = await startOnFakeClock(t, { reservation_max_bytes: 4 });
   (await net.reserve(ns, id)).socket.end();
-  await until(() => relay.reservations.sizes.reservations === 0);
+  await until(() => relay.reservations.size === 0);
   (await net.dial(ns, id)).write('too early');
   await until(() => relay.switchboard.waiting === 1);
   const host = await net.reserve(ns, id);

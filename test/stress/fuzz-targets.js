@@ -1,7 +1,9 @@
 // What the fuzzer calls. A decoder may refuse with a WireError; any other error is a finding.
 import assert from 'node:assert/strict';
+import { isIP } from 'node:net';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.js';
+import { readProxyHeader } from '#dist/wire/proxy-header.js';
 import * as records from '#dist/wire/records.js';
 import { WireError, attempt } from '#dist/wire/rules.js';
 
@@ -24,6 +26,12 @@ export const TARGETS = {
     if (value?.type !== 'punch') return;
     const forwarded = decodeMessage(withGoSignal(bytes, 7).subarray(4));
     assert.deepEqual(forwarded.body, { ...value.body, goSignalMs: 7 });
+  },
+  proxyHeader(bytes) {
+    const header = attempt(() => readProxyHeader(bytes));
+    if (!header?.length) return;
+    assert.deepEqual(readProxyHeader(bytes.subarray(0, header.length)), header);
+    assert.ok(!header.ends || isIP(header.ends.remote.host));
   },
   peerRecord: stable(records.decodePeerRecord, records.encodePeerRecord),
   serviceRecord: stable(records.decodeServiceRecord, records.encodeServiceRecord),

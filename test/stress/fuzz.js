@@ -10,6 +10,7 @@ import { encodeMessage } from '#dist/wire/messages.js';
 import { encodePeerRecord, encodeServiceRecord } from '#dist/wire/records.js';
 import { messages, peerRecords, serviceRecords } from '../support/arbitraries.js';
 import { inProject, scratch } from '../support/binary.js';
+import { PROXY_HEADERS } from '../support/proxy.js';
 import { seeded, withTeardown } from '../support/script.js';
 
 const { values } = parseArgs({
@@ -96,6 +97,7 @@ function mutate(name, corpus) {
 const sample = (arbitrary, numRuns, encode) => fc.sample(arbitrary, { seed, numRuns }).map(encode);
 const corpora = {
   frame: sample(messages, 80, ({ type, body }) => encodeMessage(type, body).subarray(4)),
+  proxyHeader: Object.values(PROXY_HEADERS),
   peerRecord: sample(peerRecords, 8, encodePeerRecord),
   serviceRecord: sample(serviceRecords, 8, encodeServiceRecord),
 };

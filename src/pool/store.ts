@@ -1,0 +1,127 @@
+import { EventEmitter } from 'node:events';
+import { RESP_TYPES, createClient } from '@redis/client';
+import { every, type Clock, type Timer } from '../base/clock.js';
+import { messageOf } from '../base/errors.js';
+
+const CHECK_MS = 500;
+/** With no sign of life for this long, the store counts as hung. */
+const SILENCE_MS = 3000;
+/** Unacknowledged messages. Past this they are dropped, and their readers catch up later. */
+export const MAX_UNSENT_BYTES = 8 * 1024 * 1024;
+
+const newClient = (url: string) =>
+  createClient({
+    url,
+    socket: { reconnectStrategy: false, noDelay: true },
+    disableOfflineQueue: true,
+    disableClientInfo: true,
+    maintNotifications: 'disabled',
+    commandOptions: { timeout: 0 },
+  });
+type Client = ReturnType<typeof newClient>;
+
+interface Session {
+  readonly commands: Client;
+  readonly messages: Client;
+  isUp: boolean;
+  heardMs: number;
+  unsentBytes: number;
+}
+
+interface StoreEvents {
+  up: [];
+  /** Repeats for each attempt that fails. */
+  down: [cause: string];
+  message: [sealed: Buffer];
+}
+
+/** The connection to Valkey or Redis. It queues nothing while that is away, and keeps trying. */
+export class Store extends EventEmitter<StoreEvents> {
+  readonly #clock: Clock;
+  readonly #url: string;
+  readonly #channels: readonly string[];
+  readonly #checks: Timer;
+  #session: Session | undefined;
+
+  /** Something must be published to one of `channels` every second, as the sign of life. */
+  constructor(clock: Clock, url: string, channels: readonly string[]) {
+    super();
+    this.#clock = clock;
+    this.#url = url;
+    this.#channels = channels;
+    this.#checks = every(clock, CHECK_MS, () => this.#check());
+    this.#check();
+  }
+
+  get isUp(): boolean {
+    return this.#session?.isUp === true;
+  }
+
+  get unsentBytes(): number {
+    return this.#session?.unsentBytes ?? 0;
+  }
+
+  publish(channel: string, message: Buffer): void {
+    const session = this.#session;
+    if (!session?.isUp || session.unsentBytes > MAX_UNSENT_BYTES) return;
+    session.unsentBytes += message.length;
+    session.commands.sendCommand(['PUBLISH', channel, message]).then(
+      () => (session.unsentBytes -= message.length),
+      (error: unknown) => this.#fail(session, messageOf(error)),
+    );
+  }
+
+  /** Bulk strings in the reply are Buffers. */
+  async command<T>(...args: (string | Buffer)[]): Promise<T> {
+    if (!this.#session?.isUp) throw new Error('the store is down');
+    return this.#session.commands.sendCommand<T>(args, {
+      typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer },
+    });
+  }
+
+  close(): void {
+    this.#checks.cancel();
+    this.removeAllListeners();
+    if (this.#session) this.#fail(this.#session, 'closed');
+  }
+
+  #check(): void {
+    const session = this.#session;
+    if (!session) void this.#connect();
+    else if (this.#clock.monotonicMs() - session.heardMs > SILENCE_MS)
+      this.#fail(session, 'it does not answer');
+  }
+
+  async #connect(): Promise<void> {
+    const [commands, messages] = [newClient(this.#url), newClient(this.#url)];
+    const session = {
+      commands,
+      messages,
+      isUp: false,
+      heardMs: this.#clock.monotonicMs(),
+      unsentBytes: 0,
+    };
+    const fail = (error: unknown): void => this.#fail(session, messageOf(error));
+    const hear = (sealed: Buffer): void => {
+      session.heardMs = this.#clock.monotonicMs();
+      if (this.#session === session) this.emit('message', sealed);
+    };
+    this.#session = session;
+    try {
+      await Promise.all([commands, messages].map((client) => client.on('error', fail).connect()));
+      await messages.subscribe([...this.#channels], hear, true);
+      if (this.#session !== session) return;
+      session.isUp = true;
+      this.emit('up');
+    } catch (error) {
+      fail(error);
+    }
+  }
+
+  #fail(session: Session, cause: string): void {
+    for (const client of [session.commands, session.messages]) if (client.isOpen) client.destroy();
+    if (this.#session !== session) return;
+    this.#session = undefined;
+    this.emit('down', cause);
+  }
+}
