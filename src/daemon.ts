@@ -118,8 +118,9 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   followSettings();
 
   function followSettings(): void {
-    trackers.follow(settings.tracker_endpoints);
+    trackers.follow(settings.tracker_endpoints, settings.advertised_routes);
     relay.enforceBudget();
+    server.enforceLists();
     if (server.maxConnections < settings.max_connections) {
       log.warn(
         { max_connections: server.maxConnections },

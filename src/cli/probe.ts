@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseEndpoint } from '../base/endpoint.js';
+import { parseEndpoint, plainEndpoint } from '../base/endpoint.js';
 import { StartError, messageOf } from '../base/errors.js';
 import { Peer, type PunchSignal } from '../client/index.js';
 import { loadSettings, type Inputs } from '../settings/load.js';
@@ -32,7 +32,9 @@ export async function probe(address: string, inputs: Inputs): Promise<number> {
     (await step('reserve', SEE_LOG, async () => {
       const { route } = await host.listen((circuit) => circuit.pipe(circuit));
       await guest.listen((circuit) => circuit.destroy());
-      return `peers are told to call ${quoted(route)}`;
+      const caveat =
+        route === plainEndpoint(address) ? '' : ', which is NOT the address probed: probe that too';
+      return `peers are told to call ${quoted(route)}${caveat}`;
     })) &&
     (await step('punch', SPLIT, () => punch(guest, host))) &&
     (await step(
@@ -112,6 +114,9 @@ async function leave(peers: readonly Peer[]): Promise<string> {
   const failures: Error[] = [];
   for (const peer of peers) peer.on('warning', (error) => failures.push(error));
   await Promise.all(peers.map((peer) => peer.close()));
-  if (failures[0]) throw failures[0];
+  if (failures[0]) {
+    failures[0].message += "; the probe's records will lapse within 5 minutes";
+    throw failures[0];
+  }
   return 'no record is left';
 }

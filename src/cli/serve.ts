@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { systemClock } from '../base/clock.js';
 import { formatEndpoint } from '../base/endpoint.js';
 import { StartError, ignore, messageOf } from '../base/errors.js';
@@ -37,7 +38,8 @@ export async function serve(inputs: Inputs): Promise<number> {
   await daemon.drain(reason);
   if (reason === 'update') await updater?.install();
   await updater?.discard();
-  return reason === 'update' ? EXIT_UPDATED : 0;
+  // An operator who asked for a stop meanwhile gets one.
+  return Promise.race([signalled.then(() => 0), setImmediate(EXIT_UPDATED)]);
 }
 
 async function start(

@@ -1,5 +1,6 @@
 // How copies of the directory come to agree. Each applies the others' facts by the same rules, which
-// do not depend on the order of arrival.
+// pick the same owner for an id, and the same record of an owner, in any order of arrival. A record
+// that arrives while its key is still losing a contest is dropped, and made good by the next refresh.
 import type { Clock } from '../base/clock.js';
 import { UNSCHEDULED } from '../base/deadlines.js';
 import type { NodeId } from '../wire/ids.js';

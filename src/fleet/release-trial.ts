@@ -1,6 +1,7 @@
 // Tries a downloaded release before the running one gives way to it.
 import { execFile, spawn } from 'node:child_process';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { rmSync } from 'node:fs';
+import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -40,6 +41,11 @@ export async function tryOut(file: string, ownArgs: readonly string[]): Promise<
     env,
     stdio: ['ignore', 'pipe', 'ignore'],
   });
+  const cleanUp = (): void => {
+    child.kill('SIGKILL');
+    rmSync(cwd, { recursive: true, force: true, maxRetries: 3 });
+  };
+  process.on('exit', cleanUp);
   try {
     let printed = '';
     child.on('error', () => child.stdout.destroy());
@@ -48,7 +54,7 @@ export async function tryOut(file: string, ownArgs: readonly string[]): Promise<
     }
     throw new Error('the release does not start serving');
   } finally {
-    child.kill('SIGKILL');
-    await rm(cwd, { recursive: true, force: true, maxRetries: 3 });
+    process.off('exit', cleanUp);
+    cleanUp();
   }
 }

@@ -46,15 +46,22 @@ export class Tracker {
   /** *Serving* repeats itself, until anything else is announced. */
   announce(lifecycle: Lifecycle, drainDeadlineMs = 0): void {
     this.#next?.cancel();
-    this.#retired ||= lifecycle !== 'serving';
+    this.#next = undefined;
+    this.#retired = lifecycle !== 'serving';
     this.#unfinished++;
     this.#exchanges = this.#exchanges.then(async () => {
       const askedMs = await this.#exchange(lifecycle, drainDeadlineMs);
       this.#unfinished--;
-      if (this.#retired) return;
+      if (this.#retired || this.busy || this.#next) return;
       const gapMs = Math.max(SHORTEST_GAP_MS, Math.min(askedMs, this.#self.lifeMs / 2));
       this.#next = this.#clock.after(gapMs, () => this.announce('serving'));
     });
+  }
+
+  /** The record has changed, so the next announce comes as soon as the spacing allows. */
+  announceSoon(): void {
+    this.#next?.cancel();
+    this.#next = this.#clock.after(SHORTEST_GAP_MS, () => this.announce('serving'));
   }
 
   /** Resolves to the time that should pass before the next one. */

@@ -15,6 +15,9 @@ export class Trackers {
   readonly #self: SelfRecord;
   readonly #log: Logger;
   readonly #byEndpoint = new Map<string, Tracker>();
+  /** Dropped ones are kept, so that one added again takes its turn behind its own *stopped*. */
+  readonly #dropped = new Map<string, Tracker>();
+  #routes = '';
   #draining = false;
 
   constructor(clock: Clock, self: SelfRecord, log: Logger) {
@@ -28,16 +31,23 @@ export class Trackers {
   }
 
   /** Starts announcing to those of `endpoints` that are new, and signs off from all others. */
-  follow(endpoints: readonly string[]): void {
+  follow(endpoints: readonly string[], routes: readonly string[]): void {
     if (this.#draining) return;
     const wanted = new Set(endpoints.map(plainEndpoint));
+    const hasMoved = routes.join() !== this.#routes;
+    this.#routes = routes.join();
     for (const tracker of this.all()) {
-      if (wanted.delete(tracker.endpoint)) continue;
+      if (wanted.delete(tracker.endpoint)) {
+        if (hasMoved) tracker.announceSoon();
+        continue;
+      }
+      this.#dropped.set(tracker.endpoint, tracker);
       this.#byEndpoint.delete(tracker.endpoint);
       tracker.announce('stopped');
     }
     for (const endpoint of wanted) {
-      const tracker = new Tracker(endpoint, this.#clock, this.#self, this.#log);
+      const tracker =
+        this.#dropped.get(endpoint) ?? new Tracker(endpoint, this.#clock, this.#self, this.#log);
       this.#byEndpoint.set(endpoint, tracker);
       tracker.announce('serving');
     }

@@ -13,6 +13,9 @@ import { isOlder, tryOut, versionOf } from './release-trial.js';
 /** The first look comes early, but not at once: a daemon in a restart loop must not hammer a feed. */
 const FIRST_CHECK_MS = 60_000;
 
+const digestOf = async (file: string): Promise<string> =>
+  (await gather(createReadStream(file), Infinity)).digest;
+
 /** Replaces the single-file form of the daemon with newer signed releases. */
 export class Updater {
   readonly #settings: Settings;
@@ -22,6 +25,7 @@ export class Updater {
   readonly #staged: string;
   /** Digests not worth fetching: the running file's, and those found to be older. */
   readonly #known = new Set<string>();
+  #stagedDigest = '';
 
   private constructor(file: string, settings: Settings, log: Logger) {
     const { update_feed_base_url: url, update_release_public_key: key } = settings;
@@ -51,7 +55,7 @@ export class Updater {
         'update_channel',
       );
     }
-    updater.#known.add((await gather(createReadStream(file), Infinity)).digest);
+    updater.#known.add(await digestOf(file));
     return updater;
   }
 
@@ -76,6 +80,8 @@ export class Updater {
   /** A failure is only logged: by now the daemon has drained, and must be restarted either way. */
   async install(): Promise<void> {
     try {
+      if ((await digestOf(this.#staged)) !== this.#stagedDigest)
+        throw new Error('it has changed on disk');
       await replaceFile(this.#staged, this.#file);
       this.#log.info('the release is installed');
     } catch (error) {
@@ -98,6 +104,7 @@ export class Updater {
       throw new Error(`the feed offers ${version}, which is older than ${VERSION}`);
     }
     await tryOut(this.#staged, process.argv.slice(2));
+    this.#stagedDigest = digest;
     this.#log.info({ version }, 'a release is ready');
     return true;
   }

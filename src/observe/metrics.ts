@@ -53,7 +53,7 @@ export function createMetrics(
   addActivity(metrics, activity);
   addVitals(metrics, vitals);
   metrics.gauge('build_info', 'Always 1', () => [[{ version: VERSION }, 1]]);
-  metrics.gauge('event_loop_lag_seconds', 'Timer lateness over the last minute', () =>
+  metrics.gauge('event_loop_lag_seconds', 'Timer lateness over the last one to two minutes', () =>
     by('stat', lagSeconds()),
   );
   metrics.gauge('resident_memory_bytes', 'Resident memory', () => process.memoryUsage.rss());

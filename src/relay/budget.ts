@@ -12,6 +12,8 @@ export class Budget {
   readonly #otherMonths: Map<string, number>;
   #month: string;
   #usedBytes: number;
+  /** Wall time less monotonic time, which changes only when the wall clock is set. */
+  #offsetMs = NaN;
 
   constructor(clock: Clock, limits: { readonly relay_monthly_bytes: number }, usage: Usage) {
     this.#clock = clock;
@@ -45,14 +47,19 @@ export class Budget {
   }
 
   /**
-   * Follows the calendar. A wrong clock must not buy a fresh budget: a month that comes round again
-   * resumes its count, and a step into the past takes the current count along.
+   * Follows the calendar. A month that comes round again resumes its count; and the current count is
+   * taken along into the past, and back again when the clock is put right. A clock set far ahead
+   * cannot be told from a long pause, so that does start a new month.
    */
   turnMonth(): void {
     const month = new Date(this.#clock.wallMs()).toISOString().slice(0, 7);
+    const offsetMs = this.#clock.wallMs() - this.#clock.monotonicMs();
+    const wasSet = Math.abs(offsetMs - this.#offsetMs) > 60_000;
+    this.#offsetMs = offsetMs;
     if (month === this.#month) return;
     if (this.#month) this.#otherMonths.set(this.#month, this.#usedBytes);
-    const carried = month < this.#month ? this.#usedBytes : 0;
+    const carried =
+      month < this.#month || (wasSet && this.#otherMonths.has(month)) ? this.#usedBytes : 0;
     this.#usedBytes = Math.max(this.#otherMonths.get(month) ?? 0, carried);
     this.#otherMonths.delete(month);
     this.#month = month;

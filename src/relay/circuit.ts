@@ -35,6 +35,8 @@ export class Circuit implements Meter, Shaped {
   #lastActiveMs: number;
   /** Set per chunk in place of reading the clock; `idleMs` turns it into a time. */
   #active = false;
+  /** A leg is lost. The circuit lasts until the shaper has let out what was read from it. */
+  #broken = false;
   #ended = false;
 
   constructor(exchange: Exchange, caller: Leg, host: Leg, ceilings: Ceilings) {
@@ -73,6 +75,12 @@ export class Circuit implements Meter, Shaped {
     const toHost = Math.min(this.#toHost.heldBytes, claim);
     this.#toHost.release(toHost);
     this.#toCaller.release(bytes - toHost);
+    if (this.#broken && this.heldBytes === 0) this.end('error');
+  }
+
+  account(): void {
+    this.#toHost.account();
+    this.#toCaller.account();
   }
 
   admit(direction: Direction, bytes: number): number {
@@ -116,7 +124,10 @@ export class Circuit implements Meter, Shaped {
     const closed = this.#sockets.filter((socket) => socket.destroyed);
     for (const socket of closed) this.buffers.hold(socket, 0);
     if (closed.some((socket) => !socket.readableEnded || !socket.writableFinished)) {
-      this.end('error');
+      this.#broken = true;
+      this.#toHost.salvage();
+      this.#toCaller.salvage();
+      if (this.heldBytes === 0) this.end('error');
     } else if (closed.length === this.#sockets.length) {
       this.end('remote-closed');
     }

@@ -8,7 +8,7 @@ import type { Ceilings, Leg, RelayLimits, RelayReporter } from './ports.js';
 import { Shaper } from './shaper.js';
 
 const IDLE_CHECK_MS = 250;
-/** Room for 1024 directions that wait, for a slow reader or for the shaper, at one time. */
+/** Room for 1024 directions at full tilt that wait at one time, for a slow reader or the shaper. */
 export const MAX_CIRCUIT_BUFFER_BYTES = 128 * 1024 * 1024;
 
 export interface CircuitParts {
@@ -51,7 +51,7 @@ export class Circuits implements Exchange {
   open(pair: Pair, caller: Leg, host: Leg, ceilings: Ceilings): void {
     const circuit = new Circuit(this, caller, host, ceilings);
     this.#live.add(circuit);
-    this.#idleCheck ??= every(this.clock, IDLE_CHECK_MS, () => this.#endIdle());
+    this.#idleCheck ??= every(this.clock, IDLE_CHECK_MS, () => this.#review());
     this.#reporter.circuitOpened(pair);
     circuit.start(caller, host);
   }
@@ -69,10 +69,11 @@ export class Circuits implements Exchange {
     this.#reporter.circuitEnded(reason, durationMs);
   }
 
-  #endIdle(): void {
+  #review(): void {
     const nowMs = this.clock.monotonicMs();
     const limitMs = this.#limits.circuit_idle_timeout_seconds * 1000;
     for (const circuit of this.#live) {
+      circuit.account();
       if (circuit.idleMs(nowMs) >= limitMs) circuit.end('idle-timeout');
     }
   }

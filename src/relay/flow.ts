@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { READ_BYTES, type BufferLimit } from '../base/buffer-limit.js';
+import type { BufferLimit } from '../base/buffer-limit.js';
 import { free } from '../base/free.js';
 import type { Leg } from './ports.js';
 
@@ -26,6 +26,8 @@ export class Flow {
   #held: Buffer | undefined;
   /** The far socket has not taken all that it was given. */
   #stalled = false;
+  /** The memory behind the chunk that is held or stalled. */
+  #waitingBytes = 0;
   #stopped = false;
 
   constructor(direction: Direction, from: Leg, to: Leg, meter: Meter) {
@@ -56,6 +58,23 @@ export class Flow {
     this.#proceed();
   }
 
+  /** A paused socket takes in one more read without a word, so this is repeated while the flow waits. */
+  account(): void {
+    if (this.#waitingBytes === 0) return;
+    // Charged to the far socket: if room runs out, the peer that does not read is the one cut.
+    this.#meter.buffers.hold(this.#to, this.#waitingBytes + this.#from.readableLength);
+  }
+
+  /** Stops if the far socket is lost. If only the near one is, what was read from it still goes. */
+  salvage(): void {
+    if (this.#to.destroyed) this.stop();
+    const unread =
+      this.#from.destroyed && (this.#from.removeAllListeners('data').read() as Buffer | null);
+    if (!unread) return;
+    if (this.#held) this.#held = Buffer.concat([this.#held, unread]);
+    else this.#carry(unread);
+  }
+
   /** What is held, and what is read from here on, is dropped. */
   stop(): void {
     this.#stopped = true;
@@ -73,8 +92,8 @@ export class Flow {
     if (this.#to.writableLength > 0 && !this.#stalled) this.#stall(chunk);
     if (this.#held || this.#stalled) {
       this.#from.pause();
-      // Charged to the far socket: if room runs out, the peer that does not read is the one cut.
-      this.#meter.buffers.hold(this.#to, Math.max(chunk.length, READ_BYTES) + READ_BYTES);
+      this.#waitingBytes = chunk.buffer.byteLength;
+      this.account();
     } else {
       free(chunk);
     }
@@ -94,6 +113,7 @@ export class Flow {
   /** Reads on, or passes on the end of input, as far as nothing is waiting. */
   #proceed(): void {
     if (this.#held || this.#stalled || this.#stopped) return;
+    this.#waitingBytes = 0;
     this.#meter.buffers.hold(this.#to, 0);
     if (this.#from.readableEnded) this.#to.end();
     else this.#from.resume();

@@ -24,6 +24,7 @@ export interface Leg {
 /** The connection that holds a reservation. */
 export interface Holder {
   readonly address: Address;
+  readonly remote: { readonly host: string };
   /** Bridged now, it would spill the rest of a request into the circuit. */
   readonly midRequest: boolean;
   /** It has not read all that it was sent. */

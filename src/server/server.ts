@@ -10,6 +10,7 @@ import { inRanges } from '../base/ranges.js';
 import type { Refusal } from '../base/reasons.js';
 import { CIRCUIT_SOCKET } from '../base/sockets.js';
 import { Turns } from '../base/turns.js';
+import { isAllowed } from '../wire/ids.js';
 import { Connection, type Ends, type Shared } from './connection.js';
 import { awaitProxyHeader } from './proxied.js';
 import { Requests, type RequestParts } from './requests.js';
@@ -60,6 +61,15 @@ export class Server {
   async listen(address: Endpoint): Promise<void> {
     this.address = await listen(this.#listener, address, 'bind_addr');
     this.#listener.on('error', (error) => this.#shared.reporter.failed('accept', error));
+  }
+
+  /** Lets go of the reservations that reloaded lists would not have granted. */
+  enforceLists(): void {
+    const { limits, relay } = this.#shared;
+    for (const { holder, namespace } of relay.reservations.all()) {
+      const isDenied = inRanges(limits.denied_addresses, holder.remote.host);
+      if (isDenied || !isAllowed(limits.allowed_network_ids, namespace)) holder.close();
+    }
   }
 
   close(): void {

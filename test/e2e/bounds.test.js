@@ -66,10 +66,14 @@ t.test('half-read frames share a ceiling, at which the oldest goes', async (t) =
 });
 
 t.test('circuits that wait share a ceiling too', async (t) => {
-  const open = { per_ip_request_quota: 0, max_connections_per_ip: 0 };
+  const open = {
+    circuit_idle_timeout_seconds: 999,
+    per_ip_request_quota: 0,
+    max_connections_per_ip: 0,
+  };
   const daemon = await startMonitored(t, { ...open, circuit_bytes_per_second: 1 });
-  await inParallel(8, 520, async () => {
-    for (const leg of Object.values(await daemon.circuit())) leg.write('more than may go now');
+  await inParallel(8, 700, async () => {
+    for (const leg of Object.values(await daemon.circuit())) leg.write(Buffer.alloc(200_000));
   });
   const ended = async () => (await daemon.metrics())['circuit_ends_total{reason="error"}'];
   t.ok(await until(async () => (await ended()) >= 8));
@@ -119,4 +123,15 @@ t.test('reservations and both legs of a circuit have TCP keepalive', onLinux, as
   // An established socket (01) of the daemon's, whose running timer is the keepalive (02).
   const withKeepalive = new RegExp(`^ *\\d+: \\w+:${port} \\S+ 01 \\S+ 02:`, 'gm');
   t.ok(await until(() => readFileSync('/proc/net/tcp', 'utf8').match(withKeepalive)?.length === 3));
+});
+
+t.test('many circuits that wait with little are not cut', async (t) => {
+  const open = { per_ip_request_quota: 0, max_connections_per_ip: 0 };
+  const daemon = await startMonitored(t, { ...open, circuit_bytes_per_second: 1 });
+  await inParallel(8, 600, async () => {
+    const { host, caller } = await daemon.circuit();
+    for (const leg of [host, caller]) leg.write(Buffer.alloc(2000));
+    await until(() => host.buffered + caller.buffered > 0);
+  });
+  t.has(await daemon.metrics(), { circuits: 600, 'refusals_total{reason="buffer-limit"}': 0 });
 });

@@ -49,6 +49,10 @@ t.test('SIGHUP applies limits, lists and the log level, and cuts no circuit', as
   const [theirs, connected] = [newNamespace(), await daemon.open('127.0.9.9')];
   await daemon.register(signedPeer(newSigner(), theirs));
   t.equal((await daemon.discover(theirs)).records.length, 1);
+  const holders = [
+    await daemon.reserve(OURS, newId(), '127.0.9.9'),
+    await daemon.reserve(theirs, newId()),
+  ];
   const changes = {
     tracker_endpoints: [added.route],
     log_level: 'debug',
@@ -60,6 +64,7 @@ t.test('SIGHUP applies limits, lists and the log level, and cuts no circuit', as
   t.strictSame(applied, Object.keys(changes));
   t.strictSame((await daemon.logged('need a restart')).keys, ['identity_file']);
 
+  for (const holder of holders) t.equal(await holder.next(), undefined);
   t.equal(await host.text(caller.write('still here') && 10), 'still here');
   t.equal((await daemon.reserve(OURS, newId())).grant.maxBytes, 3);
   t.strictSame((await daemon.discover(theirs)).records, []);

@@ -16,7 +16,7 @@ import {
 } from '../support/binary.js';
 import { needs } from '../support/needs.js';
 import { newId, newNamespace } from '../support/records.js';
-import { until } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 
 const ASSET = 'nodera-rendezvous-stable.mjs';
 const cwd = scratch(t);
@@ -134,3 +134,26 @@ t.test('a channel refuses the start where the daemon cannot replace itself', asy
   const result = await runBinary(t, ['--config', writeConfig(scratch(t), UPDATING)]);
   t.match(result, { code: 1, stderr: /update_channel \(.+toml\).*only the single file/ });
 });
+
+t.test(
+  'a release changed during the drain is not installed; a SIGTERM then exits 0',
+  needs('openssl'),
+  async (t) => {
+    const { feed, daemon, file, home } = await setUp(t);
+    await daemon.circuit();
+    feed.files = release(versioned('10.0.0'));
+    await daemon.logged('draining');
+    writeFileSync(
+      join(
+        home,
+        readdirSync(home).find((name) => name.startsWith('.')),
+      ),
+      'junk',
+    );
+    daemon.child.kill('SIGTERM');
+    await sleep(100);
+    daemon.hangUp();
+    t.equal(await daemon.exited, 0);
+    t.ok(readFileSync(file, 'utf8') === current);
+  },
+);

@@ -14,7 +14,10 @@ function setUp(...fakes) {
   const load = { address: { host: '192.0.2.1', port: 5 }, records: 3, circuits: 2, refusals: 0 };
   const self = new SelfRecord(clock, settingsWith(), Identity.generate(), () => load);
   const trackers = new Trackers(clock, self, log);
-  trackers.follow(fakes.map(({ route }) => route));
+  trackers.follow(
+    fakes.map(({ route }) => route),
+    [],
+  );
   const settled = () => until(() => trackers.all().every(({ busy }) => !busy));
   const after = (ms) => settled().then(() => (clock.advance(ms), settled()));
   return { clock, trackers, lines, load, after };
@@ -100,4 +103,18 @@ t.test('replacements are merged across trackers, and go when they expire', async
   t.strictSame(routes(), ['both:1', 'brief:1']);
   await after(70_000);
   t.strictSame(routes(), ['both:1']);
+});
+
+t.test('reloads reach a tracker in order, and new routes reach it soon', async (t) => {
+  const tracker = await fakeTracker(t);
+  const { trackers, after } = setUp(tracker);
+  trackers.follow([], []);
+  trackers.follow([tracker.route], []);
+  await after(1000);
+  trackers.follow([tracker.route], ['elsewhere:1']);
+  await after(5000);
+  t.strictSame(
+    tracker.heard.map((r) => r.lifecycle),
+    ['serving', 'stopped', 'serving', 'serving'],
+  );
 });

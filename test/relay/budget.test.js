@@ -83,3 +83,30 @@ t.test('waiting for the shaper is not idleness', async (t) => {
   clock.advance(20_000);
   t.equal(relay.circuits.size, 4);
 });
+
+t.test('what the shaper holds still arrives after its sender is lost', async (t) => {
+  const { net, clock, server, activity } = await startOnFakeClock(t, {
+    circuit_bytes_per_second: 20_000,
+  });
+  const { host, caller } = await net.circuit();
+  for (const piece of [15_000, 5000]) await sleep(50, caller.write(Buffer.alloc(piece, 1)));
+  caller.close();
+  await until(() => (host.write('.'), clock.advance(10), server.connections === 1));
+  await pass(clock, 1000);
+  t.same(await host.rest(), Buffer.alloc(20_000, 1));
+  t.equal(activity.circuitEnds.error, 1);
+});
+
+t.test('bytes relayed while the clock is wrong count once it is right again', async (t) => {
+  const clock = new FakeClock();
+  const budget = new Budget(clock, { relay_monthly_bytes: 1000 }, { '2030-01': 100 });
+  for (const stepMs of [-400 * DAY_MS, 400 * DAY_MS]) {
+    clock.stepWall(stepMs);
+    budget.turnMonth();
+    budget.spend(300);
+  }
+  t.equal(budget.usedBytes, 700);
+  clock.advance(20 * DAY_MS);
+  budget.turnMonth();
+  t.equal(budget.usedBytes, 0);
+});
