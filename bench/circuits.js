@@ -59,3 +59,16 @@ export async function memory(subject) {
     perCircuitKiB: (memoryKiB(subject.pid) - reserved) / 2000,
   };
 }
+
+/** From the dial to the host having the circuit. The CPU time includes the reservation and the close. */
+export async function calls(subject) {
+  async function call() {
+    const ends = await subject.circuit(() => sleep(3));
+    await Promise.all(ends.map((end) => once(end.end('.').resume(), 'close')));
+    return ends.setUpUs;
+  }
+  await repeat(1000, call);
+  let times;
+  const cpuPerCallUs = await cpuPer(500, subject, async () => (times = await repeat(500, call)));
+  return { cpuPerCallUs, callSetUpUs: quantile(times, 0.5) };
+}

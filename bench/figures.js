@@ -1,4 +1,4 @@
-/** Each figure: its name, its unit, its target, and the yardstick if the target is a multiple of one. */
+/** Each figure: its name, its unit, its target if it has one, and the yardstick if the target is a multiple of one. */
 export const FIGURES = {
   cpuPerMiBUs: ['CPU per MiB relayed', 'µs', 1.25, 'haproxy'],
   cpuPerMessageUs: ['CPU per 128-byte message', 'µs', 1.25, 'haproxy'],
@@ -18,6 +18,8 @@ export const FIGURES = {
   floodP99Ms: ['Round trip p99, flood', 'ms', 5],
   pipelinedFloodP99Ms: ['Round trip p99, pipelined flood', 'ms', 5],
   lapseP99Ms: ['Round trip p99, mass lapse', 'ms', 5],
+  callSetUpUs: ['Call set-up, median', 'µs'],
+  cpuPerCallUs: ['CPU per call', 'µs'],
   healthcheckToNode: ['--healthcheck, to node -e 0', '×', 2.5],
 };
 

@@ -5,16 +5,17 @@ import { Command } from 'commander';
 import { findProgram } from '../test/support/needs.js';
 import { withTeardown } from '../test/support/script.js';
 import { chart } from './chart.js';
-import { bulk, chatter, memory, split } from './circuits.js';
+import { bulk, calls, chatter, memory, split } from './circuits.js';
 import { directory, flood, healthcheck, loaded, scale } from './directory.js';
 import { judge } from './figures.js';
 import { quantile } from './measure.js';
-import { bare, daemon, haproxy } from './subjects.js';
+import { POOLED, bare, daemon, haproxy } from './subjects.js';
 
 const program = new Command('npm run bench --')
   .option('--rounds <count>', 'figures are the medians of this many rounds', '3')
   .option('--only <workloads>', 'a comma-separated choice of workloads')
   .option('--libp2p', "add js-libp2p's relay; needs npm ci in bench/libp2p")
+  .option('--pool', 'add calls within one member of a pool, and across two; needs redis-server')
   .option('--json', 'print JSON instead of a table')
   .option('--chart <file>', 'write an SVG chart')
   .parse();
@@ -25,10 +26,13 @@ if (findProgram('haproxy')) relays.haproxy = haproxy;
 else console.error('haproxy is not installed, so the circuit figures have no yardstick');
 if (options.libp2p) relays.libp2p = (await import('./libp2p/subject.js')).libp2p;
 
+if (options.pool) Object.assign(relays, POOLED);
+
 const PLAN = [
   [bulk, relays],
   [chatter, relays],
   [split, relays],
+  [calls, { daemon, ...(options.pool && POOLED) }],
   [directory, { daemon, bare }],
   ...[memory, flood, loaded, scale, healthcheck].map((workload) => [workload, { daemon }]),
 ];

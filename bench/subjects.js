@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { Peer } from 'nodera-rendezvous';
 import { launch, scratch, startBinary } from '../test/support/binary.js';
 import { findProgram } from '../test/support/needs.js';
+import { startPool } from '../test/support/pool.js';
 import { loopbackHost } from '../test/support/script.js';
 import { until } from '../test/support/wait.js';
 import { freePort } from '../test/support/wire.js';
@@ -45,6 +46,16 @@ export async function daemon(t) {
   const { child, port, route } = await startBinary(t, UNCAPPED);
   return { pid: child.pid, port, route, ...peersAt(t, route) };
 }
+
+/** Two members. CPU time is theirs together. */
+const pooled = (crosses) => async (t) => {
+  const [holder, other] = (await startPool(t, 2, UNCAPPED)).members;
+  return {
+    pid: [holder.child.pid, other.child.pid],
+    ...peersAt(t, holder.route, (crosses ? other : holder).route),
+  };
+};
+export const POOLED = { 'one member': pooled(false), 'across members': pooled(true) };
 
 async function accepting(port) {
   const socket = connect(port, '127.0.0.1');

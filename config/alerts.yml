@@ -48,3 +48,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The relay is short of CPU, and circuits feel it.
+
+      - alert: RelayPoolStoreDown
+        expr: nodera_rendezvous_pool_store_up == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: This member serves alone, so calls between members fail.
+
+      - alert: RelayPoolLegsFailing
+        expr: rate(nodera_rendezvous_pool_legs_total{outcome="failed"}[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Another member cannot be reached at its pool_route. The log names it.

@@ -54,7 +54,12 @@ t.test('/readyz fails while draining, and /healthz does not', async (t) => {
 });
 
 t.test('the alerts, the dashboard and the docs name only metrics that exist', async (t) => {
-  const everything = { presence_bind_addr: '127.0.0.1:0' };
+  const everything = {
+    presence_bind_addr: '127.0.0.1:0',
+    pool_url: 'redis://127.0.0.1:1',
+    pool_secret_hex: '00'.repeat(16),
+    pool_route: 'member:1',
+  };
   const series = Object.keys(await (await startMonitored(t, everything)).metrics());
   const exported = new Set(series.map((name) => name.replace(/\{.*/, '')));
   for (const path of ['config/alerts.yml', 'config/grafana-dashboard.json']) {

@@ -45,7 +45,7 @@ export function presenceApi(url, defaults = {}) {
 }
 
 export async function startWithPresence(t, settings, options) {
-  const presencePort = await freePort();
+  const presencePort = Number(settings?.presence_bind_addr?.split(':')[1] ?? (await freePort()));
   const presenceUrl = `http://127.0.0.1:${presencePort}`;
   const daemon = await startMonitored(
     t,
