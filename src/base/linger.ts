@@ -8,13 +8,13 @@ export const LINGER_MS = 4500;
  * Closes a socket without losing what was written to it. Closing with input unread sends a reset,
  * which discards undelivered output; so input is read and dropped until the peer closes too.
  */
-export function closeAfterFlush(socket: Socket, clock: Clock): void {
+export function closeAfterFlush(socket: Socket, clock: Clock, lingerMs = LINGER_MS): void {
   if (socket.destroyed) return;
   if (socket.readableEnded ? socket.writableLength === 0 : socket.bytesWritten === 0) {
     socket.destroy();
     return;
   }
-  const timer = clock.after(LINGER_MS, () => socket.destroy());
+  const timer = clock.after(lingerMs, () => socket.destroy());
   socket.once('close', () => timer.cancel());
   socket.end().resume();
 }

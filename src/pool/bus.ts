@@ -45,7 +45,11 @@ export class Bus {
   tell(fact: Fact): void {
     const count = this.#facts.push(fact);
     if (count === FACTS_PER_LETTER) this.flush();
-    else if (count === 1) setImmediate(() => this.#facts.length > 0 && this.flush());
+    else if (count === 1) setImmediate(() => this.flushFacts());
+  }
+
+  flushFacts(): void {
+    if (this.#facts.length > 0) this.flush();
   }
 
   /** A letter that cannot be sent still uses its number, so the others know that they have missed one. */

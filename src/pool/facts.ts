@@ -1,6 +1,6 @@
 // What members tell each other. A change to these shapes needs a new POOL_VERSION.
 import type { DirectoryFact } from '../directory/replica.js';
-import type { Offer } from '../relay/ports.js';
+import type { Offer, WaitingCall } from '../relay/ports.js';
 import type { Pair } from '../wire/message-types.js';
 
 export const POOL_VERSION = 1;
@@ -8,6 +8,7 @@ export const POOL_VERSION = 1;
 export type RelayFact =
   | ({ readonly type: 'offered' } & Offer)
   | ({ readonly type: 'withdrawn'; readonly free: boolean } & Offer)
+  | ({ readonly type: 'waiting'; readonly isWaiting: boolean } & WaitingCall)
   | ({ readonly type: 'punched'; readonly goSignalMs: number; readonly frame?: string } & Pair);
 
 export type Fact = DirectoryFact | RelayFact;
@@ -31,12 +32,20 @@ export type Letter = { readonly from: string } & (
     }
 );
 
-export const plainOffer = ({ namespace, peer, address, ticket, stampMs }: Offer): Offer => ({
+export const plainOffer = ({
   namespace,
   peer,
   address,
   ticket,
   stampMs,
+  replaces,
+}: Offer): Offer => ({
+  namespace,
+  peer,
+  address,
+  ticket,
+  stampMs,
+  replaces,
 });
 
 /** JSON spends six characters on a zero byte, so byte strings travel as base64. */

@@ -63,9 +63,13 @@ export class Legs {
         }
         clearTimeout(timeout);
         socket.pause().off('data', onData).off('end', onEnd).off('error', fail).on('error', ignore);
-        const { accepted, reason, maxDurationMs } = answer.body;
+        const { accepted, reason, maxBytes, maxDurationMs } = answer.body;
         if (!accepted) socket.destroy();
-        const ceilings = { maxBytes: Infinity, maxDurationMs: maxDurationMs + DURATION_MARGIN_MS };
+        const ceilings = {
+          maxBytes,
+          maxDurationMs: maxDurationMs + DURATION_MARGIN_MS,
+          isForwarded: true as const,
+        };
         resolve(accepted ? { leg: { socket, early: reader.takeRest() }, ceilings } : reason);
       };
       socket.on('data', onData).on('end', onEnd).on('error', fail);

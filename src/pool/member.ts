@@ -134,6 +134,8 @@ export class Member {
       else if (next.value) facts.push(next.value);
     }
     if (isLast) this.#serving = undefined;
+    // News from before this page must not arrive after it.
+    this.#bus.flushFacts();
     this.#bus.send(this.#id, { from: this.#bus.self, type: 'page', pull, facts, isLast });
   }
 }

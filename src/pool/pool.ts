@@ -7,7 +7,7 @@ import type { Metrics } from '../observe/metrics.js';
 import type { ExtensionStatus } from '../observe/vitals.js';
 import type { Pooling } from '../pooling.js';
 import type { PresenceStore, PresenceTable } from '../presence/table.js';
-import type { FarEnd, Offer } from '../relay/ports.js';
+import type { FarEnd, Offer, WaitingCall } from '../relay/ports.js';
 import type { Relay } from '../relay/relay.js';
 import type { ForwardedCall } from '../server/ports.js';
 import type { Settings } from '../settings/table.js';
@@ -91,6 +91,10 @@ export class Pool implements Pooling {
     this.#bus.tell({ type: 'withdrawn', free, ...plainOffer(offer) });
   }
 
+  waiting(call: WaitingCall, isWaiting: boolean): void {
+    this.#bus.tell({ type: 'waiting', isWaiting, ...call });
+  }
+
   punched({ namespace, source, target }: Pair, goSignalMs: number, frame?: Buffer): boolean {
     if (!this.hasOthers || (frame?.length ?? 0) > MAX_PUNCH_BYTES) return false;
     this.#bus.tell({
@@ -109,8 +113,7 @@ export class Pool implements Pooling {
   }
 
   sharePresence(table: PresenceTable): PresenceStore {
-    const { store, prefix } = this.#bus;
-    return (this.#presence = new PoolPresence(this.#parts.clock, store, prefix, table));
+    return (this.#presence = new PoolPresence(this.#parts.clock, this.#bus, table));
   }
 
   addMetrics(metrics: Metrics): void {
@@ -122,12 +125,22 @@ export class Pool implements Pooling {
       'Members in view, this one included',
       () => this.#present.length + 1,
     );
+    metrics.gauge('pool_presence_failing', '1 while the store rejects presence records', () =>
+      Number(this.#presence?.isFailing === true),
+    );
     metrics.counter('pool_legs_total', 'Calls sent to another member', () =>
       LEG_OUTCOMES.map((outcome) => [{ outcome }, this.#legCounts[outcome]]),
     );
   }
 
   status(): ExtensionStatus {
+    if (this.#outage === '' && this.#presence?.isFailing) {
+      return {
+        name: 'Pool',
+        text: 'The store rejects presence records. See the log.',
+        isHealthy: false,
+      };
+    }
     const isHealthy = this.#outage === '';
     const text = isHealthy
       ? `Members in view: ${this.#present.length + 1}`

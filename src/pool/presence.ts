@@ -1,24 +1,35 @@
 import type { Clock } from '../base/clock.js';
+import { ExpiringMap } from '../base/expiring-map.js';
 import type { PresenceRecord, PresenceStore, PresenceTable, Verdict } from '../presence/table.js';
+import type { Bus } from './bus.js';
 import type { Store } from './store.js';
 
 /** After this a request is served from the local table, and so are all others until the store answers. */
 const PATIENCE_MS = 250;
 const RESTORED_AT_ONCE = 50;
 
-/** `update` may not make a new record. `restore` may not undo a later write with the same exp. */
-type Mode = 'post' | 'update' | 'restore';
+/** Longer than the members take to put their records back. */
+const DOUBT_MS = 30_000;
 
-/** A record leaves the store at its exp, so any that is there is live. */
+/**
+ * `update` may not make a new record. `restore` and `offer` put one back, and may not undo a later
+ * write. `offer` is for one taken during an outage, which gives way to one that a store had confirmed.
+ */
+type Mode = 'post' | 'update' | 'restore' | 'offer';
+
+/** A record leaves the store at its exp, so any that is there is live. The second key marks a doubt. */
 const PUT = `
 local owner, exp, written, blob, life, mode = unpack(ARGV)
 local held = redis.call('HMGET', KEYS[1], 'owner', 'exp', 'written')
-if held[1] then
-  if held[1] ~= owner then return {ok = 'owned'} end
-  if tonumber(exp) < tonumber(held[2]) then return {ok = 'stale'} end
-  if mode == 'restore' and exp == held[2] and tonumber(written) < tonumber(held[3]) then return {ok = 'stale'} end
-elseif mode == 'update' then
-  return {ok = 'store_failed'}
+if not held[1] then
+  if mode == 'update' then return {ok = 'store_failed'} end
+  if mode == 'offer' then redis.call('SET', KEYS[2], 1, 'PX', ${DOUBT_MS}) end
+elseif held[1] ~= owner then
+  if mode ~= 'restore' or redis.call('DEL', KEYS[2]) == 0 then return {ok = 'owned'} end
+elseif tonumber(exp) < tonumber(held[2]) then
+  return {ok = 'stale'}
+elseif (mode == 'restore' or mode == 'offer') and exp == held[2] and tonumber(written) < tonumber(held[3]) then
+  return {ok = 'stale'}
 end
 redis.call('HSET', KEYS[1], 'owner', owner, 'exp', exp, 'written', written, 'blob', blob)
 redis.call('PEXPIRE', KEYS[1], life)
@@ -29,34 +40,49 @@ return {ok = 'ok'}`;
  * it: to serve while the store is away, and to put back when it returns.
  */
 export class PoolPresence implements PresenceStore {
+  isFailing = false;
   readonly #clock: Clock;
   readonly #store: Store;
   readonly #prefix: string;
   readonly #table: PresenceTable;
+  readonly #sentinel: string;
+  /** Ids first taken while the store could not be asked. No more than the table holds. */
+  readonly #unconfirmed: ExpiringMap<true>;
   #overdue = 0;
   /** The store may lack records that the local table has. */
   #isBehind = true;
   #isRestoring = false;
 
-  constructor(clock: Clock, store: Store, prefix: string, table: PresenceTable) {
+  constructor(clock: Clock, { store, prefix, self }: Bus, table: PresenceTable) {
     this.#clock = clock;
     this.#store = store;
     this.#prefix = `${prefix}presence:`;
+    this.#sentinel = `${prefix}member:${self}`;
     this.#table = table;
-    store.on('down', () => (this.#isBehind = true));
+    this.#unconfirmed = new ExpiringMap(clock, () => Infinity);
   }
 
   async put(id: string, record: PresenceRecord): Promise<Verdict> {
     const local = this.#table.judge(id, record);
-    if (local === 'owned' || local === 'stale') return local;
+    if (local === 'stale') return local;
     const verdict = await this.#ask(() =>
       this.#write(id, record, local === 'ok' ? 'post' : 'update'),
     );
-    if (verdict === undefined) {
-      this.#isBehind = true;
-      return this.#table.put(id, record);
-    }
-    if (verdict === 'ok') this.#table.put(id, record);
+    if (verdict === undefined) return this.#putAlone(id, record);
+    if (verdict !== 'ok') return verdict === 'store_failed' ? local : verdict;
+    // The store has overruled a local copy under another owner.
+    if (local === 'owned') this.#table.set(id, record);
+    else this.#table.put(id, record);
+    this.#unconfirmed.delete(id);
+    return verdict;
+  }
+
+  #putAlone(id: string, record: PresenceRecord): Verdict {
+    const isUnconfirmed = !this.#table.get(id) || this.#unconfirmed.get(id);
+    const verdict = this.#table.put(id, record);
+    if (verdict !== 'ok') return verdict;
+    if (isUnconfirmed) this.#unconfirmed.set(id, true, record.exp * 1000 - this.#clock.wallMs());
+    this.#isBehind = true;
     return verdict;
   }
 
@@ -66,14 +92,20 @@ export class PoolPresence implements PresenceStore {
 
   /** Call it every second or so. */
   async restore(): Promise<void> {
-    if (!this.#isBehind || this.#isRestoring || !this.#store.isUp) return;
-    [this.#isBehind, this.#isRestoring] = [false, true];
+    if (this.#isRestoring || !this.#store.isUp) return;
+    this.#isRestoring = true;
     try {
+      // The sentinel is gone whenever the store has lost its keys, whether or not it restarted.
+      const isIntact = await this.#store.command<number>('PEXPIRE', this.#sentinel, `${DOUBT_MS}`);
+      if (isIntact && !this.#isBehind) return;
+      this.#isBehind = false;
+      await this.#store.command('SET', this.#sentinel, '1', 'PX', `${DOUBT_MS}`);
       const ids = this.#table.ids();
       while (ids.length > 0)
         await Promise.all(ids.splice(-RESTORED_AT_ONCE).map((id) => this.#restoreOne(id)));
+      this.isFailing = false;
     } catch (error) {
-      this.#isBehind = true;
+      this.#isBehind = this.isFailing = true;
       throw error;
     } finally {
       this.#isRestoring = false;
@@ -82,7 +114,9 @@ export class PoolPresence implements PresenceStore {
 
   async #restoreOne(id: string): Promise<void> {
     const record = this.#table.get(id);
-    if (!record || (await this.#write(id, record, 'restore')) === 'ok') return;
+    if (!record) return;
+    const verdict = await this.#write(id, record, this.#unconfirmed.get(id) ? 'offer' : 'restore');
+    if (verdict === 'ok') return;
     const winner = await this.#read(id);
     if (winner && this.#table.get(id) === record) this.#table.set(id, winner);
   }
@@ -116,8 +150,9 @@ export class PoolPresence implements PresenceStore {
     return this.#store.command(
       'EVAL',
       PUT,
-      '1',
+      '2',
       this.#prefix + id,
+      `${this.#prefix}doubt:${id}`,
       ...values.map((v) => Buffer.from(v, 'latin1')),
     );
   }

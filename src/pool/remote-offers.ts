@@ -38,6 +38,8 @@ export class RemoteOffers {
         return far;
       },
     };
+    const renewed = this.#byTicket.get(offer.ticket);
+    if (renewed) this.#relay.lines.remove(renewed);
     this.#byTicket.set(offer.ticket, offer);
     this.#list(offer);
   }

@@ -74,8 +74,9 @@ export class Store extends EventEmitter<StoreEvents> {
   /** Bulk strings in the reply are Buffers. */
   async command<T>(...args: (string | Buffer)[]): Promise<T> {
     if (!this.#session?.isUp) throw new Error('the store is down');
-    return this.#session.commands.sendCommand<T>(args, {
-      typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer },
+    const typeMapping = { [RESP_TYPES.BLOB_STRING]: Buffer };
+    return this.#session.commands.sendCommand<T>(args, { typeMapping }).catch((error: unknown) => {
+      throw new Error(this.#withoutSecrets(messageOf(error)));
     });
   }
 
@@ -104,24 +105,37 @@ export class Store extends EventEmitter<StoreEvents> {
     const fail = (error: unknown): void => this.#fail(session, messageOf(error));
     const hear = (sealed: Buffer): void => {
       session.heardMs = this.#clock.monotonicMs();
+      // A message can come in the same read as the subscription's confirmation, and need an answer.
+      this.#markUp(session);
       if (this.#session === session) this.emit('message', sealed);
     };
     this.#session = session;
     try {
       await Promise.all([commands, messages].map((client) => client.on('error', fail).connect()));
       await messages.subscribe([...this.#channels], hear, true);
-      if (this.#session !== session) return;
-      session.isUp = true;
-      this.emit('up');
+      this.#markUp(session);
     } catch (error) {
       fail(error);
     }
+  }
+
+  #markUp(session: Session): void {
+    if (this.#session !== session || session.isUp) return;
+    session.isUp = true;
+    this.emit('up');
   }
 
   #fail(session: Session, cause: string): void {
     for (const client of [session.commands, session.messages]) if (client.isOpen) client.destroy();
     if (this.#session !== session) return;
     this.#session = undefined;
-    this.emit('down', cause);
+    this.emit('down', this.#withoutSecrets(cause));
+  }
+
+  /** A server that does not know a command quotes its arguments, the password or an id among them. */
+  #withoutSecrets(cause: string): string {
+    const password = decodeURIComponent(new URL(this.#url).password);
+    const brief = cause.replace(/,? with args.*/s, '');
+    return password ? brief.replaceAll(password, '********') : brief;
   }
 }

@@ -23,6 +23,9 @@ export function apply(fact: Fact, { replica, relay }: Tables, offers?: RemoteOff
     case 'withdrawn':
       offers?.withdraw(fact, fact.free);
       break;
+    case 'waiting':
+      relay.switchboard.noteElsewhere(fact, fact.isWaiting);
+      break;
     case 'punched':
       relay.punches.settle(
         fact,

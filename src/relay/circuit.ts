@@ -26,11 +26,13 @@ export interface Exchange {
 export class Circuit implements Meter, Shaped {
   readonly bucket = new Bucket();
   readonly #exchange: Exchange;
-  readonly #sockets: readonly Socket[];
+  readonly #sockets: readonly [caller: Socket, host: Socket];
   readonly #toHost: Flow;
   readonly #toCaller: Flow;
   readonly #startedMs: number;
   readonly #deadline: Timer;
+  readonly #isForwarded: boolean;
+  readonly #callerLingerMs: number | undefined;
   #bytesLeft: number;
   #lastActiveMs: number;
   /** Set per chunk in place of reading the clock; `idleMs` turns it into a time. */
@@ -45,6 +47,8 @@ export class Circuit implements Meter, Shaped {
     this.#toHost = new Flow('toHost', caller, host, this);
     this.#toCaller = new Flow('toCaller', host, caller, this);
     this.#bytesLeft = ceilings.maxBytes;
+    this.#isForwarded = ceilings.isForwarded === true;
+    this.#callerLingerMs = caller.lingerMs;
     this.#startedMs = this.#lastActiveMs = exchange.clock.monotonicMs();
     this.#deadline = exchange.clock.after(ceilings.maxDurationMs, () => this.end('duration-limit'));
   }
@@ -85,7 +89,10 @@ export class Circuit implements Meter, Shaped {
 
   admit(direction: Direction, bytes: number): number {
     const { budget, traffic } = this.#exchange;
-    const allowed = Math.min(bytes, this.#bytesLeft, budget.leftBytes);
+    // What another member sends has passed its meter, whatever has gone the other way meanwhile.
+    const ownLimit =
+      this.#isForwarded && direction === 'toCaller' ? bytes : Math.max(0, this.#bytesLeft);
+    const allowed = Math.min(bytes, ownLimit, budget.leftBytes);
     budget.spend(allowed);
     this.#bytesLeft -= allowed;
     traffic[direction] += allowed;
@@ -94,7 +101,8 @@ export class Circuit implements Meter, Shaped {
 
   progressed(): void {
     this.#active = true;
-    if (this.#bytesLeft === 0) this.end('byte-limit');
+    if (this.#bytesLeft <= 0 && (!this.#isForwarded || this.#toCaller.isFinished))
+      this.end('byte-limit');
     if (this.#exchange.budget.leftBytes === 0) this.#exchange.budgetSpent();
   }
 
@@ -114,7 +122,9 @@ export class Circuit implements Meter, Shaped {
     this.#deadline.cancel();
     this.#toHost.stop();
     this.#toCaller.stop();
-    for (const socket of this.#sockets) closeAfterFlush(socket, clock);
+    const [caller, host] = this.#sockets;
+    closeAfterFlush(caller, clock, this.#callerLingerMs);
+    closeAfterFlush(host, clock);
     this.#exchange.ended(this, reason, clock.monotonicMs() - this.#startedMs);
   }
 

@@ -12,7 +12,7 @@ export interface Meter {
   pace(bytes: number): number;
   /** How many of `bytes` may cross at all. They count as sent. */
   admit(direction: Direction, bytes: number): number;
-  /** Called after each write, and whenever a stalled one completes. */
+  /** Called after each write, when a stalled one completes, and at the end of input. */
   progressed(): void;
 }
 
@@ -39,6 +39,11 @@ export class Flow {
 
   get heldBytes(): number {
     return this.#held?.length ?? 0;
+  }
+
+  /** The end of input has been passed on. */
+  get isFinished(): boolean {
+    return this.#to.writableEnded;
   }
 
   start(early: Buffer): void {
@@ -115,7 +120,11 @@ export class Flow {
     if (this.#held || this.#stalled || this.#stopped) return;
     this.#waitingBytes = 0;
     this.#meter.buffers.hold(this.#to, 0);
-    if (this.#from.readableEnded) this.#to.end();
-    else this.#from.resume();
+    if (this.#from.readableEnded) {
+      this.#to.end();
+      this.#meter.progressed();
+    } else {
+      this.#from.resume();
+    }
   }
 }

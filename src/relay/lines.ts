@@ -19,7 +19,7 @@ const gapKey = (line: Line, address: Address): string => `${line} ${address}`;
 /** Who can be called, through which reservation, and who is expected back in a moment. */
 export class Lines {
   readonly #registeredFrom: RegisteredFrom;
-  /** One offer per address, oldest first. */
+  /** Oldest first. One per address, unless members of a pool granted two at once. */
   readonly #offers = new Map<Line, (Reservation | RemoteOffer)[]>();
   readonly #lineGaps: ExpiringMap<true>;
   readonly #addressGaps: ExpiringMap<{ free: boolean }>;
@@ -38,13 +38,11 @@ export class Lines {
     return this.#offers.get(lineOf(namespace, id)) ?? [];
   }
 
-  /** Of two offers from one address, the older takes no more calls. */
   add(offer: Reservation | RemoteOffer): void {
     const line = lineOf(offer.namespace, offer.peer);
     const all = this.#offers.get(line) ?? [];
-    if (all.some(({ address, stampMs }) => address === offer.address && stampMs > offer.stampMs))
-      return;
-    const others = all.filter(({ address }) => address !== offer.address);
+    if (all.some(({ replaces }) => replaces.includes(offer.stampMs))) return;
+    const others = all.filter(({ stampMs }) => !offer.replaces.includes(stampMs));
     const at = others.findLastIndex(({ stampMs }) => stampMs <= offer.stampMs) + 1;
     this.#offers.set(line, others.toSpliced(at, 0, offer));
   }
@@ -70,7 +68,7 @@ export class Lines {
     const offers = this.#offers.get(line) ?? [];
     const home = this.#registeredFrom(namespace, id);
     if (home !== undefined) {
-      const own = offers.find(({ address }) => address === home);
+      const own = offers.findLast(({ address }) => address === home);
       if (own) return own;
       if (this.#addressGaps.get(gapKey(line, home))) return 'wait';
     }

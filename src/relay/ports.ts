@@ -19,6 +19,8 @@ export interface Leg {
   readonly socket: Socket;
   /** Bytes that were read behind the last frame. */
   readonly early: Buffer;
+  /** How long it gets to read what is left at the end, where that is not the usual. */
+  readonly lingerMs?: number | undefined;
 }
 
 /** The connection that holds a reservation. */
@@ -58,11 +60,24 @@ export interface Offer {
   readonly address: Address;
   /** Unique within the daemon that granted it. A renewal keeps it. */
   readonly ticket: number;
-  /** Wall time, raised if need be to follow every offer that its daemon knew of for this id. */
+  /** Wall time, raised to follow every offer that its daemon knew of for this id, and made unique. */
   readonly stampMs: number;
+  /**
+   * The stamps of the offers that it supersedes: those from its address that its daemon knew of.
+   * Comparing clocks instead would let a spent offer, whose end is still on its way, oust a live one.
+   */
+  readonly replaces: readonly number[];
 }
 
-export type Ceilings = Pick<Terms, 'maxBytes' | 'maxDurationMs'>;
+export interface Ceilings extends Pick<Terms, 'maxBytes' | 'maxDurationMs'> {
+  /** The host's leg goes to another member, which does the metering. */
+  readonly isForwarded?: true;
+}
+
+export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
+  /** Unique in the pool. */
+  readonly name: string;
+}
 
 export interface FarEnd {
   readonly leg: Leg;
@@ -80,6 +95,7 @@ export interface RelayPool {
   readonly hasOthers: boolean;
   offered(offer: Offer): void;
   withdrawn(offer: Offer, free: boolean): void;
+  waiting(call: WaitingCall, isWaiting: boolean): void;
   /** Hands a go-signal to `Punches.settle` at every member. False where that cannot be done now. */
   punched(pair: Pair, goSignalMs: number, frame?: Buffer): boolean;
 }

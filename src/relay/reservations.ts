@@ -55,12 +55,16 @@ export class Reservations {
     const maxBytes = limits.reservation_max_bytes;
     const maxDurationMs = limits.reservation_max_duration_seconds * 1000;
     const proof = proofOf(hmacKey, { namespace, peer, expiresAtMs, maxBytes, maxDurationMs });
+    const known = this.#lines.offers(namespace, peer);
     const reservation: Reservation = {
       namespace,
       peer,
       address: holder.address,
       ticket: renewed?.ticket ?? ++this.#tickets,
-      stampMs: Math.max(wallMs, (this.#lines.offers(namespace, peer).at(-1)?.stampMs ?? 0) + 1),
+      stampMs: Math.max(wallMs, (known.at(-1)?.stampMs ?? 0) + 1) + Math.random(),
+      replaces: known
+        .filter(({ address }) => address === holder.address)
+        .map(({ stampMs }) => stampMs),
       expiresAtMs,
       maxBytes,
       maxDurationMs,

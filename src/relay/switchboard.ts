@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Address } from '../base/address.js';
 import type { Clock } from '../base/clock.js';
 import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
@@ -7,7 +8,8 @@ import type { Pair } from '../wire/message-types.js';
 import { encodeMessage } from '../wire/messages.js';
 import type { Circuits } from './circuits.js';
 import { lineOf, type Line, type Lines } from './lines.js';
-import type { Caller, RelayPool, RemoteOffer } from './ports.js';
+import type { Caller, RelayPool, RemoteOffer, WaitingCall } from './ports.js';
+import { Precedence } from './precedence.js';
 import type { Reservation, Reservations } from './reservations.js';
 
 export const MAX_WAIT_MS = 10_000;
@@ -19,6 +21,8 @@ export interface Call extends Scheduled {
   readonly pair: Pair;
   readonly caller: Caller;
   readonly arrivedMs: number;
+  /** What the pool was told, if the call had to wait. */
+  told?: WaitingCall;
 }
 
 export interface SwitchboardParts {
@@ -35,9 +39,11 @@ export class Switchboard {
   /** In order of arrival. A call on its way to another member is in none, but is still waiting. */
   readonly #queues = new Map<Line, Call[]>();
   readonly #waiting: Deadlines<Call>;
+  readonly #precedence: Precedence;
 
   constructor(parts: SwitchboardParts) {
     this.#parts = parts;
+    this.#precedence = new Precedence(parts.clock, MAX_WAIT_MS);
     this.#waiting = new Deadlines(parts.clock, (call) => {
       const lastMs = call.arrivedMs + MAX_WAIT_MS;
       const hasNews =
@@ -65,12 +71,20 @@ export class Switchboard {
     return call;
   }
 
+  /** A call has begun, or ceased, to wait at another member. */
+  noteElsewhere(call: WaitingCall, isWaiting: boolean): void {
+    this.#precedence.note(call, isWaiting);
+    if (!isWaiting) this.putThrough(call.namespace, call.target);
+  }
+
   /** Gives waiting calls the reservations that can take them now. */
   putThrough(namespace: Namespace, id: NodeId): void {
     const queue = this.#queues.get(lineOf(namespace, id)) ?? [];
     for (let call = queue[0]; call; call = queue[0]) {
       const choice = this.#parts.lines.choose(namespace, id);
       if (typeof choice !== 'object' || choice.holder?.midRequest) return;
+      if (this.#precedence.yields(choice, call.arrivedMs, () => this.putThrough(namespace, id)))
+        return;
       if (choice.holder) {
         this.withdraw(call);
         this.bridge(call.caller, call.pair, choice);
@@ -97,6 +111,8 @@ export class Switchboard {
   withdraw(call: Call): void {
     this.#waiting.delete(call);
     this.#dequeue(call);
+    if (call.told) this.#parts.pool?.waiting(call.told, false);
+    call.told = undefined;
   }
 
   refuseAll(reason: Refusal): void {
@@ -112,6 +128,10 @@ export class Switchboard {
     this.putThrough(namespace, target);
     const displaced = queue.length > MAX_WAITING_PER_ID && latestOfGreediest(queue);
     if (displaced) this.#refuse(displaced, 'queue-full');
+    const { pool } = this.#parts;
+    if (pool?.hasOthers && !call.told && queue.includes(call)) {
+      pool.waiting((call.told = { namespace, target, name: randomUUID() }), true);
+    }
   }
 
   #dequeue(call: Call): void {
@@ -138,7 +158,7 @@ export class Switchboard {
     if (call.slot === UNSCHEDULED) {
       far?.leg.socket.destroy();
     } else if (far) {
-      this.#waiting.delete(call);
+      this.withdraw(call);
       circuits.open(call.pair, call.caller.bridge(), far.leg, far.ceilings);
     } else {
       this.#enqueue(call);

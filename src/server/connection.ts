@@ -56,6 +56,8 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   readonly #local: Endpoint | undefined;
   #state: State = 'open';
   #hasPlace = true;
+  /** Set where this is a leg from another member of a pool. */
+  lingerMs: number | undefined;
   #reservation: Reservation | undefined;
   #call: Call | undefined;
   #callHeader: Header | undefined;
@@ -149,7 +151,7 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   bridge(): Leg {
     this.#enter('bridge');
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return { socket: this.#socket, early: Buffer.from(this.#letGo()) };
+    return { socket: this.#socket, early: Buffer.from(this.#letGo()), lingerMs: this.lingerMs };
   }
 
   close(): void {

@@ -12,7 +12,7 @@ export function serveLeg(
   { pair, ticket }: ForwardedCall,
   relay: Relay,
 ): void {
-  // The caller has been counted by the other member, whose own address is under no limit.
+  // The other member has counted the caller, so once a leg has proved itself it takes no place here.
   leg.giveUpPlace();
   const offers = relay.lines.offers(pair.namespace, pair.target);
   const reservation = offers.find((offer) => offer.holder && offer.ticket === ticket);
@@ -23,6 +23,8 @@ export function serveLeg(
     leg.close();
   } else if (leg.beginCall(header)) {
     const { maxBytes, maxDurationMs } = reservation;
+    // That member may be passing on our last bytes for long after the end, and closes when it is done.
+    leg.lingerMs = maxDurationMs;
     leg.send(
       encodeMessage('reservation', {
         ...NO_GRANT,

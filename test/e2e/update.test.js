@@ -77,7 +77,17 @@ t.test('a release is one file that relays by itself, and a signed manifest', asy
   const { SHA256SUMS, 'SHA256SUMS.sig': signature } = release(current);
   t.same([made('release/SHA256SUMS'), made('release/SHA256SUMS.sig')], [SHA256SUMS, signature]);
   const command = [process.execPath, join(cwd, 'release', ASSET)];
-  const daemon = await startBinary(t, { metrics_bind_addr: '127.0.0.1:0' }, { command });
+  const daemon = await startBinary(
+    t,
+    {
+      metrics_bind_addr: '127.0.0.1:0',
+      presence_bind_addr: '127.0.0.1:0',
+      pool_url: 'redis://127.0.0.1:1',
+      pool_secret_hex: '00'.repeat(16),
+      pool_route: 'member:1',
+    },
+    { command },
+  );
   t.equal((await execute(command[0], [command[1], '--probe', daemon.route])).code, 0);
 });
 

@@ -1,7 +1,10 @@
 import t from 'tap';
-import { startBinary, BINARY } from '../support/binary.js';
+import { systemClock } from '#dist/base/clock.js';
+import { Store } from '#dist/pool/store.js';
+import { BINARY, inProject, launch, startBinary } from '../support/binary.js';
 import { needs } from '../support/needs.js';
 import {
+  PASSWORD,
   STORE,
   newStore,
   poolSettings,
@@ -129,4 +132,70 @@ t.test('alone, no optional library is loaded', async (t) => {
   );
   t.match(program.stderr, 'node_modules/pino');
   t.notMatch(program.stderr, /@redis|prom-client|dist\/(pool|presence)\//);
+});
+
+t.test('an outage does not cost a presence owner its id', WITH_STORE, async (t) => {
+  const { store, members } = await startPool(t, 2);
+  const [owner, poster] = [members[0], newSigner()];
+  const post = signedPost({ poster });
+  await owner.post(post);
+  await store.program.stop('SIGKILL');
+  await members[1].logged('store is down');
+  const squat = signedPost({ id: post.id });
+  t.equal(await members[1].post(squat), 'ok');
+  owner.child.kill('SIGSTOP');
+  await store.start();
+  const reader = await store.client();
+  await until(async () => (await reader.keys(`*${post.id}`)).length === 2);
+  owner.child.kill('SIGCONT');
+  await until(async () => (await members[1].lookUp(post.id)) === post.blob);
+  t.equal(await members[1].post(signedPost({ poster, id: post.id })), 'ok');
+  t.equal(await members[1].post(squat), 'owned');
+});
+
+t.test(
+  'a store that is flushed is filled again, and one that is full is reported',
+  WITH_STORE,
+  async (t) => {
+    const { store, members } = await startPool(t, 2);
+    const [[a, b], admin, first, second] = [
+      members,
+      await store.client(),
+      signedPost(),
+      signedPost(),
+    ];
+    await a.post(first);
+    await until(async () => (await admin.keys('*:member:*')).length === 2);
+    await admin.flushAll();
+    t.ok(await until(async () => (await b.lookUp(first.id)) === first.blob));
+    await admin.configSet('maxmemory', '1');
+    t.equal(await a.post(second), 'ok');
+    await until(async () => (await a.metrics()).pool_presence_failing === 1);
+    await admin.configSet('maxmemory', '0');
+    t.ok(await until(async () => (await b.lookUp(second.id)) === second.blob));
+  },
+);
+
+t.test('a store that quotes the password back does not get it logged', WITH_STORE, async (t) => {
+  const store = await (
+    await newStore(t, (port) => ['--port', port, '--rename-command', 'HELLO', ''])
+  ).start();
+  const member = await startMember(t, poolSettings(store));
+  t.match(await member.logged('store is down'), { cause: 'unknown command' });
+  t.notMatch(member.program.stderr + (await (await member.get('/')).text()), PASSWORD);
+});
+
+t.test('a member can answer the very first message that it gets', WITH_STORE, async (t) => {
+  const server = await (await newStore(t)).start();
+  const chatter = `const client = require('@redis/client').createClient({ url: '${server.url}' });
+    client.connect().then(async () => { for (let i = 0; i < 1e6; i++) await client.publish('channel', '.'); });`;
+  launch(t, [process.execPath, '-e', chatter], { cwd: inProject('') });
+  for (let i = 0; i < 50; i++) {
+    const store = new Store(systemClock, server.url, ['channel']);
+    let wasUp;
+    store.once('message', () => (wasUp = store.isUp));
+    await until(() => wasUp !== undefined);
+    store.close();
+    t.equal(wasUp, true);
+  }
 });

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import t from 'tap';
 import { Directory } from '#dist/directory/directory.js';
+import { Lines } from '#dist/relay/lines.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { settingsWith } from '../support/in-process.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
@@ -101,4 +102,23 @@ t.test('a copy follows the others only a little past its own limit', async (t) =
   for (let i = 0; i < 10; i++) large.admit(sign(newSigner()), 'a', true);
   catchUp(large, directories[0], Infinity);
   t.equal(directories[0].sizes.records, 5);
+});
+
+t.test('a spent reservation never ousts its successor, whatever the clocks say', async (t) => {
+  const lines = new Lines(new FakeClock(), () => undefined);
+  const offer = (stampMs, ...replaces) => ({
+    namespace: ns,
+    peer: id,
+    address: 'a',
+    stampMs,
+    replaces,
+  });
+  const [spent, live] = [offer(2000), offer(1000)];
+  for (const each of [live, spent]) lines.add(each);
+  lines.remove(spent);
+  t.equal(lines.choose(ns, id), live);
+
+  const newer = offer(3000, 1000);
+  for (const each of [newer, live]) lines.add(each);
+  t.strictSame(lines.offers(ns, id), [newer], 'one granted with knowledge of it does');
 });

@@ -71,6 +71,7 @@ t.test('a call crosses members, with half-close and an exact limit', WITH_STORE,
     'circuit_ends_total{reason="byte-limit"}': 1,
     'circuit_ends_total{reason="remote-closed"}': 1,
   });
+  await c.logged('byte-limit');
   t.has(await b.metrics(), {
     'pool_legs_total{outcome="bridged"}': 1,
     budget_used_bytes: (2 << 20) + 6,
@@ -186,8 +187,8 @@ t.test(
     const { host, caller } = await members[0].circuit({ via: members[1], from: HOME });
     await host.read(caller.write(Buffer.alloc(1 << 20, 'payload')) && 1 << 20);
     const keys = await reader.keys('*');
-    t.equal(keys.length, 1);
-    t.ok((await reader.pTTL(keys[0])) > 0);
+    t.equal(keys.filter((key) => key.includes(':presence:')).length, 1);
+    t.ok((await Promise.all(keys.map((key) => reader.pTTL(key)))).every((ms) => ms > 0));
     await until(() => seen.some((line) => /pttl/i.test(line)));
     t.notMatch(seen.join(), /127\.0\.77\.|payload/);
     t.ok(seen.join().length < 200_000);
@@ -269,4 +270,29 @@ t.test('the three settings go together, and the secret ones are never printed', 
     );
     t.notMatch(stdout + stderr, /hunter2|abab/);
   }
+});
+
+t.test('calls are served in order of arrival, wherever each waits', WITH_STORE, async (t) => {
+  const { members } = await startPool(t);
+  const [ns, id, heard] = [newNamespace(), newId(), []];
+  (await members[0].reserve(ns, id)).close();
+  for (const [i, at] of [1, 0, 2, 0, 1, 0].entries())
+    await sleep(100, (await members[at].dial(ns, id)).write([i]));
+  while (heard.length < 6) {
+    const host = await members[0].reserve(ns, id);
+    await host.next();
+    heard.push((await host.read(1))[0]);
+  }
+  t.strictSame(heard, [0, 1, 2, 3, 4, 5]);
+});
+
+t.test('a slow forwarder still delivers all that the holder let through', WITH_STORE, async (t) => {
+  const { members, settings } = await startPool(t, 1, { reservation_max_bytes: 1_200_000 });
+  const slow = await startMember(t, { ...settings, relay_bytes_per_second: 200_000 });
+  const { host, caller } = await members[0].circuit({ via: slow });
+  host.write(Buffer.alloc(2 << 20));
+  await members[0].logged('byte-limit');
+  const chatter = setInterval(() => caller.write('.'), 100);
+  t.teardown(() => clearInterval(chatter));
+  t.equal((await caller.rest()).length, 1_200_000);
 });
