@@ -4,7 +4,7 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /** Reads too small to free by hand are collected once this much has built up. */
 const READ_GARBAGE_BYTES = 32 * 1024 * 1024;
-const LEAST_GROWTH_PERCENT = 30;
+const LEAST_GROWTH_PERCENT = 70;
 
 /** Call it once the daemon is loaded, by when V8's young generation has reached a useful size. */
 export function tuneMemory(): void {
