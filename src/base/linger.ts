@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { Clock } from './clock.js';
 
 /** Under the 5 s within which both sockets of an ended circuit must be released. */
-export const LINGER_MS = 4500;
+const LINGER_MS = 4500;
 
 /**
  * Closes a socket without losing what was written to it. Closing with input unread sends a reset,

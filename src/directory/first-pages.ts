@@ -1,6 +1,6 @@
 import type { Namespace } from '../wire/ids.js';
 
-export const MAX_CACHED_PAGE_BYTES = 8 * 1024 * 1024;
+const MAX_CACHED_PAGE_BYTES = 8 * 1024 * 1024;
 /** A small packet is a slice of a pooled slab, and may keep all of it alive. */
 const costOf = (packet: Buffer): number => packet.buffer.byteLength;
 

@@ -12,7 +12,7 @@ export interface DirectoryLimits {
 export const DAY_MS = 24 * 60 * 60 * 1000;
 
 /** Any record may be this large as it stands in a page. A Java peer's is about 330 bytes. */
-export const RECORD_ALLOWANCE_BYTES = 448;
+const RECORD_ALLOWANCE_BYTES = 448;
 /** What all records may take beyond that, together. Without it, full ones would take 800 MiB. */
 export const MAX_EXCESS_BYTES = 32 * 1024 * 1024;
 

@@ -2,7 +2,7 @@ import type { Clock } from '../base/clock.js';
 import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
 import type { Logger } from './log.js';
 
-export const FOLD_MS = 60_000;
+const FOLD_MS = 60_000;
 
 interface Fold extends Scheduled {
   readonly level: 'info' | 'error';

@@ -7,7 +7,7 @@ const CHECK_MS = 500;
 /** With no sign of life for this long, the store counts as hung. */
 const SILENCE_MS = 3000;
 /** Unacknowledged messages. Past this they are dropped, and their readers catch up later. */
-export const MAX_UNSENT_BYTES = 8 * 1024 * 1024;
+const MAX_UNSENT_BYTES = 8 * 1024 * 1024;
 
 const newClient = (url: string) =>
   createClient({

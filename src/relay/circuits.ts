@@ -9,7 +9,7 @@ import { Shaper } from './shaper.js';
 
 const IDLE_CHECK_MS = 250;
 /** Room for 1024 directions at full tilt that wait at one time, for a slow reader or the shaper. */
-export const MAX_CIRCUIT_BUFFER_BYTES = 128 * 1024 * 1024;
+const MAX_CIRCUIT_BUFFER_BYTES = 128 * 1024 * 1024;
 
 export interface CircuitParts {
   readonly clock: Clock;

@@ -6,7 +6,7 @@ import type { Offer, RegisteredFrom, RemoteOffer } from './ports.js';
 import type { Reservation } from './reservations.js';
 
 /** How long a holder has to reserve again: calls wait for it, and the request may be free. */
-export const GAP_MS = 5000;
+const GAP_MS = 5000;
 export const MAX_GAPS = 20_000;
 
 /** One id in one namespace: what a call is made to. */

@@ -12,8 +12,8 @@ import type { Caller, RelayPool, RemoteOffer, WaitingCall } from './ports.js';
 import { Precedence } from './precedence.js';
 import type { Reservation, Reservations } from './reservations.js';
 
-export const MAX_WAIT_MS = 10_000;
-export const MAX_WAITING_PER_ID = 64;
+const MAX_WAIT_MS = 10_000;
+const MAX_WAITING_PER_ID = 64;
 /** In a pool, a call can arrive just ahead of the news of its reservation. */
 const NEWS_MS = 200;
 

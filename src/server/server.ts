@@ -16,7 +16,7 @@ import { awaitProxyHeader } from './proxied.js';
 import { Requests, type RequestParts } from './requests.js';
 
 /** Half-read frames, unread replies and the early bytes of waiting calls, all together. */
-export const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
+const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
 
 /** The listener. It counts each socket until that closes, whoever owns it by then. */
 export class Server {

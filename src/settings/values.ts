@@ -18,7 +18,7 @@ export const text: Parser<string> = (raw) =>
   typeof raw === 'string' ? raw.trim() : invalid('text in quotes');
 
 /** Text for which `read` gives a value. */
-export const textAs =
+const textAs =
   (expected: string, read: (value: string) => string | false | undefined): Parser<string> =>
   (raw) =>
     read(text(raw)) || invalid(expected);

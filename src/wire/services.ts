@@ -4,7 +4,7 @@ import { decodeServiceRecord, type ServiceRecord } from './records.js';
 import { WireError, attempt } from './rules.js';
 import { verifies } from './signature.js';
 
-export const MAX_REPLACEMENTS = 16;
+const MAX_REPLACEMENTS = 16;
 /** Signatures checked per list, so that a list of forgeries cannot stall the process. */
 const MAX_VERIFIED = 64;
 const WORST_RTT_MS = 1500;
