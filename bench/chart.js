@@ -1,4 +1,4 @@
-const [ROW, LEFT, FULL] = [22, 250, 360];
+const [ROW, LEFT, FULL] = [22, 270, 340];
 
 /** One bar per figure, as a share of its target. */
 export function chart(rows) {

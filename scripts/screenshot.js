@@ -16,8 +16,8 @@ const vitals = {
     },
   ],
   trackers: [
-    { endpoint: 'tracker.example.org:25600', state: 'up', cause: '' },
-    { endpoint: 'tracker.example.net:25600', state: 'down', cause: 'no connection within 5000 ms' },
+    { endpoint: 'a.example.org:25600', state: 'up', cause: '' },
+    { endpoint: 'b.example.net:25600', state: 'down', cause: 'no connection within 5000 ms' },
   ],
 };
 const minutes = Array.from({ length: 60 }, (_, i) => ({
