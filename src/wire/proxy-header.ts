@@ -7,6 +7,10 @@ import { WireError } from './rules.js';
 
 const V1_START = Buffer.from('PROXY ');
 const V1_MAX_BYTES = 107;
+const V1_FAMILIES = new Map([
+  ['TCP4', 4],
+  ['TCP6', 6],
+]);
 const V2_START = Buffer.from('\r\n\r\n\0\r\nQUIT\n');
 const V2_FIXED_BYTES = 16;
 /** The addresses take 36 at most; the rest is room for extensions, which are skipped. */
@@ -39,9 +43,9 @@ function readVersion1(bytes: Buffer): ProxyHeader | undefined {
   if (end === -1 && bytes.length < V1_MAX_BYTES) return undefined;
   const [, protocol = '', ...words] = bytes.toString('latin1', 0, Math.max(end, 0)).split(' ');
   if (protocol === 'UNKNOWN') return { length: end + 2 };
+  const family = V1_FAMILIES.get(protocol);
   const endpoint = (host = '', port = ''): Endpoint => {
-    const isValid =
-      `TCP${isIP(host)}` === protocol && ipaddr.isValid(host) && /^\d{1,5}$/.test(port);
+    const isValid = isIP(host) === family && ipaddr.isValid(host) && /^\d{1,5}$/.test(port);
     if (!isValid || words.length !== 4 || Number(port) > 0xffff)
       throw new WireError('the PROXY line is invalid');
     return { host: canonicalIp(host), port: Number(port) };

@@ -45,6 +45,7 @@ t.test('a balancer must send a sound header, and nobody else may', async (t) => 
   const v2 = PROXY_HEADERS['192.0.2.4:8'];
   const cases = [
     [undefined, query],
+    [undefined, 'PROXY TCP0 11.100.0 11.100.1 5 601\r\n'],
     [undefined, V1.toString().replace('TCP4', 'TCP6')],
     [undefined, V1.toString().replace(' 5 ', ' 65536 ')],
     [undefined, `PROXY ${'x'.repeat(200)}`],
