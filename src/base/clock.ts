@@ -37,6 +37,9 @@ export function every(clock: Clock, intervalMs: number, run: () => void): Timer 
   return { cancel: () => timer.cancel() };
 }
 
+export const pause = (clock: Clock, delayMs: number): Promise<void> =>
+  new Promise((resolve) => clock.after(delayMs, resolve));
+
 /** Resolves true once `done` holds, or false when `limitMs` has passed. For shutdown paths. */
 export async function waitUntil(
   clock: Clock,
@@ -47,7 +50,7 @@ export async function waitUntil(
   while (!done()) {
     const leftMs = endMs - clock.monotonicMs();
     if (leftMs <= 0) return false;
-    await new Promise<void>((resolve) => clock.after(Math.min(leftMs, 20), resolve));
+    await pause(clock, Math.min(leftMs, 20));
   }
   return true;
 }

@@ -3,14 +3,13 @@ import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { requireEndpoint } from '../base/endpoint.js';
 import { ignore } from '../base/errors.js';
+import { KEEPALIVE_MS } from '../base/sockets.js';
 import { FLAG, PREFIX_BYTES, peekHeader, type Envelope } from '../wire/frame.js';
 import type { Namespace } from '../wire/ids.js';
 import type { Bodies, Message, MessageType } from '../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../wire/messages.js';
 import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
 import { ProtocolError, RefusedError } from './errors.js';
-
-const KEEPALIVE_MS = 30_000;
 
 export interface LinkOptions {
   /** For connecting, and then for each answer. */

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { chmod, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import type { Clock } from '../base/clock.js';
+import { pause, type Clock } from '../base/clock.js';
 import { StartError, ignore, messageOf } from '../base/errors.js';
 import { replaceFile } from '../base/files.js';
 import type { Logger } from '../observe/log.js';
@@ -64,7 +64,7 @@ export class Updater {
     const intervalMs = this.#settings.update_check_interval_seconds * 1000;
     let lastCause = '';
     for (let delayMs = Math.min(intervalMs, FIRST_CHECK_MS); ; delayMs = intervalMs) {
-      await new Promise<void>((resolve) => clock.after(delayMs, resolve));
+      await pause(clock, delayMs);
       try {
         if (await this.#stage()) return;
         lastCause = '';

@@ -1,4 +1,4 @@
-import { every, waitUntil, type Clock, type Timer } from '../base/clock.js';
+import { every, pause, waitUntil, type Clock, type Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
 import type { DirectoryFact, Replica } from '../directory/replica.js';
 import { zeroes } from '../observe/activity.js';
@@ -75,7 +75,7 @@ export class Pool implements Pooling {
     this.#tables = { replica, relay };
     await waitUntil(clock, JOIN_MS, () => this.#outage !== undefined);
     if (this.#outage !== '') return;
-    await waitUntil(clock, INTRODUCTIONS_MS, () => false);
+    await pause(clock, INTRODUCTIONS_MS);
     await waitUntil(clock, JOIN_MS, () => !this.#present.some((member) => member.isCatchingUp));
   }
 

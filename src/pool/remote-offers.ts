@@ -1,29 +1,22 @@
 import type { Clock } from '../base/clock.js';
-import type { Offer, RemoteOffer } from '../relay/ports.js';
+import type { FarEnd, Offer, RemoteOffer } from '../relay/ports.js';
 import type { Relay } from '../relay/relay.js';
+import type { Pair } from '../wire/message-types.js';
 import { plainOffer } from './facts.js';
 
 /** An offer that could not be taken up, and that its member has not withdrawn, is tried again. */
 const RETRY_MS = 250;
 
+type Dial = (ticket: number, pair: Pair) => Promise<FarEnd | undefined>;
+
 /** One other member's reservations, as they stand in this member's lines. */
 export class RemoteOffers {
   readonly #clock: Clock;
   readonly #relay: Relay;
-  readonly #dial: (
-    ticket: number,
-    ...call: Parameters<RemoteOffer['dial']>
-  ) => ReturnType<RemoteOffer['dial']>;
+  readonly #dial: Dial;
   readonly #byTicket = new Map<number, RemoteOffer>();
 
-  constructor(
-    clock: Clock,
-    relay: Relay,
-    dial: (
-      ticket: number,
-      ...call: Parameters<RemoteOffer['dial']>
-    ) => ReturnType<RemoteOffer['dial']>,
-  ) {
+  constructor(clock: Clock, relay: Relay, dial: Dial) {
     this.#clock = clock;
     this.#relay = relay;
     this.#dial = dial;

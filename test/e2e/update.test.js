@@ -14,6 +14,7 @@ import {
   startBinary,
   writeConfig,
 } from '../support/binary.js';
+import { selfSigned } from '../support/certificate.js';
 import { needs } from '../support/needs.js';
 import { newId, newNamespace } from '../support/records.js';
 import { sleep, until } from '../support/wait.js';
@@ -44,12 +45,10 @@ function release(content) {
 
 /** A real HTTPS server, and the single-file daemon following it. A file may be a handler. */
 async function setUp(t) {
-  const openssl = `req -x509 -newkey ed25519 -nodes -keyout tls.key -out tls.crt -subj /CN=feed
-    -addext subjectAltName=IP:127.0.0.1`;
-  await execute('openssl', openssl.split(/\s+/), { cwd });
+  const { cert, key } = await selfSigned(scratch(t));
   const feed = { files: release(current), asked: [] };
   const server = createServer(
-    { key: made('tls.key'), cert: made('tls.crt') },
+    { key: readFileSync(key), cert: readFileSync(cert) },
     (request, response) => {
       const name = request.url.replace('/feed/', '');
       const file = feed.files[name];
@@ -66,7 +65,7 @@ async function setUp(t) {
   mkdirSync(home);
   writeFileSync(file, current, { mode: 0o755 });
   const update_feed_base_url = `https://127.0.0.1:${server.address().port}/feed`;
-  const options = { command: [file], env: { NODE_EXTRA_CA_CERTS: join(cwd, 'tls.crt') } };
+  const options = { command: [file], env: { NODE_EXTRA_CA_CERTS: cert } };
   const daemon = await startBinary(t, { ...UPDATING, update_feed_base_url }, options);
   return { feed, daemon, home, file };
 }

@@ -1,11 +1,11 @@
 // Three real daemons and a real store, acting as one service.
 import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
 import t from 'tap';
 import { Legs } from '#dist/pool/legs.js';
 import { field } from '#dist/wire/fields.js';
 import { encodePacket } from '#dist/wire/frame.js';
-import { execute, runBinary, scratch, writeConfig } from '../support/binary.js';
+import { runBinary, scratch, writeConfig } from '../support/binary.js';
+import { selfSigned } from '../support/certificate.js';
 import { needs } from '../support/needs.js';
 import {
   STORE,
@@ -222,23 +222,13 @@ t.test('a wrong pool_route is named in the log', WITH_STORE, async (t) => {
 });
 
 t.test('rediss:// works with a trusted certificate only', needs(STORE, 'openssl'), async (t) => {
-  const cwd = scratch(t);
-  const openssl =
-    'req -x509 -newkey rsa:2048 -nodes -keyout key -out crt -subj /CN=store -addext subjectAltName=IP:127.0.0.1';
-  await execute('openssl', openssl.split(' '), { cwd });
-  const tls = [
-    '--tls-cert-file',
-    join(cwd, 'crt'),
-    '--tls-key-file',
-    join(cwd, 'key'),
-    '--tls-auth-clients',
-    'no',
-  ];
+  const { cert, key } = await selfSigned(scratch(t));
+  const tls = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no'];
   const store = await (
     await newStore(t, (port) => ['--port', '0', '--tls-port', port, ...tls])
   ).start();
   const settings = poolSettings({ url: store.url.replace('redis:', 'rediss:') });
-  const trusting = { env: { NODE_EXTRA_CA_CERTS: join(cwd, 'crt') } };
+  const trusting = { env: { NODE_EXTRA_CA_CERTS: cert } };
   const members = [
     await startMember(t, settings, trusting),
     await startMember(t, settings, trusting),

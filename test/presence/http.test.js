@@ -2,7 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { senderOf } from '#dist/presence/request.js';
-import { execute, inProject, launch, scratch } from '../support/binary.js';
+import { inProject, launch, scratch } from '../support/binary.js';
+import { selfSigned } from '../support/certificate.js';
 import { startOnFakeClock } from '../support/in-process.js';
 import { findProgram, needs } from '../support/needs.js';
 import { newPresenceId, presenceApi, signedPost, startWithPresence } from '../support/presence.js';
@@ -97,9 +98,7 @@ t.test("the guide's nginx block serves it under /api", needs('nginx', 'openssl')
     trusted_proxies: ['127.0.0.1'],
     denied_addresses: ['127.0.0.9'],
   });
-  const openssl = `req -x509 -newkey rsa:2048 -nodes -keyout privkey.pem -out fullchain.pem -subj /CN=relay
-    -addext subjectAltName=IP:127.0.0.1`;
-  await execute('openssl', openssl.split(/\s+/), { cwd });
+  const { cert } = await selfSigned(cwd);
   const block = /```nginx\n(.+?)```/s
     .exec(readFileSync(inProject('SELF-HOSTING.md'), 'utf8'))[1]
     .replace('443', `127.0.0.1:${port}`)
@@ -114,7 +113,7 @@ t.test("the guide's nginx block serves it under /api", needs('nginx', 'openssl')
   launch(t, [findProgram('nginx'), '-p', cwd, '-c', 'nginx.conf', '-e', 'stderr']);
 
   const api = presenceApi(`https://127.0.0.1:${port}/api`, {
-    ca: readFileSync(join(cwd, 'fullchain.pem')),
+    ca: readFileSync(cert),
   });
   const post = signedPost();
   t.equal(await until(() => api.post(post).catch(() => false)), 'ok');
