@@ -4,7 +4,13 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 export default defineConfig(
-  globalIgnores(['dist', 'release', '.tap']),
+  globalIgnores(['dist', 'release', '.tap', 'coverage']),
+  {
+    rules: {
+      'no-nested-ternary': 'error',
+      'no-sequences': ['error', { allowInParentheses: false }],
+    },
+  },
   {
     files: ['**/*.js', 'bin/nodera-rendezvous'],
     extends: [js.configs.recommended],

@@ -1,10 +1,13 @@
-const [ROW, LEFT, FULL] = [22, 270, 340];
+const ROW = 22;
+const LEFT = 270;
+const FULL = 340;
 
 /** One bar per figure, as a share of its target. */
 export function chart(rows) {
   const height = ROW * rows.length + 44;
   const bars = rows.map(({ name, share }, i) => {
-    const [y, width] = [34 + ROW * i, Math.round(FULL * Math.min(share, 1.15))];
+    const y = 34 + ROW * i;
+    const width = Math.round(FULL * Math.min(share, 1.15));
     return `<text x="${LEFT - 8}" y="${y + 12}" text-anchor="end">${name}</text>
 <rect x="${LEFT}" y="${y}" width="${width}" height="15" fill="${share > 1 ? '#c02b2b' : '#2563c9'}"/>
 <text x="${LEFT + FULL + 64}" y="${y + 12}" text-anchor="end">${Math.round(100 * share)}%</text>`;

@@ -7,7 +7,8 @@ import { cpuPer, echoing, quantile, repeat, roundTripUs } from './measure.js';
 export async function bulk(subject) {
   const [near, far] = await subject.circuit();
   const block = Buffer.alloc(1 << 20, 1);
-  let [received, check] = [0, () => {}];
+  let received = 0;
+  let check = () => {};
   far.on('data', (chunk) => check((received += chunk.length)));
   async function send(mebibytes) {
     const goal = received + mebibytes * block.length;
@@ -51,7 +52,8 @@ export async function memory(subject) {
   const reserved = memoryKiB(subject.pid);
   await inParallel(16, 2000, async () => {
     const ends = await subject.circuit();
-    await Promise.all(ends.map((end) => (end.write(Buffer.alloc(16_384)), once(end, 'data'))));
+    for (const end of ends) end.write(Buffer.alloc(16_384));
+    await Promise.all(ends.map((end) => once(end, 'data')));
   });
   return {
     atRestMiB: atRest / 1024,

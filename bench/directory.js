@@ -87,7 +87,8 @@ export async function scale(subject, t) {
   ];
   await growTo(20_000);
   await costs();
-  const [few, fewKiB] = [await costs(), memoryKiB(subject.pid)];
+  const few = await costs();
+  const fewKiB = memoryKiB(subject.pid);
   await growTo(196_000);
   const lots = await costs();
   await sleep(1000);

@@ -30,7 +30,10 @@ export function peersAt(t, hostRoute, callerRoute = hostRoute) {
       const host = peer(hostRoute);
       let answer;
       const answered = new Promise((resolve) => (answer = resolve));
-      await host.listen((circuit) => (void host.close(), answer(circuit)));
+      await host.listen((circuit) => {
+        void host.close();
+        answer(circuit);
+      });
       await beforeCall();
       const startedMs = performance.now();
       const ends = await Promise.all([peer(callerRoute).dial(host.id), answered]);
@@ -68,7 +71,8 @@ export async function haproxy(t) {
   const backend = createServer({ noDelay: true }, (socket) => socket.on('error', () => {}));
   await once(backend.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => backend.close());
-  const [port, config] = [await freePort(), join(scratch(t), 'haproxy.cfg')];
+  const port = await freePort();
+  const config = join(scratch(t), 'haproxy.cfg');
   const timeouts = ['connect', 'client', 'server'].map((name) => `timeout ${name} 1m`);
   const proxy = [
     'mode tcp',

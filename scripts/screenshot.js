@@ -1,23 +1,33 @@
 // Draws docs/status-page.png from made-up figures: node scripts/screenshot.js
-import { statusPage } from '#dist/observe/status-page.js';
+import { statusPage } from '#dist/services/monitor/status-page.js';
 import { inProject } from '../test/support/binary.js';
 import { openBrowser } from '../test/support/browser.js';
 
-const vitals = {
+const status = {
   state: 'serving',
   nodeId: '3f9c1a7be2d04c58a6b19e0d47c2f813',
   sizes: { records: 412, namespaces: 37, reservations: 388, circuits: 21 },
   budget: { month: '2030-01', usedBytes: 312e9, limitBytes: 800e9 },
-  extensions: [
+  problems: [],
+  services: [
     {
-      name: 'Presence',
-      text: '96 of 20000 records; 5120 posts and 870 lookups since the start',
-      isHealthy: true,
+      title: 'Presence',
+      rows: [{ text: '96 of 20000 records; 5120 posts and 870 lookups since the start' }],
+      problems: [],
     },
-  ],
-  trackers: [
-    { endpoint: 'a.example.org:25600', state: 'up', cause: '' },
-    { endpoint: 'b.example.net:25600', state: 'down', cause: 'no connection within 5000 ms' },
+    {
+      title: 'Trackers',
+      rows: [
+        { text: 'a.example.org:25600', state: 'up', tone: 'good' },
+        {
+          text: 'b.example.net:25600',
+          state: 'down',
+          tone: 'bad',
+          detail: 'no connection within 5000 ms',
+        },
+      ],
+      problems: [],
+    },
   ],
 };
 const minutes = Array.from({ length: 60 }, (_, i) => ({
@@ -29,7 +39,7 @@ const minutes = Array.from({ length: 60 }, (_, i) => ({
 const browser = await openBrowser({ teardown() {} });
 async function shot(colorScheme, width, height) {
   const page = await browser.newPage({ colorScheme, viewport: { width, height } });
-  await page.setContent(statusPage(vitals, minutes));
+  await page.setContent(statusPage(status, minutes));
   return `<img src="data:image/png;base64,${(await page.screenshot()).toString('base64')}">`;
 }
 const both = await browser.newPage({ viewport: { width: 1336, height: 700 } });

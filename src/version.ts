@@ -1,8 +1,9 @@
 export const PROGRAM = 'nodera-rendezvous';
-/** Held to package.json by a test; a literal, so that no start has to read that file. */
+export const ENV_PREFIX = 'NODERA_RENDEZVOUS_';
+/** A literal, so that no start has to read package.json. A test keeps the two equal. */
 export const VERSION = '1.0.0';
 
-/** Defined by the release script alone. */
+/** Only the release script defines this. */
 declare const IS_BUNDLE: true | undefined;
 /** The path of the running program, where that is one self-contained file. */
 export const SINGLE_FILE = typeof IS_BUNDLE === 'undefined' ? undefined : import.meta.filename;

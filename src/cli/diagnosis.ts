@@ -16,7 +16,7 @@ const NOT_A_RELAY: Diagnosis = [
   'use the port of bind_addr, not that of metrics_bind_addr',
 ];
 
-/** By a refusal's reason or a system error's code. */
+/** Keyed by a refusal's reason or a system error's code. */
 const KNOWN = new Map<string, Diagnosis>(
   Object.entries({
     ECONNREFUSED: ['nothing listens on that port', 'start the daemon, and check its bind_addr'],
@@ -50,7 +50,7 @@ const KNOWN = new Map<string, Diagnosis>(
   } satisfies Record<string, Diagnosis>),
 );
 
-/** `otherwise` is the likely story for the step that failed. */
+/** `otherwise` is the usual cause for the step that failed, and is used for an unknown error. */
 export function diagnose(error: unknown, otherwise: Diagnosis): Diagnosis {
   if (error instanceof ProtocolError) return NOT_A_RELAY;
   const code = error instanceof RefusedError ? error.reason : (error as { code?: string }).code;

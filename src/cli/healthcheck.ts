@@ -1,6 +1,5 @@
-import { requireEndpoint } from '../base/endpoint.js';
-import { messageOf } from '../base/errors.js';
-import { exchange } from '../wire/exchange.js';
+import { messageOf } from '../util/errors.js';
+import { exchange } from '../net/exchange.js';
 import { FLAG } from '../wire/frame.js';
 import { namespaceOf } from '../wire/ids.js';
 import { decodeMessage, encodeMessage } from '../wire/messages.js';
@@ -21,8 +20,7 @@ async function ask(address: string): Promise<string | undefined> {
   const envelope = { flags: FLAG.request, correlation: 1n };
   const packet = encodeMessage('discover', { namespace, cursor: 0, limit: 1 }, envelope);
   const limits = { timeoutMs: TIMEOUT_MS, maxReplyBytes: MAX_FRAME_BYTES };
-  const frame = await exchange(requireEndpoint(address), packet, limits);
-  if (!frame) return 'closed without an answer';
+  const frame = await exchange(address, packet, limits);
   const reply = decodeMessage(frame);
   if (reply?.type === 'nack') return `refused: ${JSON.stringify(reply.body.detail)}`;
   return reply?.type === 'peers' ? undefined : 'the answer is not a page of peers';

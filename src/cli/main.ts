@@ -1,7 +1,7 @@
 // Each command loads only its own code: monitors run --healthcheck all day.
 import { Command } from 'commander';
-import { systemClock, waitUntil } from '../base/clock.js';
-import { StartError, ignore } from '../base/errors.js';
+import { systemClock, waitUntil } from '../util/clock.js';
+import { StartError, ignore } from '../util/errors.js';
 import { PROGRAM, VERSION } from '../version.js';
 
 interface Flags {
@@ -33,13 +33,9 @@ async function run(flags: Flags): Promise<number> {
   if (flags.healthcheck !== undefined) {
     return (await import('./healthcheck.js')).healthcheck(flags.healthcheck);
   }
-  if (flags.printEnv) {
-    const { KEYS, variableOf } = await import('../settings/table.js');
-    console.log(KEYS.map(variableOf).sort().join('\n'));
-    return 0;
-  }
+  if (flags.printEnv) return (await import('./show-settings.js')).printEnv();
   const inputs = { ...flags, env: process.env };
-  if (flags.checkConfig) return (await import('./check-config.js')).checkConfig(inputs);
+  if (flags.checkConfig) return (await import('./show-settings.js')).checkConfig(inputs);
   if (flags.probe !== undefined) return (await import('./probe.js')).probe(flags.probe, inputs);
   return (await import('./serve.js')).serve(inputs);
 }

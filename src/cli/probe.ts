@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseEndpoint, plainEndpoint } from '../base/endpoint.js';
-import { StartError, messageOf } from '../base/errors.js';
+import { parseEndpoint, plainEndpoint } from '../net/endpoint.js';
+import { StartError, messageOf } from '../util/errors.js';
 import { Peer, type PunchSignal } from '../client/index.js';
-import { loadSettings, type Inputs } from '../settings/load.js';
+import { loadSettings } from '../daemon/settings.js';
+import type { Inputs } from '../settings/load.js';
 import { diagnose, type Diagnosis } from './diagnosis.js';
 
 const STEP_MS = 6000;
@@ -13,6 +14,11 @@ const SEE_LOG: Diagnosis = ['the relay did not do as a relay should', 'see its l
 const SPLIT: Diagnosis = [
   'connections may reach different daemons that share no state',
   'put one daemon behind that address, or pool them',
+];
+
+const DAMAGED: Diagnosis = [
+  'the circuit was cut or changed on the way',
+  'check the limits, and any proxy in between',
 ];
 
 /** Plays two peers against a relay, in a world of their own, and says what works. */
@@ -37,17 +43,14 @@ export async function probe(address: string, inputs: Inputs): Promise<number> {
       return `peers are told to call ${quoted(route)}${caveat}`;
     })) &&
     (await step('punch', SPLIT, () => punch(guest, host))) &&
-    (await step(
-      'circuit',
-      ['the circuit was cut or changed on the way', 'check the limits, and any proxy in between'],
-      () => echo(guest, host),
-    ));
+    (await step('circuit', DAMAGED, () => echo(guest, host)));
   const left = await step('leave', SEE_LOG, () => leave(peers));
   return works && left ? 0 : 1;
 }
 
-/** The relay's words stay text on the terminal. */
-const quoted = (text: string): string => JSON.stringify(text.replace(/\p{C}/gu, '?').slice(0, 100));
+/** Removes control characters, so that text from the relay cannot drive the terminal. */
+const printable = (text: string): string => text.replace(/\p{C}/gu, '?');
+const quoted = (text: string): string => JSON.stringify(printable(text).slice(0, 100));
 
 async function step(
   name: string,
@@ -68,10 +71,7 @@ async function step(
     return true;
   } catch (error) {
     const [cause, cure] = diagnose(error, likely);
-    report(
-      'FAIL',
-      `${messageOf(error).replace(/\p{C}/gu, '?')}\n  cause: ${cause}\n  cure:  ${cure}`,
-    );
+    report('FAIL', `${printable(messageOf(error))}\n  cause: ${cause}\n  cure:  ${cure}`);
     return false;
   }
 }

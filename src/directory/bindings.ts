@@ -1,14 +1,17 @@
-import type { Clock } from '../base/clock.js';
-import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
+import { DAY_MS, type Clock } from '../util/clock.js';
+import { Deadlines, UNSCHEDULED, type Scheduled } from '../util/deadlines.js';
 import type { NodeId } from '../wire/ids.js';
-import { DAY_MS, type DirectoryLimits } from './limits.js';
+import type { DirectorySettings } from './settings.js';
 
-export interface Binding extends Scheduled {
+export interface Ownership {
   readonly id: NodeId;
   /** The raw public key, one character per byte. */
   readonly key: string;
-  /** Wall time. Between members of a pool, the earlier binding stands. */
+  /** Wall time. If two copies of the directory disagree, the earlier binding wins. */
   boundAtMs: number;
+}
+
+export interface Binding extends Ownership, Scheduled {
   /** How many namespaces hold a record of this id. */
   leases: number;
 }
@@ -16,13 +19,13 @@ export interface Binding extends Scheduled {
 /** Which key owns each node id: trust on first use, across namespaces. */
 export class Bindings {
   readonly #clock: Clock;
-  readonly #limits: DirectoryLimits;
+  readonly #settings: DirectorySettings;
   readonly #byId = new Map<NodeId, Binding>();
   readonly #lapsed: Deadlines<Binding>;
 
-  constructor(clock: Clock, limits: DirectoryLimits) {
+  constructor(clock: Clock, settings: DirectorySettings) {
     this.#clock = clock;
-    this.#limits = limits;
+    this.#settings = settings;
     this.#lapsed = new Deadlines(clock, (binding) => this.#byId.delete(binding.id));
   }
 
@@ -42,11 +45,11 @@ export class Bindings {
     return (this.#byId.get(id)?.key ?? key) === key;
   }
 
-  /** One more record under this id. The key must be allowed. */
+  /** Counts one more record under this id. `allows` must be true for the key. */
   hold(id: NodeId, key: string, boundAtMs: number): Binding {
     let binding = this.#byId.get(id);
     if (!binding) {
-      binding = { id, key, boundAtMs, leases: 0, dueMs: 0, slot: UNSCHEDULED };
+      binding = { id, key, boundAtMs, leases: 0, dueMs: 0, heapIndex: UNSCHEDULED };
       this.#byId.set(id, binding);
     }
     this.#lapsed.delete(binding);
@@ -54,21 +57,15 @@ export class Bindings {
     return binding;
   }
 
-  /** One record fewer. After the last, the id stays its owner's for a day, unless it `departed`. */
+  /** Counts one record fewer. After the last, the binding is kept for a day, unless the peer `departed`. */
   drop(binding: Binding, departed: boolean): void {
     if (--binding.leases > 0) return;
-    if (departed) {
-      this.release(binding.id);
-      return;
-    }
-    this.#keep(binding, DAY_MS);
+    if (departed) this.release(binding.id);
+    else this.#keep(binding, DAY_MS);
   }
 
   /** Takes over a lapsed binding from another copy of the directory, if the id is unbound here. */
-  remember(
-    { id, key, boundAtMs }: Pick<Binding, 'id' | 'key' | 'boundAtMs'>,
-    lifeMs: number,
-  ): void {
+  remember({ id, key, boundAtMs }: Ownership, lifeMs: number): void {
     if (this.#byId.has(id)) return;
     const binding = this.hold(id, key, boundAtMs);
     binding.leases = 0;
@@ -76,7 +73,7 @@ export class Bindings {
   }
 
   #keep(binding: Binding, lifeMs: number): void {
-    if (this.#lapsed.size >= this.#limits.max_records) this.#lapsed.expireDue(Infinity, 1);
+    if (this.#lapsed.size >= this.#settings.max_records) this.#lapsed.expireDue(Infinity, 1);
     this.#lapsed.set(binding, this.#clock.monotonicMs() + lifeMs);
   }
 

@@ -1,39 +1,39 @@
-import type { Clock } from '../base/clock.js';
-import { ExpiringMap } from '../base/expiring-map.js';
-import { claimNamed, nameOf, type Claim } from './claim.js';
-import { DAY_MS, type DirectoryLimits } from './limits.js';
+import { DAY_MS, type Clock } from '../util/clock.js';
+import { ExpiringMap } from '../util/expiring-map.js';
+import { unpackKey, packKey, type RecordKey } from './record-key.js';
+import type { DirectorySettings } from './settings.js';
 
-/** The issuedAt of each claim's last departure, so that no earlier record can bring it back. */
+/** Remembers when each peer unregistered, so that a replay of an earlier record is refused. */
 export class Departures {
-  readonly #limits: DirectoryLimits;
+  readonly #settings: DirectorySettings;
   readonly #issuedAtMs: ExpiringMap<number>;
 
-  constructor(clock: Clock, limits: DirectoryLimits) {
-    this.#limits = limits;
-    this.#issuedAtMs = new ExpiringMap(clock, () => limits.max_records);
+  constructor(clock: Clock, settings: DirectorySettings) {
+    this.#settings = settings;
+    this.#issuedAtMs = new ExpiringMap(clock, () => settings.max_records);
   }
 
   get size(): number {
     return this.#issuedAtMs.size;
   }
 
-  /** For as long as an earlier record could still pass for fresh. */
+  /** A departure is kept for as long as an earlier record could still pass the clock check. */
   get #keepMs(): number {
-    return Math.max(DAY_MS, 2000 * this.#limits.clock_skew_seconds);
+    return Math.max(DAY_MS, 2000 * this.#settings.clock_skew_seconds);
   }
 
-  overrides(claim: Claim, issuedAtMs: number): boolean {
-    return this.size > 0 && issuedAtMs <= (this.#issuedAtMs.get(nameOf(claim)) ?? -1);
+  overrides(recordKey: RecordKey, issuedAtMs: number): boolean {
+    return this.size > 0 && issuedAtMs <= (this.#issuedAtMs.get(packKey(recordKey)) ?? -1);
   }
 
-  add(claim: Claim, issuedAtMs: number): void {
-    this.#issuedAtMs.set(nameOf(claim), issuedAtMs, this.#keepMs);
+  add(recordKey: RecordKey, issuedAtMs: number): void {
+    this.#issuedAtMs.set(packKey(recordKey), issuedAtMs, this.#keepMs);
   }
 
-  /** Those added after the monotonic time `sinceMs`, with an undefined for each of the others. */
-  *since(sinceMs: number): Iterable<(Claim & { issuedAtMs: number }) | undefined> {
+  /** Yields the departures added after the monotonic time `sinceMs`, and undefined for each other. */
+  *since(sinceMs: number): Iterable<(RecordKey & { issuedAtMs: number }) | undefined> {
     for (const { key, value, dueMs } of this.#issuedAtMs.entries()) {
-      yield dueMs - this.#keepMs >= sinceMs ? { ...claimNamed(key), issuedAtMs: value } : undefined;
+      yield dueMs - this.#keepMs >= sinceMs ? { ...unpackKey(key), issuedAtMs: value } : undefined;
     }
   }
 }

@@ -1,28 +1,24 @@
-import { addressOf, type Address } from '../base/address.js';
-import type { Clock } from '../base/clock.js';
-import type { NatPair, Refusal } from '../base/reasons.js';
+import { EventEmitter } from 'node:events';
+import { addressOf, type Address } from '../net/address.js';
+import type { Clock } from '../util/clock.js';
+import type { NatPair, Refusal } from '../wire/reasons.js';
 import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Pair } from '../wire/message-types.js';
 import { encodePage, pageElement } from '../wire/pages.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../wire/records.js';
-import { WireError, attempt } from '../wire/rules.js';
+import { WireError, tryDecode } from '../wire/rules.js';
 import { rawKey, verifies } from '../wire/signature.js';
 import { Bindings } from './bindings.js';
-import type { Claim } from './claim.js';
+import type { RecordKey } from './record-key.js';
 import { Departures } from './departures.js';
-import { FirstPages } from './first-pages.js';
-import { Leases, type Lease } from './leases.js';
-import { MAX_EXCESS_BYTES, excessOf, type DirectoryLimits } from './limits.js';
+import { PageCache } from './page-cache.js';
+import { Leases, MAX_EXCESS_BYTES, excessBytesOf, type Lease } from './leases.js';
+import type { DirectorySettings } from './settings.js';
 import { natOf, natPairOf } from './nat.js';
-import { Replica, leaseFact, type DirectoryFact } from './replica.js';
-
-export interface DirectoryPool {
-  /** Told of each change that was admitted here. */
-  changed(fact: DirectoryFact): void;
-}
+import { Replica, leaseUpdate, type DirectoryUpdate } from './replica.js';
 
 /** A registration under way, with what several steps need worked out once. */
-interface Application extends Claim {
+interface Registration extends RecordKey {
   readonly record: PeerRecord;
   readonly element: string;
   readonly ip: string;
@@ -32,37 +28,36 @@ interface Application extends Claim {
   readonly wallMs: number;
 }
 
-/** Who is in which world: admission, leases and discovery. */
-export class Directory {
+/**
+ * Admits registrations and serves discovery. It emits each change that it admits as an `update`,
+ * and takes changes from other copies of the directory through `replica`.
+ */
+export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
   readonly replica: Replica;
   readonly #clock: Clock;
-  readonly #limits: DirectoryLimits;
+  readonly #settings: DirectorySettings;
   readonly #bindings: Bindings;
   readonly #leases: Leases;
-  readonly #firstPages = new FirstPages();
+  readonly #pageCache = new PageCache();
   readonly #departures: Departures;
-  readonly #pool: DirectoryPool | undefined;
 
-  constructor(clock: Clock, limits: DirectoryLimits, pool?: DirectoryPool) {
-    this.#pool = pool;
+  constructor(clock: Clock, settings: DirectorySettings) {
+    super();
     this.#clock = clock;
-    this.#limits = limits;
-    this.#bindings = new Bindings(clock, limits);
+    this.#settings = settings;
+    this.#bindings = new Bindings(clock, settings);
     this.#leases = new Leases(clock, this.#bindings, (namespace) =>
-      this.#firstPages.delete(namespace),
+      this.#pageCache.delete(namespace),
     );
-    this.#departures = new Departures(clock, limits);
-    this.replica = new Replica(clock, limits, {
+    this.#departures = new Departures(clock, settings);
+    this.replica = new Replica(clock, settings, {
       bindings: this.#bindings,
       leases: this.#leases,
       departures: this.#departures,
     });
   }
 
-  get sizes(): Record<
-    'records' | 'namespaces' | 'excessRecordBytes' | 'bindings' | 'departures',
-    number
-  > {
+  get sizes() {
     return {
       records: this.#leases.size,
       namespaces: this.#leases.namespaces,
@@ -73,34 +68,34 @@ export class Directory {
   }
 
   /**
-   * The six steps of admission, with the operator's list of networks ahead of the costly one. The
-   * quota is the server's to count, since reservations share it.
+   * Runs the six steps of admission. The list of allowed networks is checked before the signature,
+   * which is costly. The server counts the quota, because reservations share it.
    */
   admit(signed: Signed, ip: string, withinQuota: boolean): PeerRecord | Refusal {
-    const application = this.#read(signed, ip);
+    const registration = this.#read(signed, ip);
 
-    if (application instanceof WireError) return application.reason;
+    if (registration instanceof WireError) return registration.reason;
     if (!withinQuota) return 'quota';
-    if (!isAllowed(this.#limits.allowed_network_ids, application.namespace)) return 'denied';
-    if (!verifies(application.record.publicKey, signed)) return 'bad-signature';
-    if (this.#isStale(application)) return 'stale-record';
-    if (!this.#bindings.allows(application.id, application.key)) return 'identity-mismatch';
-    return this.#lacksRoom(application) ?? this.#apply(application);
+    if (!isAllowed(this.#settings.allowed_network_ids, registration.namespace)) return 'denied';
+    if (!verifies(registration.record.publicKey, signed)) return 'bad-signature';
+    if (this.#isStale(registration)) return 'stale-record';
+    if (!this.#bindings.allows(registration.id, registration.key)) return 'identity-mismatch';
+    return this.#lacksRoom(registration) ?? this.#apply(registration);
   }
 
-  /** A RendezvousPeers packet. */
+  /** Returns an encoded RendezvousPeers packet. */
   page(namespace: Namespace, cursor: number, limit: number): Buffer {
-    if (!isAllowed(this.#limits.allowed_network_ids, namespace)) return encodePage([], 0, 0);
-    const most = this.#limits.discover_page_limit;
-    const size = Math.min(limit || most, most);
+    if (!isAllowed(this.#settings.allowed_network_ids, namespace)) return encodePage([], 0, 0);
+    const maxSize = this.#settings.discover_page_limit;
+    const size = Math.min(limit || maxSize, maxSize);
     const nowMs = this.#clock.monotonicMs();
-    // A page built while lapsed leases wait to be cleared would outlast the next one to lapse.
-    const isReusable = cursor === 0 && size === most && !this.#leases.sweep(nowMs);
-    const built = isReusable && this.#firstPages.get(namespace, size);
-    if (built) return built;
+    // While lapsed leases wait to be cleared, a cached page could still list them.
+    const isCacheable = cursor === 0 && size === maxSize && !this.#leases.sweep(nowMs);
+    const cached = isCacheable && this.#pageCache.get(namespace, size);
+    if (cached) return cached;
     const live = this.#leases.live(namespace, nowMs);
     const packet = encodePage(live.slice(cursor, size), cursor, live.size);
-    if (isReusable && live.size > 0) this.#firstPages.set(namespace, size, packet);
+    if (isCacheable && live.size > 0) this.#pageCache.set(namespace, size, packet);
     return packet;
   }
 
@@ -113,8 +108,8 @@ export class Directory {
     return natPairOf(natAt(source), natAt(target));
   }
 
-  #read(signed: Signed, ip: string): Application | WireError {
-    const record = attempt(() => decodePeerRecord(signed.record));
+  #read(signed: Signed, ip: string): Registration | WireError {
+    const record = tryDecode(() => decodePeerRecord(signed.record));
     if (record instanceof WireError) return record;
     const { namespace, id } = record;
     const nowMs = this.#clock.monotonicMs();
@@ -131,61 +126,61 @@ export class Directory {
     };
   }
 
-  #isStale(application: Application): boolean {
-    const { record, held, key, wallMs } = application;
+  #isStale(registration: Registration): boolean {
+    const { record, held, key, wallMs } = registration;
     return (
-      Math.abs(record.issuedAtMs - wallMs) > this.#limits.clock_skew_seconds * 1000 ||
+      Math.abs(record.issuedAtMs - wallMs) > this.#settings.clock_skew_seconds * 1000 ||
       (held?.binding.key === key && record.issuedAtMs < held.issuedAtMs) ||
-      this.#departures.overrides(application, record.issuedAtMs)
+      this.#departures.overrides(registration, record.issuedAtMs)
     );
   }
 
-  #lacksRoom({ namespace, record, element, held, nowMs }: Application): Refusal | undefined {
+  #lacksRoom({ namespace, record, element, held, nowMs }: Registration): Refusal | undefined {
     if (record.event === 'unregister') return undefined;
     const leases = this.#leases;
-    const limits = this.#limits;
-    const growthBytes = excessOf(element) - excessOf(held?.element);
-    const noWorld = (): boolean =>
-      leases.namespaces >= limits.max_namespaces && !leases.has(namespace);
-    const noPlace = (): boolean =>
-      (!held && leases.size >= limits.max_records) ||
+    const settings = this.#settings;
+    const growthBytes = excessBytesOf(element) - excessBytesOf(held?.element);
+    const lacksNamespace = (): boolean =>
+      leases.namespaces >= settings.max_namespaces && !leases.has(namespace);
+    const lacksRecord = (): boolean =>
+      (!held && leases.size >= settings.max_records) ||
       leases.excessBytes + growthBytes > MAX_EXCESS_BYTES;
 
-    if (!held && leases.live(namespace, nowMs).size >= limits.max_records_per_namespace) {
+    if (!held && leases.live(namespace, nowMs).size >= settings.max_records_per_namespace) {
       return 'namespace-full';
     }
-    if (leases.staysFull(nowMs, noWorld)) return 'namespace-limit';
-    return leases.staysFull(nowMs, noPlace) ? 'record-limit' : undefined;
+    if (leases.staysFull(nowMs, lacksNamespace)) return 'namespace-limit';
+    return leases.staysFull(nowMs, lacksRecord) ? 'record-limit' : undefined;
   }
 
-  #apply(application: Application): PeerRecord {
-    if (application.record.event === 'unregister') this.#depart(application);
-    else this.#list(application);
-    return application.record;
+  #apply(registration: Registration): PeerRecord {
+    if (registration.record.event === 'unregister') this.#depart(registration);
+    else this.#list(registration);
+    return registration.record;
   }
 
-  #depart({ namespace, id, key, record: { issuedAtMs } }: Application): void {
+  #depart({ namespace, id, key, record: { issuedAtMs } }: Registration): void {
     this.replica.depart({ namespace, id, key }, issuedAtMs);
-    this.#pool?.changed({ type: 'departure', namespace, id, key, issuedAtMs });
+    this.emit('update', { type: 'departure', namespace, id, key, issuedAtMs });
   }
 
-  #list(application: Application): void {
-    const { record, element, ip, held, nowMs, wallMs } = application;
+  #list(registration: Registration): void {
+    const { record, element, ip, held, nowMs, wallMs } = registration;
     const address = addressOf(ip);
-    // Anyone can read a record and send it again; that must not make them its address.
+    // Anyone can replay a record that they have discovered. That must not move it to their address.
     if (held?.element === element && held.address !== address) return;
     const lifeMs = Math.min(
-      this.#limits.registration_ttl_seconds * 1000,
+      this.#settings.registration_ttl_seconds * 1000,
       record.expiresAtMs - wallMs,
     );
-    const listing = {
+    const data = {
       element,
       issuedAtMs: record.issuedAtMs,
       admittedAtMs: wallMs,
       address,
       nat: natOf(record, ip),
     };
-    const lease = this.#leases.put(application, listing, nowMs + lifeMs, wallMs);
-    this.#pool?.changed(leaseFact(lease, nowMs));
+    const lease = this.#leases.put(registration, data, nowMs + lifeMs, wallMs);
+    if (this.listenerCount('update') > 0) this.emit('update', leaseUpdate(lease, nowMs));
   }
 }

@@ -1,22 +1,21 @@
-import type { Address } from '../base/address.js';
-import type { Clock } from '../base/clock.js';
-import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
+import type { Address } from '../net/address.js';
+import type { Clock } from '../util/clock.js';
+import { Deadlines, UNSCHEDULED, type Scheduled } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Binding, Bindings } from './bindings.js';
-import type { Claim } from './claim.js';
-import { excessOf } from './limits.js';
+import type { RecordKey } from './record-key.js';
 import type { Nat } from './nat.js';
-import { Roster } from './roster.js';
+import { SortedList } from '../util/sorted-list.js';
 
 export interface World {
   readonly namespace: Namespace;
-  readonly roster: Roster<Lease>;
+  readonly leases: SortedList<Lease>;
 }
 
-/** What a registration leaves behind. */
-export interface Listing {
+/** What is stored of a registration. */
+export interface LeaseData {
   /**
-   * The signed record as it stands in a page, one character per byte. A string costs a third of
+   * The signed record, encoded for a page, one character per byte. A string costs a third of
    * what a small Buffer does, and cannot pin the buffer that it was read into.
    */
   element: string;
@@ -27,18 +26,26 @@ export interface Listing {
   nat: Nat;
 }
 
-export interface Lease extends Listing, Scheduled {
+export interface Lease extends LeaseData, Scheduled {
   readonly id: NodeId;
   readonly world: World;
   readonly binding: Binding;
 }
 
-/** Lapsed leases that a request clears before it is served; the timer clears the rest. */
+/** Every record may take this many bytes in a page. A Java peer's takes about 330. */
+const RECORD_ALLOWANCE_BYTES = 448;
+/** What all records together may take beyond their allowances. Without it they could take 800 MiB. */
+export const MAX_EXCESS_BYTES = 32 * 1024 * 1024;
+
+export const excessBytesOf = (element = ''): number =>
+  Math.max(0, element.length - RECORD_ALLOWANCE_BYTES);
+
+/** How many lapsed leases a request clears before it is served. The timer clears the rest. */
 const SWEEP_PER_REQUEST = 16;
 
 /**
  * The records, by namespace and by expiry. After a mass expiry, lapsed ones are cleared over many
- * turns of the event loop; every answer given meanwhile is as if they were gone.
+ * event loop iterations, and look-ups skip them meanwhile.
  */
 export class Leases {
   readonly #bindings: Bindings;
@@ -66,23 +73,25 @@ export class Leases {
   }
 
   find(namespace: Namespace, id: NodeId, nowMs: number): Lease | undefined {
-    const lease = this.#worlds.get(namespace)?.roster.get(id);
+    const lease = this.#worlds.get(namespace)?.leases.get(id);
     if (!lease || lease.dueMs > nowMs) return lease;
     this.remove(lease);
     return undefined;
   }
 
-  put({ namespace, id, key }: Claim, given: Listing, dueMs: number, boundAtMs: number): Lease {
+  put(owner: RecordKey, given: LeaseData, dueMs: number, boundAtMs: number): Lease {
+    const { namespace, id, key } = owner;
     const { element, issuedAtMs, admittedAtMs, address, nat } = given;
     let world = this.#worlds.get(namespace);
-    if (!world) this.#worlds.set(namespace, (world = { namespace, roster: new Roster() }));
-    let lease = world.roster.get(id);
-    this.#excessBytes += excessOf(given.element) - excessOf(lease?.element);
+    if (!world) this.#worlds.set(namespace, (world = { namespace, leases: new SortedList() }));
+    let lease = world.leases.get(id);
+    this.#excessBytes += excessBytesOf(given.element) - excessBytesOf(lease?.element);
     if (lease) {
       Object.assign(lease, { element, issuedAtMs, admittedAtMs, address, nat });
     } else {
       const binding = this.#bindings.hold(id, key, boundAtMs);
-      const slot = UNSCHEDULED;
+      const heapIndex = UNSCHEDULED;
+      // Spelled out: V8 stores the fields of a literal inside the object, and spread ones outside.
       lease = {
         id: binding.id,
         world,
@@ -93,55 +102,57 @@ export class Leases {
         address,
         nat,
         dueMs,
-        slot,
+        heapIndex,
       };
-      world.roster.add(lease);
+      world.leases.add(lease);
     }
     this.#deadlines.set(lease, dueMs);
     this.#changed(namespace);
     return lease;
   }
 
-  /** A copy, in no particular order. */
+  /** Returns a copy of the leases, in no particular order. */
   all(): Lease[] {
     return this.#deadlines.all();
   }
 
-  /** Searches every namespace. Only a conflict between members of a pool needs it. */
+  /** Searches every namespace. Only a conflict between copies of the directory needs this. */
   removeEverywhere(id: NodeId): void {
-    for (const { roster } of this.#worlds.values()) {
-      const lease = roster.get(id);
+    for (const { leases } of this.#worlds.values()) {
+      const lease = leases.get(id);
       if (lease) this.remove(lease, true);
     }
   }
 
   remove(lease: Lease, departed = false): void {
-    const { namespace, roster } = lease.world;
+    const { namespace, leases } = lease.world;
     this.#deadlines.delete(lease);
-    roster.delete(lease);
-    this.#excessBytes -= excessOf(lease.element);
-    if (roster.size === 0) this.#worlds.delete(namespace);
+    leases.delete(lease);
+    this.#excessBytes -= excessBytesOf(lease.element);
+    if (leases.size === 0) this.#worlds.delete(namespace);
     this.#bindings.drop(lease.binding, departed);
     this.#changed(namespace);
   }
 
-  /** Clears a few lapsed leases, and tells whether any are left. */
+  /** Clears a few lapsed leases. Returns true if some are left. */
   sweep(nowMs: number): boolean {
     return this.#deadlines.expireDue(nowMs, SWEEP_PER_REQUEST);
   }
 
-  /** Whether `isFull` still holds once as many lapsed leases as it takes are cleared. */
+  /** Clears lapsed leases until `isFull` is false. Returns true if it stays full without them. */
   staysFull(nowMs: number, isFull: () => boolean): boolean {
-    while (isFull()) if (!this.sweep(nowMs)) return isFull();
+    while (isFull()) {
+      if (!this.sweep(nowMs)) return isFull();
+    }
     return false;
   }
 
   /** The live leases of a namespace, in order of id. */
-  live(namespace: Namespace, nowMs: number): Pick<Roster<Lease>, 'size' | 'slice'> {
-    const behind = this.sweep(nowMs);
-    const roster = this.#worlds.get(namespace)?.roster;
-    if (roster && !behind) return roster;
-    const leases = roster?.filter((lease) => lease.dueMs > nowMs) ?? [];
+  live(namespace: Namespace, nowMs: number): Pick<SortedList<Lease>, 'size' | 'slice'> {
+    const hasLapsed = this.sweep(nowMs);
+    const listed = this.#worlds.get(namespace)?.leases;
+    if (listed && !hasLapsed) return listed;
+    const leases = listed?.filter((lease) => lease.dueMs > nowMs) ?? [];
     return { size: leases.length, slice: (offset, count) => leases.slice(offset, offset + count) };
   }
 

@@ -1,12 +1,12 @@
 import { isIP } from 'node:net';
-import { canonicalIp } from '../base/address.js';
-import { parseEndpoint } from '../base/endpoint.js';
-import type { NatPair } from '../base/reasons.js';
+import { canonicalIp } from '../net/address.js';
+import { parseEndpoint } from '../net/endpoint.js';
+import type { NatPair } from '../wire/reasons.js';
 import type { PeerRecord } from '../wire/records.js';
 
 export type Nat = 'easy' | 'hard' | 'unknown';
 
-/** A guess: hard where the peer's first direct candidate is not where it registered from. */
+/** Guesses that a NAT is hard if the peer's first direct candidate is not its source address. */
 export function natOf({ candidates }: PeerRecord, ip: string): Nat {
   const direct = candidates.find(({ kind }) => kind !== 'relay');
   if (!direct) return 'unknown';

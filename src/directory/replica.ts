@@ -1,31 +1,27 @@
-// How copies of the directory come to agree. Each applies the others' facts by the same rules, which
-// pick the same owner for an id, and the same record of an owner, in any order of arrival. A record
-// that arrives while its key is still losing a contest is dropped, and made good by the next refresh.
-import type { Clock } from '../base/clock.js';
-import { UNSCHEDULED } from '../base/deadlines.js';
-import type { NodeId } from '../wire/ids.js';
-import type { Bindings } from './bindings.js';
-import type { Claim } from './claim.js';
+// Keeps copies of the directory in agreement. Each applies the others' updates by the same rules,
+// which pick the same owner for an id, and the same record of that owner, in any order of arrival.
+// A record whose key is losing a conflict when it arrives is dropped, until its next refresh.
+import type { Clock } from '../util/clock.js';
+import { UNSCHEDULED } from '../util/deadlines.js';
+import type { Bindings, Ownership } from './bindings.js';
+import type { RecordKey } from './record-key.js';
 import type { Departures } from './departures.js';
-import type { Lease, Leases, Listing } from './leases.js';
-import { MAX_EXCESS_BYTES, type DirectoryLimits } from './limits.js';
+import { MAX_EXCESS_BYTES, type Lease, type LeaseData, type Leases } from './leases.js';
+import type { DirectorySettings } from './settings.js';
 
-/** Members admit on their own, so together they can overshoot a limit. This is how far a copy follows. */
+/** Each copy admits on its own, so together they can pass a limit. Merging stops at this multiple. */
 const OVERSHOOT = 1.25;
 
-interface Ownership {
-  readonly id: NodeId;
-  readonly key: string;
-  readonly boundAtMs: number;
-}
-
-export type LeaseFact = Claim &
-  Listing &
+export type LeaseUpdate = RecordKey &
+  LeaseData &
   Ownership & { readonly type: 'lease'; readonly lifeMs: number };
-export type DepartureFact = Claim & { readonly type: 'departure'; readonly issuedAtMs: number };
+export type DepartureUpdate = RecordKey & {
+  readonly type: 'departure';
+  readonly issuedAtMs: number;
+};
 /** A binding whose records have lapsed. */
-export type BindingFact = Ownership & { readonly type: 'binding'; readonly lifeMs: number };
-export type DirectoryFact = LeaseFact | DepartureFact | BindingFact;
+export type BindingUpdate = Ownership & { readonly type: 'binding'; readonly lifeMs: number };
+export type DirectoryUpdate = LeaseUpdate | DepartureUpdate | BindingUpdate;
 
 export interface Tables {
   readonly bindings: Bindings;
@@ -33,69 +29,63 @@ export interface Tables {
   readonly departures: Departures;
 }
 
-export function leaseFact(lease: Lease, nowMs: number): LeaseFact {
+export function leaseUpdate(lease: Lease, nowMs: number): LeaseUpdate {
   const { id, world, binding, element, issuedAtMs, admittedAtMs, address, nat, dueMs } = lease;
   const { key, boundAtMs } = binding;
-  const listing = { element, issuedAtMs, admittedAtMs, address, nat };
-  return {
-    type: 'lease',
-    namespace: world.namespace,
-    id,
-    key,
-    boundAtMs,
-    ...listing,
-    lifeMs: dueMs - nowMs,
-  };
+  const { namespace } = world;
+  const data = { element, issuedAtMs, admittedAtMs, address, nat };
+  return { type: 'lease', namespace, id, key, boundAtMs, ...data, lifeMs: dueMs - nowMs };
 }
 
-function supersedes(fact: Listing, held: Listing): boolean {
-  if (fact.issuedAtMs !== held.issuedAtMs) return fact.issuedAtMs > held.issuedAtMs;
+function supersedes(update: LeaseData, held: LeaseData): boolean {
+  if (update.issuedAtMs !== held.issuedAtMs) return update.issuedAtMs > held.issuedAtMs;
   // The same record from elsewhere is a replay, and the address that sent it first keeps it.
-  const isReplay = fact.element === held.element && fact.address !== held.address;
-  if (fact.admittedAtMs !== held.admittedAtMs)
-    return isReplay === fact.admittedAtMs < held.admittedAtMs;
-  return fact.element + fact.address > held.element + held.address;
+  const isReplay = update.element === held.element && update.address !== held.address;
+  if (update.admittedAtMs < held.admittedAtMs) return isReplay;
+  if (update.admittedAtMs > held.admittedAtMs) return !isReplay;
+  // Any rule will do for a tie, as long as every copy uses the same one.
+  return update.element + update.address > held.element + held.address;
 }
 
 export class Replica {
   readonly #clock: Clock;
-  readonly #limits: DirectoryLimits;
+  readonly #settings: DirectorySettings;
   readonly #tables: Tables;
 
-  constructor(clock: Clock, limits: DirectoryLimits, tables: Tables) {
+  constructor(clock: Clock, settings: DirectorySettings, tables: Tables) {
     this.#clock = clock;
-    this.#limits = limits;
+    this.#settings = settings;
     this.#tables = tables;
   }
 
-  merge(fact: DirectoryFact): void {
-    switch (fact.type) {
+  merge(update: DirectoryUpdate): void {
+    switch (update.type) {
       case 'lease':
-        this.#mergeLease(fact);
+        this.#mergeLease(update);
         break;
       case 'departure':
-        if (!this.#tables.departures.overrides(fact, fact.issuedAtMs))
-          this.depart(fact, fact.issuedAtMs);
+        if (!this.#tables.departures.overrides(update, update.issuedAtMs))
+          this.depart(update, update.issuedAtMs);
         break;
       case 'binding':
-        if (this.#settleOwner(fact)) this.#tables.bindings.remember(fact, fact.lifeMs);
+        if (this.#settleOwner(update)) this.#tables.bindings.remember(update, update.lifeMs);
     }
   }
 
-  depart(claim: Claim, issuedAtMs: number): void {
+  depart(recordKey: RecordKey, issuedAtMs: number): void {
     const { bindings, leases, departures } = this.#tables;
-    departures.add(claim, issuedAtMs);
-    if (!bindings.allows(claim.id, claim.key)) return;
-    const held = leases.find(claim.namespace, claim.id, this.#clock.monotonicMs());
-    if (!held) bindings.release(claim.id);
+    departures.add(recordKey, issuedAtMs);
+    if (!bindings.allows(recordKey.id, recordKey.key)) return;
+    const held = leases.find(recordKey.namespace, recordKey.id, this.#clock.monotonicMs());
+    if (!held) bindings.release(recordKey.id);
     else if (held.issuedAtMs <= issuedAtMs) leases.remove(held, true);
   }
 
   /**
-   * What a copy needs that has missed the last `missedMs`. It can be read slowly, and gives an
-   * undefined for each entry passed over, so that the reader can pause during a long search.
+   * Yields the updates that a copy needs after missing the last `missedMs`. It yields undefined for
+   * each entry that it skips, so that the reader can pause during a long search.
    */
-  *facts(missedMs: number): Iterable<DirectoryFact | undefined> {
+  *updates(missedMs: number): Iterable<DirectoryUpdate | undefined> {
     const { bindings, leases, departures } = this.#tables;
     const clock = this.#clock;
     const sinceWallMs = clock.wallMs() - missedMs;
@@ -103,31 +93,30 @@ export class Replica {
       yield departure && { type: 'departure', ...departure };
     }
     for (const lease of leases.all()) {
-      const isNews = lease.slot !== UNSCHEDULED && lease.admittedAtMs >= sinceWallMs;
-      yield isNews ? leaseFact(lease, clock.monotonicMs()) : undefined;
+      const isRecent = lease.heapIndex !== UNSCHEDULED && lease.admittedAtMs >= sinceWallMs;
+      yield isRecent ? leaseUpdate(lease, clock.monotonicMs()) : undefined;
     }
-    for (const { id, key, boundAtMs, dueMs, slot } of bindings.lapsed()) {
-      const isNews = slot !== UNSCHEDULED && boundAtMs >= sinceWallMs;
-      yield isNews
+    for (const { id, key, boundAtMs, dueMs, heapIndex } of bindings.lapsed()) {
+      const isRecent = heapIndex !== UNSCHEDULED && boundAtMs >= sinceWallMs;
+      yield isRecent
         ? { type: 'binding', id, key, boundAtMs, lifeMs: dueMs - clock.monotonicMs() }
         : undefined;
     }
   }
 
-  #mergeLease(fact: LeaseFact): void {
+  #mergeLease(update: LeaseUpdate): void {
     const { leases, departures } = this.#tables;
-    if (departures.overrides(fact, fact.issuedAtMs) || !this.#settleOwner(fact)) return;
+    if (departures.overrides(update, update.issuedAtMs) || !this.#settleOwner(update)) return;
     const nowMs = this.#clock.monotonicMs();
-    const held = leases.find(fact.namespace, fact.id, nowMs);
-    const isFull =
-      (!held && leases.size >= Math.ceil(OVERSHOOT * this.#limits.max_records)) ||
-      (leases.excessBytes > OVERSHOOT * MAX_EXCESS_BYTES &&
-        fact.element.length > (held?.element.length ?? 0));
-    if (!isFull && (!held || supersedes(fact, held)))
-      leases.put(fact, fact, nowMs + fact.lifeMs, fact.boundAtMs);
+    const held = leases.find(update.namespace, update.id, nowMs);
+    if (held && !supersedes(update, held)) return;
+    if (!held && leases.size >= Math.ceil(OVERSHOOT * this.#settings.max_records)) return;
+    const grows = update.element.length > (held?.element.length ?? 0);
+    if (grows && leases.excessBytes > OVERSHOOT * MAX_EXCESS_BYTES) return;
+    leases.put(update, update, nowMs + update.lifeMs, update.boundAtMs);
   }
 
-  /** Of two keys under one id, the one bound first keeps it. Tells whether that is the claimant. */
+  /** Of two keys under one id, the one bound first keeps it. Returns true if that is the given key. */
   #settleOwner({ id, key, boundAtMs }: Ownership): boolean {
     const { bindings, leases } = this.#tables;
     const rival = bindings.get(id);
@@ -136,8 +125,8 @@ export class Replica {
       rival.boundAtMs = Math.min(rival.boundAtMs, boundAtMs);
       return true;
     }
-    if (rival.boundAtMs < boundAtMs || (rival.boundAtMs === boundAtMs && rival.key < key))
-      return false;
+    const rivalWins = rival.boundAtMs === boundAtMs ? rival.key < key : rival.boundAtMs < boundAtMs;
+    if (rivalWins) return false;
     leases.removeEverywhere(id);
     bindings.release(id);
     return true;

@@ -1,4 +1,5 @@
-import type { Clock } from '../base/clock.js';
+import type { Clock } from '../util/clock.js';
+import type { RelaySettings } from './settings.js';
 
 /** Bytes relayed, by UTC month as `YYYY-MM`. The last entry is the month being counted. */
 export type Usage = Readonly<Record<string, number>>;
@@ -8,20 +9,20 @@ const MONTHS_KEPT = 12;
 /** The bytes relayed this month, against `relay_monthly_bytes`. They are counted with no limit too. */
 export class Budget {
   readonly #clock: Clock;
-  readonly #limits: { readonly relay_monthly_bytes: number };
+  readonly #settings: RelaySettings;
   readonly #otherMonths: Map<string, number>;
   #month: string;
   #usedBytes: number;
   /** Wall time less monotonic time, which changes only when the wall clock is set. */
   #offsetMs = NaN;
 
-  constructor(clock: Clock, limits: { readonly relay_monthly_bytes: number }, usage: Usage) {
+  constructor(clock: Clock, settings: RelaySettings, usage: Usage) {
     this.#clock = clock;
-    this.#limits = limits;
+    this.#settings = settings;
     const months = Object.entries(usage);
     [this.#month, this.#usedBytes] = months.pop() ?? ['', 0];
     this.#otherMonths = new Map(months);
-    this.turnMonth();
+    this.followCalendar();
   }
 
   get month(): string {
@@ -32,9 +33,12 @@ export class Budget {
     return this.#usedBytes;
   }
 
+  get limitBytes(): number {
+    return this.#settings.relay_monthly_bytes;
+  }
+
   get leftBytes(): number {
-    const limit = this.#limits.relay_monthly_bytes;
-    return limit === 0 ? Infinity : Math.max(0, limit - this.#usedBytes);
+    return this.limitBytes === 0 ? Infinity : Math.max(0, this.limitBytes - this.#usedBytes);
   }
 
   get usage(): Usage {
@@ -51,7 +55,7 @@ export class Budget {
    * taken along into the past, and back again when the clock is put right. A clock set far ahead
    * cannot be told from a long pause, so that does start a new month.
    */
-  turnMonth(): void {
+  followCalendar(): void {
     const month = new Date(this.#clock.wallMs()).toISOString().slice(0, 7);
     const offsetMs = this.#clock.wallMs() - this.#clock.monotonicMs();
     const wasSet = Math.abs(offsetMs - this.#offsetMs) > 60_000;

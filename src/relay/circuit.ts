@@ -1,31 +1,31 @@
 import type { Socket } from 'node:net';
-import type { BufferLimit } from '../base/buffer-limit.js';
-import type { Clock, Timer } from '../base/clock.js';
-import { closeAfterFlush } from '../base/linger.js';
-import type { CircuitEnd } from '../base/reasons.js';
+import type { BufferLimit } from '../net/buffer-limit.js';
+import type { Clock, Timer } from '../util/clock.js';
+import { closeAfterFlush } from '../net/linger.js';
+import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
 import { Flow, type Direction, type Meter } from './flow.js';
-import type { Ceilings, Leg } from './ports.js';
+import type { CircuitLimits, Leg } from './interfaces.js';
 import { Bucket, type Shaped, type Shaper } from './shaper.js';
 
 /** What all circuits share. */
-export interface Exchange {
+export interface CircuitContext {
   readonly clock: Clock;
   /** Bytes relayed since the start. */
   readonly traffic: Record<Direction, number>;
   readonly budget: Budget;
   readonly shaper: Shaper;
   readonly buffers: BufferLimit;
-  /** Sockets of circuits, live or ended, that are not closed yet. */
+  /** How many sockets of live or ended circuits are not closed yet. */
   openLegs: number;
   budgetSpent(): void;
   ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
 }
 
-/** Two legs piped together, until the first of its limits or peers ends it. */
+/** Pipes two legs together, until a limit or a peer ends the circuit. */
 export class Circuit implements Meter, Shaped {
   readonly bucket = new Bucket();
-  readonly #exchange: Exchange;
+  readonly #context: CircuitContext;
   readonly #sockets: readonly [caller: Socket, host: Socket];
   readonly #toHost: Flow;
   readonly #toCaller: Flow;
@@ -35,34 +35,34 @@ export class Circuit implements Meter, Shaped {
   readonly #callerLingerMs: number | undefined;
   #bytesLeft: number;
   #lastActiveMs: number;
-  /** Set per chunk in place of reading the clock; `idleMs` turns it into a time. */
+  /** Set for each chunk, which is cheaper than reading the clock. `idleMs` turns it into a time. */
   #active = false;
-  /** A leg is lost. The circuit lasts until the shaper has let out what was read from it. */
+  /** One leg has failed. The circuit lasts until the shaper has released what was read from it. */
   #broken = false;
   #ended = false;
 
-  constructor(exchange: Exchange, caller: Leg, host: Leg, ceilings: Ceilings) {
-    this.#exchange = exchange;
+  constructor(context: CircuitContext, caller: Leg, host: Leg, limits: CircuitLimits) {
+    this.#context = context;
     this.#sockets = [caller.socket, host.socket];
     this.#toHost = new Flow('toHost', caller, host, this);
     this.#toCaller = new Flow('toCaller', host, caller, this);
-    this.#bytesLeft = ceilings.maxBytes;
-    this.#isForwarded = ceilings.isForwarded === true;
+    this.#bytesLeft = limits.maxBytes;
+    this.#isForwarded = limits.isForwarded === true;
     this.#callerLingerMs = caller.lingerMs;
-    this.#startedMs = this.#lastActiveMs = exchange.clock.monotonicMs();
-    this.#deadline = exchange.clock.after(ceilings.maxDurationMs, () => this.end('duration-limit'));
+    this.#startedMs = this.#lastActiveMs = context.clock.monotonicMs();
+    this.#deadline = context.clock.after(limits.maxDurationMs, () => this.end('duration-limit'));
   }
 
   start(caller: Leg, host: Leg): void {
     const closed = (): void => this.#legClosed();
-    this.#exchange.openLegs += this.#sockets.length;
+    this.#context.openLegs += this.#sockets.length;
     for (const socket of this.#sockets) socket.on('close', closed);
     this.#toCaller.start(host.early);
     this.#toHost.start(caller.early);
   }
 
   get buffers(): BufferLimit {
-    return this.#exchange.buffers;
+    return this.#context.buffers;
   }
 
   get heldBytes(): number {
@@ -70,13 +70,13 @@ export class Circuit implements Meter, Shaped {
   }
 
   pace(bytes: number): number {
-    return this.#exchange.shaper.take(this, bytes);
+    return this.#context.shaper.take(this, bytes);
   }
 
-  /** Each direction has a right to half, and gets whatever the other does not need. */
+  /** Splits the shaper's grant: each direction gets half, and whatever the other does not need. */
   release(bytes: number): void {
-    const claim = Math.max(Math.floor(bytes / 2), bytes - this.#toCaller.heldBytes);
-    const toHost = Math.min(this.#toHost.heldBytes, claim);
+    const share = Math.max(Math.floor(bytes / 2), bytes - this.#toCaller.heldBytes);
+    const toHost = Math.min(this.#toHost.heldBytes, share);
     this.#toHost.release(toHost);
     this.#toCaller.release(bytes - toHost);
     if (this.#broken && this.heldBytes === 0) this.end('error');
@@ -88,10 +88,10 @@ export class Circuit implements Meter, Shaped {
   }
 
   admit(direction: Direction, bytes: number): number {
-    const { budget, traffic } = this.#exchange;
-    // What another member sends has passed its meter, whatever has gone the other way meanwhile.
-    const ownLimit =
-      this.#isForwarded && direction === 'toCaller' ? bytes : Math.max(0, this.#bytesLeft);
+    const { budget, traffic } = this.#context;
+    // Bytes from the daemon that holds the reservation have already passed its meter.
+    const isMetered = this.#isForwarded && direction === 'toCaller';
+    const ownLimit = isMetered ? bytes : Math.max(0, this.#bytesLeft);
     const allowed = Math.min(bytes, ownLimit, budget.leftBytes);
     budget.spend(allowed);
     this.#bytesLeft -= allowed;
@@ -101,12 +101,12 @@ export class Circuit implements Meter, Shaped {
 
   progressed(): void {
     this.#active = true;
-    if (this.#bytesLeft <= 0 && (!this.#isForwarded || this.#toCaller.isFinished))
-      this.end('byte-limit');
-    if (this.#exchange.budget.leftBytes === 0) this.#exchange.budgetSpent();
+    const awaitsLastBytes = this.#isForwarded && !this.#toCaller.isFinished;
+    if (this.#bytesLeft <= 0 && !awaitsLastBytes) this.end('byte-limit');
+    if (this.#context.budget.leftBytes === 0) this.#context.budgetSpent();
   }
 
-  /** Never more than the truth, and short of it by at most the time between two calls. */
+  /** Time since the last byte. Activity is sampled, so this may be low by one check interval. */
   idleMs(nowMs: number): number {
     // Waiting for the shaper is not idleness.
     if (this.#active || this.heldBytes > 0) this.#lastActiveMs = nowMs;
@@ -117,7 +117,7 @@ export class Circuit implements Meter, Shaped {
   end(reason: CircuitEnd): void {
     if (this.#ended) return;
     this.#ended = true;
-    const { clock, shaper } = this.#exchange;
+    const { clock, shaper } = this.#context;
     shaper.forget(this);
     this.#deadline.cancel();
     this.#toHost.stop();
@@ -125,15 +125,16 @@ export class Circuit implements Meter, Shaped {
     const [caller, host] = this.#sockets;
     closeAfterFlush(caller, clock, this.#callerLingerMs);
     closeAfterFlush(host, clock);
-    this.#exchange.ended(this, reason, clock.monotonicMs() - this.#startedMs);
+    this.#context.ended(this, reason, clock.monotonicMs() - this.#startedMs);
   }
 
-  /** A leg that closes in order leaves the other to flush, however slowly its peer reads. */
+  /** If one leg closes cleanly, the other may take as long as it needs to flush. */
   #legClosed(): void {
-    this.#exchange.openLegs--;
+    this.#context.openLegs--;
     const closed = this.#sockets.filter((socket) => socket.destroyed);
     for (const socket of closed) this.buffers.hold(socket, 0);
-    if (closed.some((socket) => !socket.readableEnded || !socket.writableFinished)) {
+    const hasFailed = closed.some((socket) => !socket.readableEnded || !socket.writableFinished);
+    if (hasFailed) {
       this.#broken = true;
       this.#toHost.salvage();
       this.#toCaller.salvage();

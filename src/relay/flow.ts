@@ -1,30 +1,30 @@
 import type { Socket } from 'node:net';
-import type { BufferLimit } from '../base/buffer-limit.js';
-import { free } from '../base/free.js';
-import type { Leg } from './ports.js';
+import type { BufferLimit } from '../net/buffer-limit.js';
+import { freeChunk } from './free-chunk.js';
+import type { Leg } from './interfaces.js';
 
 export type Direction = 'toHost' | 'toCaller';
 
-/** The circuit, as one of its directions sees it. */
+/** What one direction needs from its circuit. */
 export interface Meter {
   readonly buffers: BufferLimit;
-  /** How many of `bytes` may go now. The others are held until `Flow.release`. */
+  /** Returns how many of `bytes` may go now. The others are held until `Flow.release`. */
   pace(bytes: number): number;
-  /** How many of `bytes` may cross at all. They count as sent. */
+  /** Returns how many of `bytes` the limits allow, and counts those as sent. */
   admit(direction: Direction, bytes: number): number;
   /** Called after each write, when a stalled one completes, and at the end of input. */
   progressed(): void;
 }
 
-/** One direction of a circuit. It reads only while all that it has read has left. */
+/** One direction of a circuit. It reads on only once the kernel has taken the last chunk. */
 export class Flow {
   readonly #direction: Direction;
   readonly #from: Socket;
   readonly #to: Socket;
   readonly #meter: Meter;
-  /** Read, and waiting for the shaper. */
+  /** Bytes that have been read and wait for the shaper. */
   #held: Buffer | undefined;
-  /** The far socket has not taken all that it was given. */
+  /** The destination has not taken all that was written to it. */
   #stalled = false;
   /** The memory behind the chunk that is held or stalled. */
   #waitingBytes = 0;
@@ -63,24 +63,24 @@ export class Flow {
     this.#proceed();
   }
 
-  /** A paused socket takes in one more read without a word, so this is repeated while the flow waits. */
+  /** Records the buffered bytes. Call it repeatedly: a paused socket silently takes in one more read. */
   account(): void {
     if (this.#waitingBytes === 0) return;
-    // Charged to the far socket: if room runs out, the peer that does not read is the one cut.
+    // The destination is charged, so that the peer that does not read is cut if room runs out.
     this.#meter.buffers.hold(this.#to, this.#waitingBytes + this.#from.readableLength);
   }
 
-  /** Stops if the far socket is lost. If only the near one is, what was read from it still goes. */
+  /** Stops if the destination has failed. If only the source has, its buffered input is still sent. */
   salvage(): void {
     if (this.#to.destroyed) this.stop();
-    const unread =
-      this.#from.destroyed && (this.#from.removeAllListeners('data').read() as Buffer | null);
+    if (!this.#from.destroyed) return;
+    const unread = this.#from.removeAllListeners('data').read() as Buffer | null;
     if (!unread) return;
     if (this.#held) this.#held = Buffer.concat([this.#held, unread]);
     else this.#carry(unread);
   }
 
-  /** What is held, and what is read from here on, is dropped. */
+  /** Drops the held bytes, and any that are read later. */
   stop(): void {
     this.#stopped = true;
     this.#held = undefined;
@@ -100,7 +100,7 @@ export class Flow {
       this.#waitingBytes = chunk.buffer.byteLength;
       this.account();
     } else {
-      free(chunk);
+      freeChunk(chunk, this.#from, this.#to);
     }
     this.#meter.progressed();
   }
@@ -109,13 +109,13 @@ export class Flow {
     this.#stalled = true;
     this.#to.once('drain', () => {
       this.#stalled = false;
-      if (!this.#held) free(chunk);
+      if (!this.#held) freeChunk(chunk, this.#from, this.#to);
       this.#meter.progressed();
       this.#proceed();
     });
   }
 
-  /** Reads on, or passes on the end of input, as far as nothing is waiting. */
+  /** Resumes reading, or passes on the end of input, unless bytes are still waiting. */
   #proceed(): void {
     if (this.#held || this.#stalled || this.#stopped) return;
     this.#waitingBytes = 0;

@@ -1,68 +1,78 @@
-import { Circuits, type CircuitParts } from './circuits.js';
-import { Lines } from './lines.js';
-import type { RegisteredFrom, RelayPool } from './ports.js';
+import { EventEmitter } from 'node:events';
+import type { Clock } from '../util/clock.js';
+import type { Budget } from './budget.js';
+import { CallQueue } from './call-queue.js';
+import { Circuits } from './circuits.js';
+import type { RelayContext, RelayEvents, ReservationSource } from './interfaces.js';
 import { Punches } from './punches.js';
+import { ReservationIndex, type RegisteredFrom } from './reservation-index.js';
 import { Reservations } from './reservations.js';
-import { Switchboard } from './switchboard.js';
+import type { RelaySettings } from './settings.js';
 
-export interface RelayParts extends CircuitParts {
-  readonly hmacKey: Uint8Array;
-  readonly registeredFrom: RegisteredFrom;
-  readonly pool: RelayPool | undefined;
-}
-
-/** The relay's tables, joined, and whether it takes new work. */
-export class Relay {
-  readonly lines: Lines;
+/** Joins the relay's parts, and decides whether it takes new work. */
+export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
+  readonly clock: Clock;
+  readonly settings: RelaySettings;
+  readonly budget: Budget;
+  readonly index: ReservationIndex;
   readonly reservations: Reservations;
   readonly circuits: Circuits;
-  readonly switchboard: Switchboard;
+  readonly calls: CallQueue;
   readonly punches: Punches;
+  /** A service may set this, to reach reservations at other daemons. */
+  source: ReservationSource | undefined;
   #draining = false;
 
-  constructor(parts: RelayParts) {
-    const lines = (this.lines = new Lines(parts.clock, parts.registeredFrom));
-    const reservations = (this.reservations = new Reservations(parts, lines));
-    const circuits = (this.circuits = new Circuits(parts, () => this.enforceBudget()));
-    this.switchboard = new Switchboard({ ...parts, lines, reservations, circuits });
-    this.punches = new Punches(parts, lines);
+  constructor(
+    clock: Clock,
+    settings: RelaySettings,
+    budget: Budget,
+    registeredFrom: RegisteredFrom,
+  ) {
+    super();
+    this.clock = clock;
+    this.settings = settings;
+    this.budget = budget;
+    this.index = new ReservationIndex(clock, registeredFrom);
+    this.reservations = new Reservations(this, this.index);
+    this.circuits = new Circuits(this, budget, () => this.enforceBudget());
+    this.calls = new CallQueue(this);
+    this.punches = new Punches(this, this.index);
   }
 
-  get sizes(): Lines['sizes'] &
-    Record<
-      'reservations' | 'waitingCalls' | 'circuits' | 'circuitBufferBytes' | 'punchPairs',
-      number
-    > {
+  /** The keys are the labels of the `table_size` metric. */
+  get sizes() {
     return {
-      ...this.lines.sizes,
+      lines: this.index.hosts,
+      gaps: this.index.gracePeriods,
       reservations: this.reservations.size,
-      waitingCalls: this.switchboard.waiting,
+      waitingCalls: this.calls.waiting,
       circuits: this.circuits.size,
       circuitBufferBytes: this.circuits.buffers.totalBytes,
       punchPairs: this.punches.pairs,
     };
   }
 
-  /** Why reservations and calls are refused just now, if they are. */
+  /** The reason for which reservations and calls are refused at present, if they are. */
   get unavailable(): 'draining' | 'budget-exhausted' | undefined {
     if (this.#draining) return 'draining';
-    return this.circuits.budget.leftBytes === 0 ? 'budget-exhausted' : undefined;
+    return this.budget.leftBytes === 0 ? 'budget-exhausted' : undefined;
   }
 
-  /** Takes no more work, and sends every holder away. Only a close makes a Java peer move. */
+  /** Refuses new work, and closes each holder after the notice: only a close makes a Java peer move. */
   drain(notice: Buffer): void {
     this.#draining = true;
-    this.switchboard.refuseAll('draining');
+    this.calls.refuseAll('draining');
     for (const { holder } of this.reservations.all()) {
       holder.send(notice);
       holder.close();
     }
   }
 
-  /** With the budget spent no call can reach a holder here, so each is freed to look elsewhere. */
+  /** Once the budget is spent no call can be relayed, so holders are closed to make them move. */
   enforceBudget(): void {
-    if (this.circuits.budget.leftBytes > 0) return;
-    this.switchboard.refuseAll('budget-exhausted');
+    if (this.budget.leftBytes > 0) return;
+    this.calls.refuseAll('budget-exhausted');
     this.circuits.endAll('budget-exhausted');
     for (const { holder } of this.reservations.all()) holder.close();
   }

@@ -1,39 +1,27 @@
-import type { Clock } from '../base/clock.js';
-import { Deadlines, UNSCHEDULED, type Scheduled } from '../base/deadlines.js';
-import type { Namespace, NodeId } from '../wire/ids.js';
-import type { Lines } from './lines.js';
-import type { Holder, Offer, RelayLimits, RelayPool } from './ports.js';
-import { proofHolds, proofOf, type Grant } from './proof.js';
+import { randomBytes } from 'node:crypto';
+import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
+import { hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
+import type { Holder, RelayContext, Reservation } from './interfaces.js';
+import { proofHolds, proofOf } from './proof.js';
+import type { ReservationIndex } from './reservation-index.js';
 
-export interface Reservation extends Offer, Grant, Scheduled {
-  readonly holder: Holder;
-  /** In hex: a Buffer would pin a slab of the pool for as long as the reservation lasts. */
-  readonly proof: string;
-  /** A Java holder closes on a PunchSync, so a stranger can force it to reserve again. */
-  punched: boolean;
-}
+type EndReason = 'used' | 'expired' | 'closed';
 
-export type Ending = 'used' | 'expired' | 'closed';
-
-export interface ReservationParts {
-  readonly clock: Clock;
-  readonly limits: RelayLimits;
-  readonly hmacKey: Uint8Array;
-  readonly pool: RelayPool | undefined;
-}
-
-/** The reservations held by this daemon's own connections, superseded ones too. */
+/** Grants and expires the reservations of this daemon's own connections, superseded ones too. */
 export class Reservations {
-  readonly #parts: ReservationParts;
-  readonly #lines: Lines;
+  readonly #context: RelayContext;
+  readonly #index: ReservationIndex;
+  readonly #hmacKey: Buffer;
   readonly #open: Deadlines<Reservation>;
-  #tickets = 0;
+  #lastTicket = 0;
 
-  constructor(parts: ReservationParts, lines: Lines) {
-    this.#parts = parts;
-    this.#lines = lines;
-    this.#open = new Deadlines(parts.clock, (reservation) => {
-      this.#withdraw(reservation, 'expired');
+  constructor(context: RelayContext, index: ReservationIndex) {
+    const keyHex = context.settings.reservation_hmac_key_hex;
+    this.#context = context;
+    this.#index = index;
+    this.#hmacKey = keyHex ? hexBytes(keyHex) : randomBytes(32);
+    this.#open = new Deadlines(context.clock, (reservation) => {
+      this.#release(reservation, 'expired');
       reservation.holder.close();
     });
   }
@@ -48,23 +36,23 @@ export class Reservations {
 
   /** `renewed` is the reservation that this holder already has for the same id, if any. */
   grant(holder: Holder, namespace: Namespace, peer: NodeId, renewed?: Reservation): Reservation {
-    const { clock, limits, hmacKey, pool } = this.#parts;
-    const ttlMs = limits.reservation_ttl_seconds * 1000;
+    const { clock, settings } = this.#context;
+    const ttlMs = settings.reservation_ttl_seconds * 1000;
     const wallMs = clock.wallMs();
     const expiresAtMs = wallMs + ttlMs;
-    const maxBytes = limits.reservation_max_bytes;
-    const maxDurationMs = limits.reservation_max_duration_seconds * 1000;
-    const proof = proofOf(hmacKey, { namespace, peer, expiresAtMs, maxBytes, maxDurationMs });
-    const known = this.#lines.offers(namespace, peer);
+    const maxBytes = settings.reservation_max_bytes;
+    const maxDurationMs = settings.reservation_max_duration_seconds * 1000;
+    const proof = proofOf(this.#hmacKey, { namespace, peer, expiresAtMs, maxBytes, maxDurationMs });
+    const listed = this.#index.list(namespace, peer);
+    const superseded = listed.filter(({ address }) => address === holder.address);
+    const latestStampMs = listed.at(-1)?.stampMs ?? 0;
     const reservation: Reservation = {
       namespace,
       peer,
       address: holder.address,
-      ticket: renewed?.ticket ?? ++this.#tickets,
-      stampMs: Math.max(wallMs, (known.at(-1)?.stampMs ?? 0) + 1) + Math.random(),
-      replaces: known
-        .filter(({ address }) => address === holder.address)
-        .map(({ stampMs }) => stampMs),
+      ticket: renewed?.ticket ?? ++this.#lastTicket,
+      stampMs: Math.max(wallMs, latestStampMs + 1) + Math.random(),
+      replaces: superseded.map(({ stampMs }) => stampMs),
       expiresAtMs,
       maxBytes,
       maxDurationMs,
@@ -72,29 +60,30 @@ export class Reservations {
       proof: proof.toString('hex'),
       punched: renewed?.punched ?? false,
       dueMs: 0,
-      slot: UNSCHEDULED,
+      heapIndex: UNSCHEDULED,
     };
     if (renewed) this.#open.delete(renewed);
     this.#open.set(reservation, clock.monotonicMs() + ttlMs);
-    this.#lines.add(reservation);
-    pool?.offered(reservation);
+    this.#index.add(reservation);
+    this.#context.emit('reserved', reservation);
     return reservation;
   }
 
-  end(reservation: Reservation, ending: Ending): void {
-    if (reservation.slot === UNSCHEDULED) return;
+  end(reservation: Reservation, reason: EndReason): void {
+    if (reservation.heapIndex === UNSCHEDULED) return;
     this.#open.delete(reservation);
-    this.#withdraw(reservation, ending);
+    this.#release(reservation, reason);
   }
 
   proofHolds(reservation: Reservation): boolean {
-    return proofHolds(this.#parts.hmacKey, reservation, Buffer.from(reservation.proof, 'hex'));
+    return proofHolds(this.#hmacKey, reservation, hexBytes(reservation.proof));
   }
 
-  #withdraw(reservation: Reservation, ending: Ending): void {
-    const free = ending !== 'closed' || reservation.punched;
-    this.#lines.remove(reservation);
-    this.#lines.expectBack(reservation, free);
-    this.#parts.pool?.withdrawn(reservation, free);
+  #release(reservation: Reservation, reason: EndReason): void {
+    // Strangers can call or punch a host at will, so reserving again must not cost it quota.
+    const isFree = reason !== 'closed' || reservation.punched;
+    this.#index.remove(reservation);
+    this.#index.startGracePeriod(reservation, isFree);
+    this.#context.emit('released', reservation, isFree);
   }
 }

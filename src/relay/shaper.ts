@@ -1,19 +1,15 @@
-import type { Clock, Timer } from '../base/clock.js';
+import type { Clock, Timer } from '../util/clock.js';
+import type { RelaySettings } from './settings.js';
 
 const TICK_MS = 10;
 const BURST_SECONDS = 0.25;
 /** About one packet. Smaller grants would spend more on system calls than they gain in fairness. */
 const QUANTUM_BYTES = 1400;
 
-export interface Rates {
-  readonly circuit_bytes_per_second: number;
-  readonly relay_bytes_per_second: number;
-}
-
 const burstBytes = (rate: number): number =>
   rate === 0 ? Infinity : Math.max(1, Math.floor(rate * BURST_SECONDS));
 
-/** A token bucket. It starts full, and a rate of 0 keeps it bottomless. */
+/** A token bucket. It starts full, and a rate of 0 means no limit. */
 export class Bucket {
   bytes = Infinity;
   #filledMs = 0;
@@ -32,27 +28,27 @@ export interface Shaped {
   release(bytes: number): void;
 }
 
-/** Holds circuits to their own rate and to the relay's, which those that wait share in turn. */
+/** Limits each circuit's rate and the relay's total rate. Waiting circuits are served round-robin. */
 export class Shaper {
   readonly #clock: Clock;
-  readonly #rates: Rates;
+  readonly #rates: RelaySettings;
   readonly #shared = new Bucket();
-  /** Longest unserved first. */
+  /** The circuit that was served longest ago comes first. */
   readonly #waiting = new Set<Shaped>();
   #tick: Timer | undefined;
 
-  constructor(clock: Clock, rates: Rates) {
+  constructor(clock: Clock, rates: RelaySettings) {
     this.#clock = clock;
     this.#rates = rates;
   }
 
-  /** How many of `bytes` may go now. For any others, the circuit is released later. */
+  /** Returns how many of `bytes` may go now. The rest are granted later, through `release`. */
   take(circuit: Shaped, bytes: number): number {
     const { circuit_bytes_per_second: ownRate, relay_bytes_per_second: sharedRate } = this.#rates;
     if (ownRate === 0 && sharedRate === 0) return bytes;
     const nowMs = this.#clock.monotonicMs();
     circuit.bucket.refill(ownRate, nowMs);
-    // What is earned while others wait is theirs first.
+    // While circuits wait, new tokens go to them first.
     if (this.#waiting.size === 0) this.#shared.refill(sharedRate, nowMs);
     const granted = this.#spend(circuit, bytes);
     if (granted < bytes) this.#wait(circuit);

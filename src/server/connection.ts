@@ -1,24 +1,22 @@
 import type { Socket } from 'node:net';
-import { canonicalIp, type Address } from '../base/address.js';
-import { READ_BYTES, type BufferLimit } from '../base/buffer-limit.js';
-import type { Clock } from '../base/clock.js';
-import { UNSCHEDULED, type Deadlines, type Scheduled } from '../base/deadlines.js';
-import type { Door } from '../base/door.js';
-import type { Endpoint } from '../base/endpoint.js';
-import { closeAfterFlush } from '../base/linger.js';
-import type { Refusal } from '../base/reasons.js';
-import { KEEPALIVE_MS } from '../base/sockets.js';
-import type { Turns, Waiter } from '../base/turns.js';
-import type { Caller, Holder, Leg } from '../relay/ports.js';
+import { canonicalIp, type Address } from '../net/address.js';
+import { READ_BYTES, type BufferLimit } from '../net/buffer-limit.js';
+import type { ConnectionLimiter } from '../net/connection-limiter.js';
+import type { Endpoint } from '../net/endpoint.js';
+import { closeAfterFlush } from '../net/linger.js';
+import { opensLikeProxyHeader } from '../net/proxy-header.js';
+import { KEEPALIVE_MS } from '../net/sockets.js';
+import type { Call, Caller, Holder, Leg, Reservation } from '../relay/interfaces.js';
 import type { Relay } from '../relay/relay.js';
-import type { Reservation } from '../relay/reservations.js';
-import type { Call } from '../relay/switchboard.js';
+import type { Clock } from '../util/clock.js';
+import { UNSCHEDULED, type Deadlines, type Scheduled } from '../util/deadlines.js';
 import { FrameReader } from '../wire/frame-reader.js';
 import { PREFIX_BYTES, peekHeader, type Header } from '../wire/frame.js';
-import { opensLikeProxyHeader } from '../wire/proxy-header.js';
-import type { ServerLimits, ServerPool, ServerReporter } from './ports.js';
+import { requestTypeOf, type Refusal } from '../wire/reasons.js';
+import type { Activity } from './activity.js';
 import { refusalPacket } from './refusals.js';
-import { requestTypeOf, type Requests } from './requests.js';
+import type { RequestScheduler, Waiter } from './request-scheduler.js';
+import type { CoreSettings } from './settings.js';
 import { nextState, servesRequests, type Event, type State } from './states.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
@@ -29,46 +27,50 @@ export interface Ends {
   readonly local?: Endpoint;
 }
 
+export interface FrameHandler {
+  serve(connection: Connection, frame: Buffer): void;
+  refuseUnread(connection: Connection, reason: Refusal, header: Header | undefined): void;
+}
+
 /** What all connections share. */
-export interface Shared {
+export interface ConnectionContext {
   readonly clock: Clock;
-  readonly limits: ServerLimits;
-  readonly reporter: ServerReporter;
+  readonly settings: CoreSettings;
+  readonly activity: Activity;
   readonly relay: Relay;
-  readonly requests: Requests;
-  readonly pool: ServerPool | undefined;
-  readonly door: Door;
+  readonly requests: FrameHandler;
+  readonly limiter: ConnectionLimiter;
   readonly buffers: BufferLimit;
-  readonly turns: Turns;
+  readonly scheduler: RequestScheduler;
   readonly timeouts: Deadlines<Connection>;
 }
 
-/** Feeds one socket's frames to `Requests` in order, until it closes or joins a circuit. */
+/** Feeds one socket's frames to the handler in order, until it closes or joins a circuit. */
 export class Connection implements Holder, Caller, Scheduled, Waiter {
   queued = false;
   dueMs = 0;
-  slot = UNSCHEDULED;
+  heapIndex = UNSCHEDULED;
   readonly remote: Endpoint;
   readonly address: Address;
   readonly #socket: Socket;
-  readonly #shared: Shared;
+  readonly #context: ConnectionContext;
   readonly #reader = new FrameReader();
   readonly #local: Endpoint | undefined;
   #state: State = 'open';
-  #hasPlace = true;
-  /** Set where this is a leg from another member of a pool. */
+  #hasSlot = true;
+  /** Passed on to the circuit's leg. See `Leg.lingerMs`. */
   lingerMs: number | undefined;
   #reservation: Reservation | undefined;
   #call: Call | undefined;
   #callHeader: Header | undefined;
 
-  /** It must have a place at the door. `local` is given where a load balancer has stated it. */
-  constructor(socket: Socket, { remote, local }: Ends, address: Address, shared: Shared) {
-    this.remote = remote;
-    this.#local = local;
+  /** The caller has acquired a slot for `address`. `local` is given if a load balancer stated it. */
+  constructor(socket: Socket, ends: Ends, address: Address, context: ConnectionContext) {
+    this.remote = ends.remote;
+    this.#local = ends.local;
     this.address = address;
     this.#socket = socket;
-    this.#shared = shared;
+    this.#context = context;
     socket.on('data', this.#serve).on('end', this.#serve);
     this.#restartTimeout();
   }
@@ -98,7 +100,7 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     if (this.backlogged) this.#account();
   }
 
-  /** `input` is what was read before this connection had the socket. */
+  /** Serves what has arrived. `input` is any data that was read before this object had the socket. */
   resume(input?: Buffer): void {
     this.#serve(input);
   }
@@ -109,7 +111,7 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     this.#socket.setKeepAlive(true, KEEPALIVE_MS);
   }
 
-  /** False where it cannot make a call, and has been refused. */
+  /** Returns false, after refusing the frame, if this connection cannot make a call. */
   beginCall(header: Header): boolean {
     if (!this.#enter('call')) {
       this.refuse('already-reserved', header);
@@ -117,18 +119,18 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     }
     this.#callHeader = header;
     this.#socket.setKeepAlive(true, KEEPALIVE_MS);
-    this.#shared.timeouts.delete(this);
+    this.#context.timeouts.delete(this);
     return true;
   }
 
-  waitAs(call: Call): void {
+  trackCall(call: Call): void {
     if (this.#state === 'calling') this.#call = call;
   }
 
-  /** Stops counting against its address's connections. */
-  giveUpPlace(): void {
-    if (this.#hasPlace) this.#shared.door.leave(this.address);
-    this.#hasPlace = false;
+  /** Stops counting this connection against its address. */
+  releaseSlot(): void {
+    if (this.#hasSlot) this.#context.limiter.release(this.address);
+    this.#hasSlot = false;
   }
 
   refuseCall(reason: Refusal): void {
@@ -136,13 +138,13 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   }
 
   refuse(reason: Refusal, header?: Header): void {
-    this.#shared.reporter.refused(reason, this.remote.host, header && requestTypeOf(header));
+    this.#context.activity.refused(reason, this.remote.host, header && requestTypeOf(header));
     const packet = header && refusalPacket(header, reason);
     if (packet) this.send(packet);
     this.close();
   }
 
-  /** An empty connection is a health probe, however long it stays. */
+  /** A connection that has sent nothing is a health probe, so it is not counted as a refusal. */
   timeOut(): void {
     if (this.#socket.bytesRead === 0) this.close();
     else this.refuse('request-timeout');
@@ -151,16 +153,16 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   bridge(): Leg {
     this.#enter('bridge');
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return { socket: this.#socket, early: Buffer.from(this.#letGo()), lingerMs: this.lingerMs };
+    return { socket: this.#socket, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
   }
 
   close(): void {
     if (!this.#enter('close')) return;
     const held = this.#reservation;
-    this.#letGo();
-    closeAfterFlush(this.#socket, this.#shared.clock);
+    this.#detach();
+    closeAfterFlush(this.#socket, this.#context.clock);
     // A call may have been waiting for this holder to finish a frame.
-    if (held) this.#shared.relay.switchboard.putThrough(held.namespace, held.peer);
+    if (held) this.#context.relay.calls.match(held.namespace, held.peer);
   }
 
   #enter(event: Event): boolean {
@@ -169,13 +171,13 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     return next !== undefined;
   }
 
-  /** Gives up all that it holds but the socket, and returns the unread input. */
-  #letGo(): Buffer {
-    const { relay, timeouts } = this.#shared;
+  /** Releases everything but the socket, and returns the unread input. */
+  #detach(): Buffer {
+    const { relay, timeouts } = this.#context;
     this.#socket.off('data', this.#serve).off('end', this.#serve);
     timeouts.delete(this);
     if (this.#reservation) relay.reservations.end(this.#reservation, 'closed');
-    if (this.#call) relay.switchboard.withdraw(this.#call);
+    if (this.#call) relay.calls.remove(this.#call);
     this.#reservation = this.#call = this.#callHeader = undefined;
     const rest = this.#reader.takeRest();
     this.#account();
@@ -184,11 +186,11 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
 
   #account(): void {
     const socket = this.#socket;
-    const unread = this.#reader.heldBytes + (this.midRequest && socket.isPaused() ? READ_BYTES : 0);
-    this.#shared.buffers.hold(socket, unread + socket.writableLength);
+    const inSocket = this.midRequest && socket.isPaused() ? READ_BYTES : 0;
+    this.#context.buffers.hold(socket, this.#reader.heldBytes + inSocket + socket.writableLength);
   }
 
-  /** Runs on input, on the end of input, when a stalled reply has left, and when its turn comes. */
+  /** Runs on input, on the end of input, when a stalled reply has left, and when it is scheduled. */
   readonly #serve = (chunk?: Buffer): void => {
     if (chunk) this.#reader.push(chunk);
     try {
@@ -198,23 +200,23 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
       this.#account();
     } catch (error) {
       // A bug met by one peer must not take every circuit down with it.
-      this.#shared.reporter.failed('request', error);
+      this.#context.activity.failed('request', error);
       this.close();
     }
   };
 
   #serveFrame(): boolean {
-    const { clock, limits, requests, turns } = this.#shared;
+    const { clock, settings, requests, scheduler } = this.#context;
     const reader = this.#reader;
-    if (reader.claimedBytes > limits.max_frame_bytes) {
+    if (reader.claimedBytes > settings.max_frame_bytes) {
       const reason = opensLikeProxyHeader(reader.peek()) ? 'malformed' : 'too-large';
       requests.refuseUnread(this, reason, peekHeader(reader.peek().subarray(PREFIX_BYTES)));
       return false;
     }
-    if (!reader.hasFrame || this.backlogged || !turns.mayServe(this)) return false;
+    if (!reader.hasFrame || this.backlogged || !scheduler.mayServe(this)) return false;
     const startedMs = this.#restartTimeout();
     requests.serve(this, reader.takeFrame());
-    turns.spend(clock.monotonicMs() - startedMs);
+    scheduler.spend(clock.monotonicMs() - startedMs);
     return true;
   }
 
@@ -234,9 +236,9 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   /** A holder may be silent, but not in the middle of a frame. */
   #awaitCall({ namespace, peer }: Reservation): void {
     if (!this.midRequest) {
-      this.#shared.timeouts.delete(this);
-      this.#shared.relay.switchboard.putThrough(namespace, peer);
-    } else if (this.slot === UNSCHEDULED) {
+      this.#context.timeouts.delete(this);
+      this.#context.relay.calls.match(namespace, peer);
+    } else if (this.heapIndex === UNSCHEDULED) {
       this.#restartTimeout();
     }
   }
@@ -245,11 +247,11 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     if (this.#reader.size >= READ_AHEAD_BYTES) this.#socket.pause();
   }
 
-  /** Returns the time. */
+  /** Returns the current time, which saves the caller a second read of the clock. */
   #restartTimeout(): number {
-    const { clock, limits, timeouts } = this.#shared;
+    const { clock, settings, timeouts } = this.#context;
     const nowMs = clock.monotonicMs();
-    timeouts.set(this, nowMs + limits.request_timeout_seconds * 1000);
+    timeouts.set(this, nowMs + settings.request_timeout_seconds * 1000);
     return nowMs;
   }
 }

@@ -1,48 +1,43 @@
-import type { Clock } from '../base/clock.js';
-import { formatEndpoint, plainEndpoint } from '../base/endpoint.js';
-import { Quota } from '../base/quota.js';
-import { inRanges } from '../base/ranges.js';
-import { REQUEST_TYPES, type Refusal, type RequestType } from '../base/reasons.js';
+import { formatEndpoint, plainEndpoint } from '../net/endpoint.js';
+import { Quota } from '../util/quota.js';
+import { inRanges } from '../net/ranges.js';
+import { requestTypeOf, type Refusal, type RequestType } from '../wire/reasons.js';
 import type { Directory } from '../directory/directory.js';
-import type { Relay } from '../relay/relay.js';
 import { answerTo, isRequest, peekHeader, readHeader, type Header } from '../wire/frame.js';
 import { hexBytes, isAllowed } from '../wire/ids.js';
 import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
-import { MAX_FRAME_BYTES, WireError, attempt } from '../wire/rules.js';
-import type { Connection } from './connection.js';
-import { serveLeg } from './legs.js';
-import { LEG_KIND, type ServerLimits, type ServerPool, type ServerReporter } from './ports.js';
+import { MAX_FRAME_BYTES, WireError, tryDecode } from '../wire/rules.js';
+import type { Connection, ConnectionContext, FrameHandler } from './connection.js';
 import { refusalPacket } from './refusals.js';
 
-export const requestTypeOf = ({ kind }: Header): RequestType | undefined =>
-  REQUEST_TYPES.find((type) => KIND[type] === kind);
-
-/** What a PunchSync grows by, where its sender left the field out. */
+/** A PunchSync grows by this much if its sender left the go-signal out. */
 const GO_SIGNAL_FIELD_BYTES = 15;
 
 /** The reply to send, the reason for a refusal, or nothing where a request has no reply. */
 type Outcome = Buffer | Refusal | undefined;
 
-export interface RequestParts {
-  readonly clock: Clock;
-  readonly limits: ServerLimits;
-  readonly reporter: ServerReporter;
+export interface RequestContext extends Pick<
+  ConnectionContext,
+  'clock' | 'settings' | 'activity' | 'relay'
+> {
   readonly directory: Directory;
-  readonly relay: Relay;
-  readonly pool: ServerPool | undefined;
 }
 
-/** Decides what each frame gets. */
-export class Requests {
-  readonly #parts: RequestParts;
+/** Serves one kind of frame that is not part of the peers' protocol. It must authenticate the sender. */
+export type KindHandler = (connection: Connection, header: Header, frame: Buffer) => void;
+
+/** Decodes each frame, checks the quotas, and passes it to the directory or the relay. */
+export class Requests implements FrameHandler {
+  readonly handlers = new Map<number, KindHandler>();
+  readonly #context: RequestContext;
   readonly #requestQuota: Quota;
   readonly #queryQuota: Quota;
 
-  constructor(parts: RequestParts) {
-    this.#parts = parts;
-    this.#requestQuota = new Quota(parts.clock);
-    this.#queryQuota = new Quota(parts.clock);
+  constructor(context: RequestContext) {
+    this.#context = context;
+    this.#requestQuota = new Quota(context.clock);
+    this.#queryQuota = new Quota(context.clock);
   }
 
   get quotaWindows(): number {
@@ -50,7 +45,7 @@ export class Requests {
   }
 
   serve(peer: Connection, frame: Buffer): void {
-    const fault = attempt(() => this.#decodeAndServe(peer, frame));
+    const fault = tryDecode(() => this.#decodeAndServe(peer, frame));
     if (fault instanceof WireError) this.refuseUnread(peer, fault.reason, peekHeader(frame));
   }
 
@@ -63,15 +58,10 @@ export class Requests {
   #decodeAndServe(peer: Connection, frame: Buffer): void {
     const header = readHeader(frame);
     const type = requestTypeOf(header);
-    const { pool, relay } = this.#parts;
-    if (pool && header.kind === LEG_KIND) {
-      const call = pool.readLeg(frame);
-      if (call) serveLeg(peer, header, call, relay);
-      else peer.refuse('denied', header);
-      return;
-    }
     if (!type) {
-      this.#refuseKind(peer, header);
+      const handler = this.handlers.get(header.kind);
+      if (handler) handler(peer, header, frame);
+      else this.#refuseKind(peer, header);
       return;
     }
     const outcome = this.#decide(peer, type, header, frame);
@@ -80,7 +70,7 @@ export class Requests {
       return;
     }
     // A call counts as served once its circuit opens.
-    if (type !== 'connect') this.#parts.reporter.served(type);
+    if (type !== 'connect') this.#context.activity.servedByType[type]++;
     if (outcome) peer.send(answerTo(header, outcome));
   }
 
@@ -89,7 +79,7 @@ export class Requests {
     const nack = reason === 'unknown-kind' && isRequest(header) && refusalPacket(header, reason);
     if (nack && this.#spendQuery(peer)) {
       // A newer peer may be finding out what this service can do, so it keeps its connection.
-      this.#parts.reporter.refused(reason, peer.remote.host);
+      this.#context.activity.refused(reason, peer.remote.host);
       peer.send(nack);
     } else {
       peer.refuse(reason, header);
@@ -98,7 +88,7 @@ export class Requests {
 
   #decide(peer: Connection, type: RequestType, header: Header, frame: Buffer): Outcome {
     // The list may have been reloaded since this connection was accepted.
-    if (inRanges(this.#parts.limits.denied_addresses, peer.remote.host)) return 'denied';
+    if (inRanges(this.#context.settings.denied_addresses, peer.remote.host)) return 'denied';
     switch (type) {
       case 'register':
         return this.#register(peer, decodeBody(type, frame));
@@ -114,33 +104,30 @@ export class Requests {
   }
 
   #register(peer: Connection, signed: Bodies['register']): Outcome {
-    const admitted = this.#parts.directory.admit(
-      signed,
-      peer.remote.host,
-      this.#spendRequest(peer),
-    );
+    const withinQuota = this.#spendRequest(peer);
+    const admitted = this.#context.directory.admit(signed, peer.remote.host, withinQuota);
     if (typeof admitted === 'string') return admitted;
     return encodeMessage('observed', { peer: admitted.id, route: formatEndpoint(peer.remote) });
   }
 
   #discover(peer: Connection, { namespace, cursor, limit }: Bodies['discover']): Outcome {
     if (!this.#spendQuery(peer)) return 'quota';
-    return this.#parts.directory.page(namespace, cursor, limit);
+    return this.#context.directory.page(namespace, cursor, limit);
   }
 
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
-    const { lines, reservations, unavailable } = this.#parts.relay;
+    const { index, reservations, unavailable } = this.#context.relay;
     // Java peers retry until they are let in, which must not cost them their registrations.
     if (unavailable) return this.#spendQuery(peer) ? unavailable : 'quota';
-    const isFree = lines.takeFreeReserve(namespace, id, peer.address);
+    const isFree = index.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#spendRequest(peer)) return 'quota';
-    if (!isAllowed(this.#parts.limits.allowed_network_ids, namespace)) return 'denied';
+    if (!isAllowed(this.#context.settings.allowed_network_ids, namespace)) return 'denied';
     const held = peer.reservation;
     if (held && (held.namespace !== namespace || held.peer !== id)) return 'already-reserved';
 
     const reservation = reservations.grant(peer, namespace, id, held);
     peer.reserved(reservation);
-    const [advertised] = this.#parts.limits.advertised_routes;
+    const [advertised] = this.#context.settings.advertised_routes;
     return encodeMessage('reservation', {
       accepted: true,
       route: advertised ? plainEndpoint(advertised) : formatEndpoint(peer.local),
@@ -154,27 +141,28 @@ export class Requests {
 
   #connect(peer: Connection, pair: Bodies['connect'], header: Header): Outcome {
     if (!this.#spendQuery(peer)) return 'quota';
-    const { unavailable } = this.#parts.relay;
+    const { unavailable } = this.#context.relay;
     if (unavailable) return unavailable;
-    if (!isAllowed(this.#parts.limits.allowed_network_ids, pair.namespace)) return 'denied';
-    if (peer.beginCall(header)) peer.waitAs(this.#parts.relay.switchboard.place(peer, pair));
+    if (!isAllowed(this.#context.settings.allowed_network_ids, pair.namespace)) return 'denied';
+    if (peer.beginCall(header)) peer.trackCall(this.#context.relay.calls.place(peer, pair));
     return undefined;
   }
 
   #punch(peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
     if (!this.#spendQuery(peer)) return 'quota';
     if (frame.length > MAX_FRAME_BYTES - GO_SIGNAL_FIELD_BYTES) return 'too-large';
-    this.#parts.relay.punches.forward(pair, frame);
+    this.#context.relay.punches.forward(pair, frame);
     return undefined;
   }
 
   #spendQuery(peer: Connection): boolean {
-    const { per_ip_query_quota: limit, refresh_interval_seconds: seconds } = this.#parts.limits;
+    const { per_ip_query_quota: limit, refresh_interval_seconds: seconds } = this.#context.settings;
     return this.#queryQuota.spend(peer.address, limit, seconds * 1000);
   }
 
   #spendRequest(peer: Connection): boolean {
-    const { per_ip_request_quota: limit, refresh_interval_seconds: seconds } = this.#parts.limits;
+    const { per_ip_request_quota: limit, refresh_interval_seconds: seconds } =
+      this.#context.settings;
     return this.#requestQuota.spend(peer.address, limit, seconds * 1000);
   }
 }

@@ -1,43 +1,47 @@
 import { createServer, type Socket } from 'node:net';
-import { addressOf, canonicalIp } from '../base/address.js';
-import { BufferLimit } from '../base/buffer-limit.js';
-import { Deadlines } from '../base/deadlines.js';
-import { Door } from '../base/door.js';
-import type { Endpoint } from '../base/endpoint.js';
-import { ignore } from '../base/errors.js';
-import { listen } from '../base/listen.js';
-import { inRanges } from '../base/ranges.js';
-import type { Refusal } from '../base/reasons.js';
-import { CIRCUIT_SOCKET } from '../base/sockets.js';
-import { Turns } from '../base/turns.js';
+import { addressOf, canonicalIp } from '../net/address.js';
+import { BufferLimit } from '../net/buffer-limit.js';
+import { Deadlines } from '../util/deadlines.js';
+import { ConnectionLimiter } from '../net/connection-limiter.js';
+import type { Endpoint } from '../net/endpoint.js';
+import { ignore } from '../util/errors.js';
+import { listen } from '../net/listen.js';
+import { inRanges } from '../net/ranges.js';
+import type { Refusal } from '../wire/reasons.js';
+import { CIRCUIT_SOCKET } from '../net/sockets.js';
+import { RequestScheduler } from './request-scheduler.js';
 import { isAllowed } from '../wire/ids.js';
-import { Connection, type Ends, type Shared } from './connection.js';
-import { awaitProxyHeader } from './proxied.js';
-import { Requests, type RequestParts } from './requests.js';
+import { Connection, type Ends, type ConnectionContext } from './connection.js';
+import { awaitProxyHeader } from './proxy-handshake.js';
+import { Requests, type KindHandler, type RequestContext } from './requests.js';
 
-/** Half-read frames, unread replies and the early bytes of waiting calls, all together. */
+/** The limit on half-read frames, unread replies and the early bytes of waiting calls together. */
 const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
 
-/** The listener. It counts each socket until that closes, whoever owns it by then. */
+/** Accepts peers' connections. Each socket is counted until it closes, even as a circuit's leg. */
 export class Server {
-  /** Where it listens, once it does. */
+  /** The bound address, once `listen` has resolved. */
   address: Endpoint = { host: '', port: 0 };
-  readonly #shared: Shared;
+  readonly scheduler: RequestScheduler;
+  readonly #context: ConnectionContext;
+  readonly #requests: Requests;
   readonly #descriptors: number;
   #connections = 0;
   readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
-  constructor(parts: RequestParts, descriptors: number) {
+  constructor(context: RequestContext, descriptors: number) {
     this.#descriptors = descriptors;
-    this.#shared = {
-      ...parts,
-      door: new Door(parts.limits, () => parts.limits.max_connections_per_ip),
-      requests: new Requests(parts),
-      turns: new Turns(parts.relay.circuits),
+    this.scheduler = new RequestScheduler(context.relay.circuits);
+    this.#requests = new Requests(context);
+    this.#context = {
+      ...context,
+      limiter: new ConnectionLimiter(),
+      requests: this.#requests,
+      scheduler: this.scheduler,
       buffers: new BufferLimit(MAX_REQUEST_BUFFER_BYTES, (socket) =>
-        parts.reporter.refused('buffer-limit', socket.remoteAddress ?? ''),
+        context.activity.refused('buffer-limit', socket.remoteAddress ?? ''),
       ),
-      timeouts: new Deadlines<Connection>(parts.clock, (late) => late.timeOut()),
+      timeouts: new Deadlines<Connection>(context.clock, (late) => late.timeOut()),
     };
   }
 
@@ -46,33 +50,38 @@ export class Server {
   }
 
   get maxConnections(): number {
-    return Math.min(this.#shared.limits.max_connections, this.#descriptors);
+    return Math.min(this.#context.settings.max_connections, this.#descriptors);
   }
 
-  get sizes(): Record<'addresses' | 'quotaWindows' | 'requestBufferBytes', number> {
-    const { door, requests, buffers } = this.#shared;
+  get sizes() {
+    const { limiter, buffers } = this.#context;
     return {
-      addresses: door.addresses,
-      quotaWindows: requests.quotaWindows,
+      addresses: limiter.addresses,
+      quotaWindows: this.#requests.quotaWindows,
       requestBufferBytes: buffers.totalBytes,
     };
   }
 
   async listen(address: Endpoint): Promise<void> {
     this.address = await listen(this.#listener, address, 'bind_addr');
-    this.#listener.on('error', (error) => this.#shared.reporter.failed('accept', error));
+    this.#listener.on('error', (error) => this.#context.activity.failed('accept', error));
   }
 
-  /** Lets go of the reservations that reloaded lists would not have granted. */
-  enforceLists(): void {
-    const { limits, relay } = this.#shared;
+  /** The extension point for a new kind of frame. Such frames need no PROXY header. */
+  handleKind(kind: number, handler: KindHandler): void {
+    this.#requests.handlers.set(kind, handler);
+  }
+
+  /** Closes the reservations that the reloaded address and network lists no longer allow. */
+  reload(): void {
+    const { settings, relay } = this.#context;
     for (const { holder, namespace } of relay.reservations.all()) {
-      const isDenied = inRanges(limits.denied_addresses, holder.remote.host);
-      if (isDenied || !isAllowed(limits.allowed_network_ids, namespace)) holder.close();
+      const isDenied = inRanges(settings.denied_addresses, holder.remote.host);
+      if (isDenied || !isAllowed(settings.allowed_network_ids, namespace)) holder.close();
     }
   }
 
-  close(): void {
+  stop(): void {
     this.#listener.close();
   }
 
@@ -80,50 +89,53 @@ export class Server {
     socket.on('error', ignore);
     const { remoteAddress, remotePort } = socket;
     if (remoteAddress === undefined || remotePort === undefined) {
-      // Reset before its address could be read.
+      // The peer reset the connection before its address could be read.
       socket.destroy();
       return;
     }
-    const { clock, limits, pool } = this.#shared;
+    const { clock, settings } = this.#context;
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
     if (this.#connections >= this.maxConnections) {
-      this.#turnAway(socket, 'connection-limit', remote);
+      this.#reject(socket, 'connection-limit', remote);
       return;
     }
     let connection: Connection | undefined;
     this.#connections++;
     socket.on('close', () => {
       this.#connections--;
-      this.#shared.buffers.hold(socket, 0);
-      connection?.giveUpPlace();
+      this.#context.buffers.hold(socket, 0);
+      connection?.releaseSlot();
       connection?.close();
     });
-    if (!inRanges(limits.proxy_protocol_from, remote.host)) {
+    if (!inRanges(settings.proxy_protocol_from, remote.host)) {
       connection = this.#admit(socket, { remote });
       return;
     }
     awaitProxyHeader(socket, {
       clock,
-      timeoutMs: limits.request_timeout_seconds * 1000,
-      expectsLegs: pool !== undefined,
+      timeoutMs: settings.request_timeout_seconds * 1000,
+      exemptKinds: this.#requests.handlers,
       opened: (ends, rest) => {
         connection = this.#admit(socket, ends ?? { remote });
         if (rest.length > 0) connection?.resume(rest);
       },
-      refused: (reason) => this.#turnAway(socket, reason, remote),
+      refused: (reason) => this.#reject(socket, reason, remote),
     });
   }
 
   #admit(socket: Socket, ends: Ends): Connection | undefined {
+    const { settings, limiter } = this.#context;
     const address = addressOf(ends.remote.host);
-    const refusal = this.#shared.door.enter(ends.remote.host, address);
-    if (!refusal) return new Connection(socket, ends, address, this.#shared);
-    this.#turnAway(socket, refusal, ends.remote);
+    const isDenied = inRanges(settings.denied_addresses, ends.remote.host);
+    if (!isDenied && limiter.acquire(address, settings.max_connections_per_ip)) {
+      return new Connection(socket, ends, address, this.#context);
+    }
+    this.#reject(socket, isDenied ? 'denied' : 'connection-limit', ends.remote);
     return undefined;
   }
 
-  #turnAway(socket: Socket, reason: Refusal, { host }: Endpoint): void {
-    this.#shared.reporter.refused(reason, host);
+  #reject(socket: Socket, reason: Refusal, { host }: Endpoint): void {
+    this.#context.activity.refused(reason, host);
     socket.destroy();
   }
 }

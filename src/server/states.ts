@@ -1,4 +1,4 @@
-// A connection's whole life, apart from its socket.
+// The states of a connection, and the events that move it between them.
 
 export type State =
   /** Serves requests. */
@@ -22,7 +22,7 @@ const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
   closed: {},
 };
 
-/** Undefined where the event cannot happen in that state. */
+/** Returns undefined if the event cannot happen in that state. */
 export const nextState = (state: State, event: Event): State | undefined =>
   TRANSITIONS[state][event];
 

@@ -2,22 +2,20 @@
 import { readFileSync } from 'node:fs';
 import { closest } from 'fastest-levenshtein';
 import { TomlError, parse } from 'smol-toml';
-import { messageOf } from '../base/errors.js';
-import { ENV_PREFIX, KEYS, isKey, variableOf, type Key } from './table.js';
+import { messageOf } from '../util/errors.js';
+import { variableOf, type Schema } from './schema.js';
 
 export interface Layer {
-  readonly values: Map<Key, { readonly raw: unknown; readonly source: string }>;
+  readonly values: Map<string, { readonly raw: unknown; readonly source: string }>;
   readonly problems: string[];
 }
 
-/** The Java peer's own variables share the prefix. */
-const JAVA_PEER = /^(ENDPOINTS|FANOUT|SWEEP_SECONDS)$/;
-/** Injected for any Kubernetes Service whose name starts with nodera-rendezvous. */
+/** Kubernetes injects these for every Service, and a Service may be named after the program. */
 const KUBERNETES = /(^|_)(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT|PORT_\d+_TCP(_.+)?)$/;
 
 export const emptyLayer = (): Layer => ({ values: new Map(), problems: [] });
 
-export function fileLayer(path: string): Layer {
+export function fileLayer({ table }: Schema, path: string): Layer {
   const layer = emptyLayer();
   let document: Record<string, unknown> = {};
   let content = '';
@@ -28,12 +26,12 @@ export function fileLayer(path: string): Layer {
     layer.problems.push(`${path}: ${whyUnreadable(error, content)}`);
   }
   for (const [name, raw] of Object.entries(document)) {
-    if (isKey(name)) {
+    if (Object.hasOwn(table, name)) {
       layer.values.set(name, { raw, source: path });
     } else if (typeof raw === 'object' && !Array.isArray(raw) && !(raw instanceof Date)) {
       layer.problems.push(`[${name}] (${path}): settings stand at the top level, in no section`);
     } else {
-      const nearest = closest(name.toLowerCase(), KEYS);
+      const nearest = closest(name.toLowerCase(), Object.keys(table));
       layer.problems.push(`${name} (${path}): no such setting; did you mean ${nearest}?`);
     }
   }
@@ -55,19 +53,18 @@ function whyUnreadable(error: unknown, content: string): string {
     : `cannot be read: ${messageOf(error)}`;
 }
 
-export function environmentLayer(env: NodeJS.ProcessEnv): Layer {
+export function environmentLayer(schema: Schema, env: NodeJS.ProcessEnv): Layer {
   const layer = emptyLayer();
+  const keys = new Map(Object.keys(schema.table).map((key) => [variableOf(schema, key), key]));
   for (const [name, raw] of Object.entries(env)) {
-    if (!name.startsWith(ENV_PREFIX)) continue;
-    const suffix = name.slice(ENV_PREFIX.length);
-    const key = KEYS.find((candidate) => variableOf(candidate) === name);
+    if (!name.startsWith(schema.envPrefix)) continue;
+    const suffix = name.slice(schema.envPrefix.length);
+    const isInjected = env.KUBERNETES_SERVICE_HOST && KUBERNETES.test(suffix);
+    const key = keys.get(name);
     if (key) {
       layer.values.set(key, { raw, source: name });
-    } else if (
-      !JAVA_PEER.test(suffix) &&
-      !(env.KUBERNETES_SERVICE_HOST && KUBERNETES.test(suffix))
-    ) {
-      const nearest = closest(name.toUpperCase(), KEYS.map(variableOf));
+    } else if (!isInjected && !schema.foreignVariables.test(suffix)) {
+      const nearest = closest(name.toUpperCase(), [...keys.keys()]);
       layer.problems.push(`${name} (environment): no such setting; did you mean ${nearest}?`);
     }
   }

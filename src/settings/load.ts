@@ -1,7 +1,6 @@
-import { StartError } from '../base/errors.js';
+import { StartError } from '../util/errors.js';
 import { emptyLayer, environmentLayer, fileLayer } from './layers.js';
-import { RULES } from './rules.js';
-import { KEYS, TABLE, type Key, type Settings } from './table.js';
+import { brokenRules, type Schema, type Values } from './schema.js';
 import { InvalidValue } from './values.js';
 
 export interface Inputs {
@@ -10,10 +9,10 @@ export interface Inputs {
   readonly env: NodeJS.ProcessEnv;
 }
 
-export interface Loaded {
-  readonly settings: Settings;
-  /** `default`, the file's path, a variable's name or a flag. */
-  readonly sourceOf: (key: Key) => string;
+export interface Loaded<S = Values> {
+  readonly settings: S;
+  /** Says where a value was set: `default`, the file's path, a variable's name or a flag. */
+  readonly sourceOf: (key: string) => string;
 }
 
 export class SettingsError extends StartError {
@@ -25,31 +24,30 @@ export class SettingsError extends StartError {
   }
 }
 
-/** Defaults, then the file, the environment and the flags. Only the winning value is judged. */
-export function loadSettings({ config, bind, env }: Inputs): Loaded {
-  const layers = [config === undefined ? emptyLayer() : fileLayer(config), environmentLayer(env)];
-  const given = new Map(layers.flatMap((layer) => [...layer.values]));
+/** Applies the defaults, the file, the environment and the flags. Only the last value is checked. */
+export function loadValues(schema: Schema, { config, bind, env }: Inputs): Loaded {
+  const file = config === undefined ? emptyLayer() : fileLayer(schema, config);
+  const environment = environmentLayer(schema, env);
+  const given = new Map([...file.values, ...environment.values]);
   if (bind !== undefined) given.set('bind_addr', { raw: bind, source: '--bind' });
-  const sourceOf = (key: Key): string => given.get(key)?.source ?? 'default';
-  const placed = (key: Key): string => `${key} (${sourceOf(key)})`;
+  const sourceOf = (key: string): string => given.get(key)?.source ?? 'default';
+  const withSource = (key: string): string => `${key} (${sourceOf(key)})`;
 
-  const problems = layers.flatMap((layer) => layer.problems);
-  const values = new Map<Key, unknown>();
-  for (const key of KEYS) {
+  const problems = [...file.problems, ...environment.problems];
+  const settings: Record<string, unknown> = {};
+  for (const [key, setting] of Object.entries(schema.table)) {
     try {
-      values.set(key, TABLE[key].parse(given.get(key)?.raw ?? TABLE[key].default));
+      settings[key] = setting.parse(given.get(key)?.raw ?? setting.default);
     } catch (error) {
       if (!(error instanceof InvalidValue)) throw error;
-      problems.push(`${placed(key)}: ${error.message}`);
+      problems.push(`${withSource(key)}: ${error.message}`);
     }
   }
-  const settings = Object.fromEntries(values) as Settings;
-  for (const { keys, broken, problem } of RULES) {
-    if (!keys.every((key) => values.has(key)) || !broken(settings)) continue;
+  for (const { keys, problem } of brokenRules(schema, settings)) {
     const [key, ...others] = keys;
-    const context = others.length > 0 ? `; see ${others.map(placed).join(' and ')}` : '';
-    problems.push(`${placed(key)}: ${problem}${context}`);
+    const context = others.length > 0 ? `; see ${others.map(withSource).join(' and ')}` : '';
+    problems.push(`${withSource(key)}: ${problem}${context}`);
   }
   if (problems.length > 0) throw new SettingsError(problems);
-  return { settings, sourceOf };
+  return { settings: { ...settings }, sourceOf };
 }

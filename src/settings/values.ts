@@ -1,24 +1,23 @@
 // The kinds of value that a setting can have. Each reads a TOML value or an environment string.
 import { isIP } from 'node:net';
-import { isWildcard } from '../base/address.js';
-import { formatEndpoint, parseEndpoint } from '../base/endpoint.js';
-import { parseRange } from '../base/ranges.js';
-import { parseUuid } from '../wire/ids.js';
+import { isWildcard } from '../net/address.js';
+import { formatEndpoint, parseEndpoint } from '../net/endpoint.js';
+import { parseRange } from '../net/ranges.js';
 
-/** Says what was expected. It never quotes the value, which may be a secret. */
+/** Its message says what was expected. It never quotes the value, which may be a secret. */
 export class InvalidValue extends Error {}
 
 export type Parser<T> = (raw: unknown) => T;
 
-export function invalid(expected: string): never {
+function invalid(expected: string): never {
   throw new InvalidValue(`must be ${expected}`);
 }
 
 export const text: Parser<string> = (raw) =>
   typeof raw === 'string' ? raw.trim() : invalid('text in quotes');
 
-/** Text for which `read` gives a value. */
-const textAs =
+/** Makes a parser for text. `read` returns the value, or nothing if the text is invalid. */
+export const textAs =
   (expected: string, read: (value: string) => string | false | undefined): Parser<string> =>
   (raw) =>
     read(text(raw)) || invalid(expected);
@@ -56,7 +55,7 @@ const wholeNumber =
   };
 
 export const count = wholeNumber(Number.MAX_SAFE_INTEGER);
-/** Its ceiling leaves the milliseconds exact when they are added to the date. */
+/** The ceiling keeps the value exact after it is turned into milliseconds and added to a date. */
 export const seconds = wholeNumber(10 ** 12);
 
 export const oneOf = (choices: readonly string[]): Parser<string> =>
@@ -70,32 +69,6 @@ export const hex = textAs(
   'an even number of hex digits',
   (value) => /^([0-9a-f]{2})+$/i.test(value) && value.toLowerCase(),
 );
-
-export const secretHex = textAs(
-  '32 or more hex digits, as from "openssl rand -hex 32"',
-  (value) => /^([0-9a-f]{2}){16,}$/i.test(value) && value.toLowerCase(),
-);
-
-export const storeUrl = textAs(
-  'a redis:// or rediss:// URL, with a password percent-encoded',
-  (value) => {
-    const url = URL.parse(value);
-    const isUsable =
-      url && /^rediss?:$/.test(url.protocol) && url.hostname && /^(\/\d*)?$/.test(url.pathname);
-    return isUsable ? isDecodable(url.username + url.password) && url.href : false;
-  },
-);
-
-function isDecodable(text: string): boolean {
-  try {
-    decodeURIComponent(text);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-export const uuid = textAs('a UUID', parseUuid);
 
 export const range = textAs(
   'an IP address or a CIDR range, as in 192.0.2.0/24',

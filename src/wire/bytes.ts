@@ -13,7 +13,7 @@ export const u8 = (value: number): Buffer => unsigned(value, 1);
 export const u16 = (value: number): Buffer => unsigned(value, 2);
 export const u32 = (value: number): Buffer => unsigned(value, 4);
 
-/** A bigint is written as it is; a number is a time or an amount, and is kept to a Java long. */
+/** A bigint is written as it is; a number is a time or an amount, and is clamped to a Java long. */
 export function u64(value: number | bigint): Buffer {
   const bytes = Buffer.allocUnsafe(8);
   bytes.writeBigUInt64BE(
@@ -70,7 +70,7 @@ export class ByteReader {
     return utf8(this.sized());
   }
 
-  /** Grows item by item, so a false count costs no more than the bytes behind it. */
+  /** The list grows item by item, so a false count costs no more than the bytes behind it. */
   list<T>(readItem: (reader: this) => T): T[] {
     const items: T[] = [];
     for (let left = this.int(); left > 0; left--) items.push(readItem(this));

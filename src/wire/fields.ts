@@ -1,7 +1,7 @@
 // A run of `id, type, length, value` fields: the body of every message.
 import { ByteReader, counted, sized, u16, u32, u64, u8 } from './bytes.js';
 import { UUID_BYTES, hexBytes } from './ids.js';
-import { WireError, javaLong, member, utf8 } from './rules.js';
+import { WireError, javaLong, enumValue, utf8 } from './rules.js';
 
 export const TYPE = {
   u16: 2,
@@ -13,7 +13,7 @@ export const TYPE = {
   nested: 8,
   list: 9,
 } as const;
-/** By type; the types past these have no fixed width. */
+/** The width in bytes of each type. Later types have no fixed width. */
 const WIDTHS = [undefined, 1, 2, 4, 8, 1];
 export const FIELD_HEADER_BYTES = 7;
 /** No message has a known id above this, so no other is indexed. */
@@ -21,7 +21,7 @@ const HIGHEST_KNOWN_ID = 7;
 const NOTHING = Buffer.alloc(0);
 const ZEROS = Buffer.alloc(UUID_BYTES);
 
-/** Returns where the value goes. */
+/** Returns the offset at which the field's value goes. */
 export function writeFieldHeader(
   bytes: Buffer,
   at: number,
@@ -40,7 +40,7 @@ function encode(id: number, type: number, value: Uint8Array): Buffer {
   return bytes;
 }
 
-/** One element of a list field, from its fields. */
+/** Encodes one element of a list field. */
 export const listElement = (fields: readonly Buffer[]): Buffer => sized(Buffer.concat(fields));
 
 export const field = {
@@ -55,7 +55,7 @@ export const field = {
   list: (id: number, elements: readonly Buffer[]) => encode(id, TYPE.list, counted(elements)),
 };
 
-/** Checks the run's structure once; each getter then checks its own field. Absent reads as zero. */
+/** Checks the run's structure once; each getter then checks its own field. An absent field reads as zero. */
 export class Fields {
   readonly #run: Buffer;
   readonly #offsets: (number | undefined)[] = [];
@@ -98,7 +98,7 @@ export class Fields {
   }
 
   bool(id: number): boolean {
-    return member([false, true], this.#value(id, TYPE.bool, ZEROS).readUInt8());
+    return enumValue([false, true], this.#value(id, TYPE.bool, ZEROS).readUInt8());
   }
 
   /** A view of the frame: copy it before keeping it. */
@@ -129,7 +129,7 @@ export class Fields {
     return items;
   }
 
-  /** The run with one field put in or replaced, and every other byte as it came. */
+  /** Returns the run with one field inserted or replaced, and every other byte unchanged. */
   with(id: number, encoded: Buffer): Buffer[] {
     const run = this.#run;
     let at = 0;

@@ -21,7 +21,7 @@ export class FrameReader {
     return this.#buffer.length;
   }
 
-  /** What the next frame's prefix claims, or 0 until all of the prefix is here. */
+  /** The length that the next frame's prefix states, or 0 until the whole prefix has arrived. */
   get claimedBytes(): number {
     return this.size < PREFIX_BYTES ? 0 : this.#buffer.readUInt32BE(this.#start);
   }
@@ -49,7 +49,7 @@ export class FrameReader {
     return this.#buffer.subarray(this.#start, this.#end);
   }
 
-  /** The next frame without its prefix. Only when `hasFrame`. */
+  /** Returns the next frame without its prefix. `hasFrame` must be true. */
   takeFrame(): Buffer {
     const start = this.#start + PREFIX_BYTES;
     const frame = this.#buffer.subarray(start, start + this.claimedBytes);

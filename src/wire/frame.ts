@@ -23,7 +23,7 @@ export const EVENT: Envelope = { flags: FLAG.event, correlation: 0n };
 
 export const isRequest = (envelope: Envelope): boolean => (envelope.flags & FLAG.request) !== 0;
 
-/** Reads as little as it takes to address a refusal; the frame may be broken or incomplete. */
+/** Reads only what is needed to send a refusal, so the frame may be broken or incomplete. */
 export function peekHeader(frame: Buffer): Header | undefined {
   if (frame.length < HEADER_BYTES || frame.readUInt32BE(0) !== MAGIC) return undefined;
   return {
@@ -65,7 +65,7 @@ export function writeLengths(packet: Buffer): Buffer {
   return packet;
 }
 
-/** An event packet as the answer to `asked`. The packet may be shared, so it is never changed. */
+/** Turns an event packet into the answer to `asked`. The packet may be cached, so it is copied. */
 export function answerTo(asked: Envelope, packet: Buffer): Buffer {
   if (!isRequest(asked)) return packet;
   const response = Buffer.from(packet);

@@ -46,12 +46,12 @@ export class Identity {
     return new Identity(id, bytes.subarray(1 + UUID_BYTES));
   }
 
-  /** Holds the private key. */
+  /** The result contains the private key. */
   toBytes(): Buffer {
     return Buffer.concat([Buffer.of(FORMAT_VERSION), hexBytes(this.id), this.#seed]);
   }
 
-  /** 32 bytes that only this identity's holder can compute, and that reveal nothing of it. */
+  /** Derives a 32-byte secret from the private key. The secret reveals nothing about the key. */
   derive(purpose: string): Buffer {
     return deriveSecret(this.#seed, purpose);
   }

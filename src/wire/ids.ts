@@ -1,4 +1,4 @@
-// Ids are lower-case hex. They key maps, sort in unsigned byte order, and pin no read buffer.
+// Ids are lower-case hex strings: they can key maps, sort in byte order, and keep no buffer alive.
 
 /** 16 bytes. */
 export type NodeId = string & { readonly brand: 'NodeId' };

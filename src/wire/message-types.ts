@@ -25,7 +25,7 @@ export interface Pair {
   readonly target: NodeId;
 }
 
-/** What a reservation's proof binds. */
+/** The limits of a reservation, which its proof covers. */
 export interface Terms {
   readonly expiresAtMs: number;
   readonly maxBytes: number;

@@ -5,7 +5,7 @@ import { genesisHashOf, namespaceOf, networkIdOf, type Namespace, type NodeId } 
 import { KIND } from './message-types.js';
 import type { Bodies, Entry, Message, MessageType, Pair } from './message-types.js';
 import { CANDIDATE_KINDS, type Candidate, type Signed } from './records.js';
-import { WireError, attempt, genesisHash, javaInt, member } from './rules.js';
+import { WireError, tryDecode, genesisHash, javaInt, enumValue } from './rules.js';
 
 interface Codec<T> {
   read: (fields: Fields) => T;
@@ -41,10 +41,10 @@ const pair: Codec<Pair> = {
   write: (m) => [...writeScope(m.namespace), field.uuid(3, m.source), field.uuid(4, m.target)],
 };
 
-/** Kinds count from 1 here, and from 0 in a record. */
+/** Candidate kinds count from 1 in a PunchSync, and from 0 in a record. */
 const punchCandidate: Codec<Candidate> = {
   read: (f) => ({
-    kind: member(CANDIDATE_KINDS, f.u16(1) - 1),
+    kind: enumValue(CANDIDATE_KINDS, f.u16(1) - 1),
     address: f.text(2),
     priority: javaInt(f.u32(3)),
   }),
@@ -94,7 +94,7 @@ const readEntries = (f: Fields, id: number): Entry[] =>
   f
     .list(id, (element) => element)
     .slice(0, MAX_ENTRIES_READ)
-    .map((element) => attempt(() => entry.read(new Fields(element))))
+    .map((element) => tryDecode(() => entry.read(new Fields(element))))
     .filter((item): item is Entry => !(item instanceof WireError));
 
 const CODECS: { [T in MessageType]: Codec<Bodies[T]> } = {
@@ -206,6 +206,6 @@ export const encodeMessage = <T extends MessageType>(
   envelope?: Envelope,
 ): Buffer => encodePacket(KIND[type], CODECS[type].write(body), envelope);
 
-/** A PunchSync frame as an event with this go-signal. Fields unknown here are kept. */
+/** Re-encodes a PunchSync as an event with this go-signal. Fields unknown here are kept. */
 export const withGoSignal = (frame: Buffer, goSignalMs: number): Buffer =>
   encodePacket(KIND.punch, readBody(frame).with(6, field.u64(6, goSignalMs)));

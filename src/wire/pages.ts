@@ -7,12 +7,12 @@ import type { Signed } from './records.js';
 import { MAX_FRAME_BYTES } from './rules.js';
 
 const EMPTY_PAGE = encodeMessage('peers', { nextCursor: 0, records: [] });
-/** Where the empty page has its cursor, its list's length and its list's count. */
+/** The offsets in a page of its next cursor, its list's length in bytes, and its list's count. */
 const CURSOR_AT = 33;
 const LIST_LENGTH_AT = 40;
 const COUNT_AT = 44;
 
-/** A record as it stands in a page, one character per byte. */
+/** Encodes a record as an element of a page's list, in a string with one character per byte. */
 export function pageElement({ record, signature }: Signed): string {
   const signatureAt = PREFIX_BYTES + FIELD_HEADER_BYTES + record.length;
   const element = Buffer.allocUnsafe(signatureAt + FIELD_HEADER_BYTES + signature.length);
@@ -22,7 +22,7 @@ export function pageElement({ record, signature }: Signed): string {
   return element.toString('latin1');
 }
 
-/** As many of `items` as the protocol's cap allows. They start at `cursor`, in a list of `total`. */
+/** Encodes as many `items` as fit in a frame. They start at `cursor`, in a list of `total`. */
 export function encodePage(
   items: readonly { element: string }[],
   cursor: number,

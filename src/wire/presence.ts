@@ -14,7 +14,7 @@ export interface PresencePost {
 export const presenceSignedBytes = (id: string, blob: Uint8Array, exp: number): Buffer =>
   Buffer.concat([Buffer.from(`nexus-atlas-presence-sig-v1\0${id}`), blob, u64(exp)]);
 
-/** Undefined unless it is standard, padded base64 that re-encodes to the same text. */
+/** Returns undefined unless the value is standard, padded base64 that re-encodes to the same text. */
 export function canonicalBase64(value: unknown): Buffer | undefined {
   if (typeof value !== 'string') return undefined;
   const bytes = Buffer.from(value, 'base64');

@@ -2,7 +2,7 @@
 import { ByteReader, counted, sized, u16, u32, u64, u8 } from './bytes.js';
 import { UUID_BYTES, genesisHashOf, hexBytes, namespaceOf, networkIdOf } from './ids.js';
 import type { Namespace, NodeId } from './ids.js';
-import { JAVA_INT_MAX, MAX_RECORD_BYTES, WireError, genesisHash, member } from './rules.js';
+import { JAVA_INT_MAX, MAX_RECORD_BYTES, WireError, genesisHash, enumValue } from './rules.js';
 
 export const CANDIDATE_KINDS = ['host', 'public', 'server-reflexive', 'mapped', 'relay'] as const;
 const EVENTS = ['register', 'refresh', 'unregister'] as const;
@@ -72,7 +72,7 @@ export function decodePeerRecord(bytes: Buffer): PeerRecord {
     namespace: namespaceOf(reader.hex(UUID_BYTES), genesisHash(reader.sized(), true)),
     id: readNodeId(reader),
     publicKey: reader.sized(),
-    event: member(EVENTS, reader.u8()),
+    event: enumValue(EVENTS, reader.u8()),
     candidates: reader.list(readCandidate),
     capabilities: readCapabilities(reader),
     issuedAtMs: reader.long(),
@@ -84,8 +84,8 @@ export function decodeServiceRecord(bytes: Buffer): ServiceRecord {
   return decodeRecord(bytes, TAG.service, (reader) => ({
     id: readNodeId(reader),
     publicKey: reader.sized(),
-    kind: member(SERVICE_KINDS, reader.u8()),
-    lifecycle: member(LIFECYCLES, reader.u8()),
+    kind: enumValue(SERVICE_KINDS, reader.u8()),
+    lifecycle: enumValue(LIFECYCLES, reader.u8()),
     networkId: reader.hex(UUID_BYTES),
     routes: reader.list(() => reader.text()),
     version: reader.text(),
@@ -122,7 +122,7 @@ function readNodeId(reader: ByteReader): NodeId {
 
 function readCandidate(reader: ByteReader): Candidate {
   readTag(reader, TAG.candidate);
-  const kind = member(CANDIDATE_KINDS, reader.u8());
+  const kind = enumValue(CANDIDATE_KINDS, reader.u8());
   return { kind, address: reader.text(), priority: reader.int() };
 }
 
@@ -136,7 +136,7 @@ function readCapabilities(reader: ByteReader): Capabilities {
     reliability: reader.double(),
     maxPrimaryRegions: reader.int(),
     maxValidatorRegions: reader.int(),
-    acceptsWorker: member([false, true], reader.u8()),
+    acceptsWorker: enumValue([false, true], reader.u8()),
     roles: reader.list(() => {
       const role = reader.u8();
       if (role <= previousRole || role > HIGHEST_ROLE) throw new WireError('the roles are invalid');

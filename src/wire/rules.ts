@@ -1,5 +1,5 @@
-// What makes bytes acceptable, beyond their layout. Most of it exists because a Java peer throws
-// on the rest, and one throw costs it a whole page or its accept thread.
+// Checks on decoded values. Most exist because a Java peer throws on anything else, and one
+// exception costs it a whole page or its accept thread.
 import { isUtf8 } from 'node:buffer';
 
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
@@ -20,8 +20,8 @@ export class WireError extends Error {
   }
 }
 
-/** Runs a decoder, and gives its refusal as a value. */
-export function attempt<T>(decode: () => T): T | WireError {
+/** Runs a decoder, and returns its WireError instead of throwing it. */
+export function tryDecode<T>(decode: () => T): T | WireError {
   try {
     return decode();
   } catch (error) {
@@ -35,7 +35,7 @@ export function javaInt(value: number): number {
   return value;
 }
 
-/** A time or an amount. Past 2^53 it is rounded, which no comparison made on it can notice. */
+/** Reads a time or an amount. Past 2^53 it is rounded, which is far beyond any limit that we test. */
 export function javaLong(bytes: Buffer, at: number): number {
   return javaInt(bytes.readUInt32BE(at)) * 2 ** 32 + bytes.readUInt32BE(at + 4);
 }
@@ -45,7 +45,7 @@ export function utf8(bytes: Buffer): string {
   return bytes.toString();
 }
 
-export function member<T>(values: readonly T[], ordinal: number): T {
+export function enumValue<T>(values: readonly T[], ordinal: number): T {
   const value = values[ordinal];
   if (value === undefined) throw new WireError(`${ordinal} is not in its enumeration`);
   return value;

@@ -1,13 +1,15 @@
 // Which listed services a peer can be sent to, and in what order.
 import type { Entry, Score } from './message-types.js';
 import { decodeServiceRecord, type ServiceRecord } from './records.js';
-import { WireError, attempt } from './rules.js';
+import { WireError, tryDecode } from './rules.js';
 import { verifies } from './signature.js';
 
 const MAX_REPLACEMENTS = 16;
 /** Signatures checked per list, so that a list of forgeries cannot stall the process. */
 const MAX_VERIFIED = 64;
 const WORST_RTT_MS = 1500;
+
+type Self = Pick<ServiceRecord, 'id' | 'publicKey'>;
 
 export interface Replacement {
   readonly entry: Entry;
@@ -30,7 +32,7 @@ const byScore = (a: Replacement, b: Replacement): number =>
 /** The best live relays among `candidates`, one per service, other than `self`. */
 export function rank(
   candidates: readonly Replacement[],
-  self: Pick<ServiceRecord, 'id' | 'publicKey'>,
+  self: Self,
   wallMs: number,
   isGenuine: (candidate: Replacement) => boolean = () => true,
 ): Replacement[] {
@@ -45,14 +47,14 @@ export function rank(
   return [...chosen.values()];
 }
 
-/** As `rank`, for entries that nobody has checked yet. */
+/** Decodes and verifies a tracker's entries, and ranks those that pass. */
 export function verifiedReplacements(
   entries: readonly Entry[],
-  self: Pick<ServiceRecord, 'id' | 'publicKey'>,
+  self: Self,
   wallMs: number,
 ): Replacement[] {
   const candidates = entries.flatMap((entry) => {
-    const service = attempt(() => decodeServiceRecord(entry.record));
+    const service = tryDecode(() => decodeServiceRecord(entry.record));
     return service instanceof WireError ? [] : [{ entry, service }];
   });
   let checksLeft = MAX_VERIFIED;

@@ -18,7 +18,7 @@ const SMALL_ORDER_Y = [
   'edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
   'eeffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
 ];
-/** Each with either sign of x, in the base64url that verification needs anyway. */
+/** Each of those with either sign of x, in base64url, which verification needs anyway. */
 const SMALL_ORDER_KEYS = new Set(
   SMALL_ORDER_Y.flatMap((y) => [
     y,

@@ -42,7 +42,9 @@ t.test('a record is kept fresh, found across pages, and withdrawn on close', asy
 
 t.test('a listening peer takes many calls at once, each intact', async (t) => {
   const { peer } = newWorld(t, (await startBinary(t, { per_ip_request_quota: 2 })).route);
-  const [host, guest, sources] = [peer(), peer(), new Set()];
+  const host = peer();
+  const guest = peer();
+  const sources = new Set();
   await host.listen((circuit, source) => sources.add(source) && echo(circuit));
   const calls = Array.from({ length: 12 }, async () => {
     const data = randomBytes(1 << 20);
@@ -54,7 +56,8 @@ t.test('a listening peer takes many calls at once, each intact', async (t) => {
 
 t.test('a host that speaks first is heard, even where it sounds like a Nack', async (t) => {
   const { peer } = newWorld(t, (await startBinary(t)).route);
-  const [host, guest] = [peer(), peer()];
+  const host = peer();
+  const guest = peer();
   const opening = Buffer.from('\0\0\0\x50NDR2');
   await host.listen((circuit) => circuit.write(opening));
   const circuit = await guest.dial(host.id);
@@ -96,7 +99,9 @@ t.test('discovery leaves out what does not verify, and stops on pages that loop'
     while (await wire.next()) wire.send('peers', page);
   });
   const { peer, namespace } = newWorld(t, service);
-  const [good, asker, warnings] = [newSigner(), peer(), []];
+  const good = newSigner();
+  const asker = peer();
+  const warnings = [];
   asker.on('warning', (error) => warnings.push(error));
   const records = [
     { ...signedPeer(newSigner(), namespace), signature: randomBytes(64) },
@@ -117,7 +122,8 @@ t.test('discovery leaves out what does not verify, and stops on pages that loop'
 
 t.test('two peers exchange punch signals and get one go-signal', async (t) => {
   const { peer } = newWorld(t, (await startBinary(t)).route);
-  const [left, right] = [peer(), peer()];
+  const left = peer();
+  const right = peer();
   await Promise.all([left.listen(echo), right.listen(echo)]);
   const candidates = [{ kind: 'mapped', address: '192.0.2.1:9', priority: 3 }];
   const [[heard]] = await Promise.all([once(right, 'punch'), left.sendPunch(right.id, candidates)]);
@@ -160,7 +166,8 @@ t.test('a peer comes back, record and reservation, when its relay restarts', asy
   const settings = { bind_addr: `127.0.0.1:${await freePort()}` };
   const first = await startBinary(t, settings);
   const { peer } = newWorld(t, '127.0.0.1:1', first.route);
-  const [host, guest] = [peer(), peer()];
+  const host = peer();
+  const guest = peer();
   await host.listen(echo);
   await host.register();
   await first.stop();
@@ -193,9 +200,11 @@ t.test('a host may close its side first, and still get all that the caller sends
 });
 
 t.test('a caller follows a host that a drain has moved', async (t) => {
-  const [first, second] = [await startBinary(t), await startBinary(t)];
+  const first = await startBinary(t);
+  const second = await startBinary(t);
   const { peer } = newWorld(t, first.route, second.route);
-  const [host, guest] = [peer(), peer()];
+  const host = peer();
+  const guest = peer();
   const named = (route) =>
     until(async () => (await guest.discover())[0].candidates[0]?.address === route);
   await Promise.all([host.listen(echo), host.register()]);
@@ -208,7 +217,8 @@ t.test('a caller follows a host that a drain has moved', async (t) => {
 });
 
 t.test('a passing failure neither moves a peer for good nor drops its record', async (t) => {
-  const [first, second] = [await startBinary(t), await startBinary(t)];
+  const first = await startBinary(t);
+  const second = await startBinary(t);
   let refusing = true;
   const flaky = await fakeService(t, async (wire) => {
     const frame = await wire.frame();
@@ -230,7 +240,10 @@ t.test('a passing failure neither moves a peer for good nor drops its record', a
 
 t.test('connect falls back to a circuit, and only a willing host gives its address', async (t) => {
   const { peer } = newWorld(t, (await startBinary(t)).route);
-  const [shy, willing, guest, answers] = [peer(), peer(), peer(), []];
+  const shy = peer();
+  const willing = peer();
+  const guest = peer();
+  const answers = [];
   await Promise.all([shy.listen(echo), willing.listen(echo, { direct: true }), guest.listen(echo)]);
   await Promise.all([shy, willing, guest].map((each) => each.register()));
   guest.on('punch', ({ source }) => answers.push(source));

@@ -15,7 +15,8 @@ import { sleep, until } from '../support/wait.js';
 
 const RELAYS = [{ server: '192.0.2.1:25601', pubkey: '', region: 'eu' }];
 const WHEREABOUTS = { relays: RELAYS, since: 1, ttl: 590 };
-const [alice, bob] = [x25519.keygen(), x25519.keygen()];
+const alice = x25519.keygen();
+const bob = x25519.keygen();
 const blobOf = (post) => Buffer.from(post.blob, 'base64');
 
 /** `answer(request)` gives the status and the body. */
@@ -51,7 +52,8 @@ t.test('a record is padded to one of two sizes, and holds at most 8 relays', asy
 });
 
 t.test('knowing both public keys is not enough to make a record that is accepted', async (t) => {
-  const [id, mallory] = [presenceId(alice.publicKey, bob.publicKey), x25519.keygen()];
+  const id = presenceId(alice.publicKey, bob.publicKey);
+  const mallory = x25519.keygen();
   const shared = x25519.getSharedSecret;
   function sealWith(...staticSecret) {
     const input = Buffer.concat([shared(mallory.secretKey, bob.publicKey), ...staticSecret]);
@@ -95,7 +97,8 @@ t.test('knowing both public keys is not enough to make a record that is accepted
 
 t.test('a missing record is told from a failed request', async (t) => {
   const { presenceUrl: url } = await startWithPresence(t, { max_presence_records: 1 });
-  const [sender, recipient] = [new Presence({ url }), new Presence({ url })];
+  const sender = new Presence({ url });
+  const recipient = new Presence({ url });
   t.strictSame(await recipient.lookUp(sender.publicKey), { status: 'missing' });
   await sender.publish(recipient.publicKey, RELAYS);
   t.match(await recipient.lookUp(sender.publicKey), { status: 'found', relays: RELAYS, ttl: 590 });
@@ -170,7 +173,8 @@ t.test('it posts every 5 minutes and on a change, and retries a refusal after 60
 
 t.test('it looks for a missing friend once a minute', async (t) => {
   const { url, requests } = await fakeDirectory(t, () => [404, { error: 'not_found' }]);
-  const [clock, aborter] = [new FakeClock(), new AbortController()];
+  const clock = new FakeClock();
+  const aborter = new AbortController();
   const waiting = new Presence({ url, clock }).waitFor(alice.publicKey, aborter);
   for (const [ms, count] of [
     [0, 1],
@@ -188,7 +192,8 @@ t.test('it looks for a missing friend once a minute', async (t) => {
 t.test(
   'the example: a friend finds a peer on the second relay, and again after it drains',
   async (t) => {
-    const [first, second] = [await startWithPresence(t), await startBinary(t)];
+    const first = await startWithPresence(t);
+    const second = await startBinary(t);
     const example = launch(t, [
       process.execPath,
       inProject('examples/presence.js'),

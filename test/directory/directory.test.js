@@ -65,7 +65,10 @@ t.test(
     register(newSigner(), { expiresAtMs: clock.wallMs() + 1000 });
     register(newSigner(), { expiresAtMs: clock.wallMs() });
     clock.stepWall(DAY_MS);
-    const countAfter = (ms) => (clock.advance(ms), page().ids.length);
+    function countAfter(ms) {
+      clock.advance(ms);
+      return page().ids.length;
+    }
     t.strictSame([999, 1].map(countAfter), [2, 1]);
     clock.stepWall(-2 * DAY_MS);
     t.strictSame([298_999, 1].map(countAfter), [1, 0]);

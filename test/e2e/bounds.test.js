@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import t from 'tap';
-import { BufferLimit } from '#dist/base/buffer-limit.js';
-import { MAX_QUOTA_WINDOWS, Quota } from '#dist/base/quota.js';
+import { BufferLimit } from '#dist/net/buffer-limit.js';
+import { MAX_QUOTA_WINDOWS, Quota } from '#dist/util/quota.js';
 import { u32 } from '#dist/wire/bytes.js';
 import { BINARY, startBinary } from '../support/binary.js';
 import { FakeClock } from '../support/fake-clock.js';
@@ -10,7 +10,8 @@ import { needs, onLinux } from '../support/needs.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { inParallel, until } from '../support/wait.js';
 
-const [ns, id] = [newNamespace(), newId()];
+const ns = newNamespace();
+const id = newId();
 
 t.test('max_connections refuses newcomers, and gives places back', async (t) => {
   const daemon = await startBinary(t, { max_connections: 3, max_connections_per_ip: 0 });
@@ -18,7 +19,7 @@ t.test('max_connections refuses newcomers, and gives places back', async (t) => 
   const holder = await daemon.reserve(ns, id);
   t.equal(await daemon.discover(ns, '127.0.0.5'), undefined);
   await daemon.logged('connection-limit');
-  t.equal(await host.text(caller.write('fine') && 4), 'fine');
+  t.ok(await caller.reaches(host, 'fine'));
   holder.close();
   t.ok(await until(() => daemon.discover(ns)));
 });
@@ -49,14 +50,15 @@ t.test('calls, punches and reservations refused by a drain all count as queries'
 t.test('half-read frames share a ceiling, at which the oldest goes', async (t) => {
   const daemon = await startMonitored(t, { request_timeout_seconds: 999 });
   const { host, caller } = await daemon.circuit();
-  const [half, wires] = [Buffer.concat([u32(262_144), Buffer.alloc(262_000)]), []];
+  const half = Buffer.concat([u32(262_144), Buffer.alloc(262_000)]);
+  const wires = [];
   await inParallel(1, 300, async () => wires.push((await daemon.open()).write(half)));
   t.equal((await wires[0].rest()).length, 0);
   const metrics = await daemon.metrics();
   t.ok(metrics['table_size{table="requestBufferBytes"}'] <= 64 << 20);
   t.ok(metrics['refusals_total{reason="buffer-limit"}'] > 0);
   t.equal((await daemon.discover(ns)).type, 'peers');
-  t.equal(await host.text(caller.write('fine') && 4), 'fine');
+  t.ok(await caller.reaches(host, 'fine'));
   daemon.hangUp();
   t.ok(
     await until(

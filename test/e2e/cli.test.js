@@ -1,7 +1,7 @@
 import { readFileSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { KEYS } from '#dist/settings/table.js';
+import { SCHEMA } from '#dist/daemon/settings.js';
 import {
   BINARY,
   execute,
@@ -19,14 +19,17 @@ import { fakeService } from '../support/wire.js';
 t.test('--version, --print-env and --help', async (t) => {
   const { version } = JSON.parse(readFileSync(inProject('package.json')));
   t.equal((await runBinary(t, ['-V'])).stdout, `nodera-rendezvous ${version}\n`);
-  const names = KEYS.map((key) => `NODERA_RENDEZVOUS_${key.toUpperCase()}\n`).sort();
+  const names = Object.keys(SCHEMA.table)
+    .map((key) => `NODERA_RENDEZVOUS_${key.toUpperCase()}\n`)
+    .sort();
   t.equal((await runBinary(t, ['--print-env'])).stdout, names.join(''));
   t.match(await runBinary(t, ['--help']), { code: 0, stdout: /--healthcheck <addr>.*SIGTERM/s });
   t.match(await runBinary(t, ['--confg']), { code: 1, stderr: 'Did you mean --config' });
 });
 
 t.test('--healthcheck reads no settings, writes no file, and gives the cause', async (t) => {
-  const [daemon, cwd] = [await startBinary(t), scratch(t)];
+  const daemon = await startBinary(t);
+  const cwd = scratch(t);
   const check = (route) =>
     execute(BINARY, ['--healthcheck', route, '--config', 'none'], {
       cwd,
@@ -46,7 +49,8 @@ t.test('--healthcheck reads no settings, writes no file, and gives the cause', a
 });
 
 t.test('a start that cannot work says why, without a stack', async (t) => {
-  const [daemon, dir] = [await startBinary(t), scratch(t)];
+  const daemon = await startBinary(t);
+  const dir = scratch(t);
   const identity_file = join(dir, 'id.bin');
   writeFileSync(identity_file, 'short');
   const cases = {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import t from 'tap';
 import { startBinary } from '../support/binary.js';
-import { fakeCollector, fakeTracker } from '../support/fleet.js';
+import { fakeCollector, fakeTracker } from '../support/fake-services.js';
 import { echo, exchange, newWorld } from '../support/peers.js';
 import { until } from '../support/wait.js';
 

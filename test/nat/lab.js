@@ -59,6 +59,6 @@ t.test('a peer whose link is cut has its reservation released', PATIENT, async (
   const cutMs = performance.now();
   t.equal(await metric('reservations'), 1);
   // Its expiry is 300 s away, so only the keepalive can do this.
-  await until(async () => (await sleep(1000), (await metric('reservations')) === 0), 120_000);
+  await until(async () => (await metric('reservations')) === 0, 120_000, 1000);
   t.pass(`released ${Math.round((performance.now() - cutMs) / 1000)} s after the cut`);
 });

@@ -24,7 +24,7 @@ t.test('a wrong clock buys no budget, either way', async (t) => {
     const clock = new FakeClock();
     const budget = new Budget(clock, { relay_monthly_bytes: 100 }, { '2030-01': 60 });
     clock.stepWall(stepMs);
-    budget.turnMonth();
+    budget.followCalendar();
     if (stepMs < 0) t.equal(budget.leftBytes, 40);
     clock.stepWall(-stepMs);
     t.equal(new Budget(clock, { relay_monthly_bytes: 100 }, budget.usage).leftBytes, 40);
@@ -89,9 +89,17 @@ t.test('what the shaper holds still arrives after its sender is lost', async (t)
     circuit_bytes_per_second: 20_000,
   });
   const { host, caller } = await net.circuit();
-  for (const piece of [15_000, 5000]) await sleep(50, caller.write(Buffer.alloc(piece, 1)));
+  for (const piece of [15_000, 5000]) {
+    caller.write(Buffer.alloc(piece, 1));
+    await sleep(50);
+  }
   caller.close();
-  await until(() => (host.write('.'), clock.advance(10), server.connections === 1));
+  // The daemon notices that the caller is gone only when it writes to it.
+  await until(() => {
+    host.write('.');
+    clock.advance(10);
+    return server.connections === 1;
+  });
   await pass(clock, 1000);
   t.same(await host.rest(), Buffer.alloc(20_000, 1));
   t.equal(activity.circuitEnds.error, 1);
@@ -102,11 +110,11 @@ t.test('bytes relayed while the clock is wrong count once it is right again', as
   const budget = new Budget(clock, { relay_monthly_bytes: 1000 }, { '2030-01': 100 });
   for (const stepMs of [-400 * DAY_MS, 400 * DAY_MS]) {
     clock.stepWall(stepMs);
-    budget.turnMonth();
+    budget.followCalendar();
     budget.spend(300);
   }
   t.equal(budget.usedBytes, 700);
   clock.advance(20 * DAY_MS);
-  budget.turnMonth();
+  budget.followCalendar();
   t.equal(budget.usedBytes, 0);
 });

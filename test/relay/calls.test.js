@@ -7,7 +7,9 @@ import { newId, newSigner, signedPeer } from '../support/records.js';
 import { until } from '../support/wait.js';
 import { REQUEST } from '../support/wire.js';
 
-const [HOME, AWAY, THIRD] = ['127.0.0.2', '127.0.0.3', '127.0.0.4'];
+const HOME = '127.0.0.2';
+const AWAY = '127.0.0.3';
+const THIRD = '127.0.0.4';
 
 async function setUp(t, settings) {
   const rig = await startOnFakeClock(t, settings);
@@ -24,9 +26,9 @@ async function setUp(t, settings) {
       await until(() => relay.reservations.size < before);
     },
     async wait(from, source) {
-      const before = relay.switchboard.waiting;
+      const before = relay.calls.waiting;
       const wire = await net.dial(ns, id, from, source);
-      await until(() => relay.switchboard.waiting > before);
+      await until(() => relay.calls.waiting > before);
       return wire;
     },
     punch: (wire, source, target = id, goSignalMs = 0) =>
@@ -66,7 +68,7 @@ t.test('calls wait for 5 s after a reservation ends, and for 10 s each', async (
   clock.advance(1);
   t.match(await (await net.dial(ns, id)).next(), { detail: 'no-reservation' });
   clock.advance(9998);
-  t.equal(relay.switchboard.waiting, 1);
+  t.equal(relay.calls.waiting, 1);
   clock.advance(1);
   t.match(await patient.next(), { detail: 'no-reservation' });
 });
@@ -79,7 +81,7 @@ t.test('waiting calls go through in order, less those that were reset', async (t
   for (const source of sources) calls.push((await wait(undefined, source)).write(source));
   calls[1].socket.resetAndDestroy();
   calls[2].socket.end();
-  await until(() => relay.switchboard.waiting === 2);
+  await until(() => relay.calls.waiting === 2);
   const first = await reserve();
   t.match([await first.next(), await first.text(32)], [{ source: sources[0] }, sources[0]]);
   const second = await reserve();
@@ -95,12 +97,13 @@ t.test('a 65th call displaces the latest of the address with the most places', a
   const newcomer = await net.dial(ns, id, THIRD);
   t.match(await greedy.at(-1).next(), { detail: 'queue-full' });
   t.match(await (await net.dial(ns, id, AWAY)).next(), { detail: 'queue-full' });
-  t.strictSame([relay.switchboard.waiting, newcomer.ended], [64, false]);
+  t.strictSame([relay.calls.waiting, newcomer.ended], [64, false]);
 });
 
 t.test('a superseded reservation gets no call, and stays open until it expires', async (t) => {
   const { clock, net, ns, id, reserve, wait } = await setUp(t);
-  const [older, newer] = [await reserve(), await reserve()];
+  const older = await reserve();
+  const newer = await reserve();
   await net.dial(ns, id);
   t.equal((await newer.next()).type, 'incoming');
   await wait();
@@ -117,7 +120,9 @@ t.test(
   async (t) => {
     const { clock, net, ns, id, reserve, register, wait } = await setUp(t);
     await register(HOME);
-    const [own, older, newest] = [await reserve(HOME), await reserve(AWAY), await reserve(THIRD)];
+    const own = await reserve(HOME);
+    const older = await reserve(AWAY);
+    const newest = await reserve(THIRD);
     await net.dial(ns, id);
     t.equal((await own.next()).type, 'incoming');
     const source = newId();
@@ -152,7 +157,10 @@ t.test('a reservation whose terms no longer match its proof is not bridged', asy
 
 t.test('what others can cause costs the holder no quota', async (t) => {
   const causes = {
-    call: async ({ net, ns, id }, host) => (await net.dial(ns, id, AWAY), host.next()),
+    async call({ net, ns, id }, host) {
+      await net.dial(ns, id, AWAY);
+      await host.next();
+    },
     expiry: ({ clock }) => clock.advance(30_000),
     async punch({ net, punch, drop }, host) {
       punch(await net.open(AWAY), newId());
@@ -179,11 +187,9 @@ t.test('what others can cause costs the holder no quota', async (t) => {
 t.test('a pair keeps its go-signal until 2 s after it', async (t) => {
   const { clock, net, ns, id, reserve, punch } = await setUp(t);
   const other = newId();
-  const [host, otherHost, sender] = [
-    await reserve(),
-    await net.reserve(ns, other),
-    await net.open(),
-  ];
+  const host = await reserve();
+  const otherHost = await net.reserve(ns, other);
+  const sender = await net.open();
   const goSignalMs = clock.wallMs() + 500;
   punch(sender, other, newId());
   punch(sender, other, id, 5);
@@ -213,7 +219,7 @@ t.test('a drain refuses waiting calls, and sends superseded holders away too', a
   const waiting = await wait();
   const other = newId();
   const holders = [await net.reserve(ns, other), await net.reserve(ns, other)];
-  void drain('update');
+  drain('update');
   t.match(await waiting.next(), { detail: 'draining' });
   for (const holder of holders) {
     t.match(await holder.next(), { type: 'drainNotice', reason: 'update' });

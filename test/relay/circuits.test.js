@@ -33,7 +33,8 @@ t.test('bytes are counted per direction, and a close in order is remote-closed',
 
 t.test('a reset is an error, and closes the other leg', async (t) => {
   const { host, caller, ends } = await setUp(t);
-  await host.read(caller.write('x') && 1);
+  caller.write('x');
+  await host.read(1);
   caller.socket.resetAndDestroy();
   await host.rest();
   t.strictSame(ends(), [['error', 1]]);
@@ -53,7 +54,7 @@ t.test('bytes sent right behind the call count toward the limit', async (t) => {
   (await net.reserve(ns, id)).socket.end();
   await until(() => relay.reservations.size === 0);
   (await net.dial(ns, id)).write('too early');
-  await until(() => relay.switchboard.waiting === 1);
+  await until(() => relay.calls.waiting === 1);
   const host = await net.reserve(ns, id);
   await host.next();
   t.equal(`${await host.rest()}`, 'too ');
@@ -110,10 +111,11 @@ t.test('a peer that never reads is let go within 5 s of the end', async (t) => {
 
 t.test('a drain cuts circuits at its deadline, which a second call does not move', async (t) => {
   const { clock, drain, ends, host } = await setUp(t);
-  void drain('shutdown');
+  drain('shutdown');
+  await sleep(5);
   clock.advance(29_999);
   await sleep(5);
-  void drain('shutdown');
+  drain('shutdown');
   t.strictSame(ends(), []);
   clock.advance(1);
   await host.rest();

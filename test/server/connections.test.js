@@ -1,5 +1,4 @@
 import t from 'tap';
-import { Turns } from '#dist/base/turns.js';
 import { u32 } from '#dist/wire/bytes.js';
 import { field } from '#dist/wire/fields.js';
 import { EVENT, FLAG, encodePacket } from '#dist/wire/frame.js';
@@ -67,7 +66,10 @@ t.test('bad input is counted under its reason, and an empty connection is not', 
 t.test('the quota counts unreadable requests too, and returns with the interval', async (t) => {
   const { net, ns, id, clock } = await startOnFakeClock(t, { per_ip_request_quota: 2 });
   await (await net.open()).write(encodePacket(KIND.register, [field.text(1, '')])).rest();
-  const reasonAfter = async (ms) => (clock.advance(ms), (await net.reserve(ns, id)).grant.reason);
+  async function reasonAfter(ms) {
+    clock.advance(ms);
+    return (await net.reserve(ns, id)).grant.reason;
+  }
   t.strictSame([await reasonAfter(0), await reasonAfter(119_999)], ['', 'quota']);
   t.equal(await reasonAfter(1), '');
 });
@@ -90,7 +92,10 @@ t.test(
     t.ok(activity.servedByType.discover < count);
     wire.socket.resume();
     let inOrder = 0;
-    for (let frame; (frame = await wire.frame());) inOrder += frame.readUInt32BE(14) === inOrder;
+    for (let frame = await wire.frame(); frame; frame = await wire.frame()) {
+      const correlation = frame.readUInt32BE(14);
+      if (correlation === inOrder) inOrder++;
+    }
     t.equal(inOrder, count);
   },
 );
@@ -144,16 +149,9 @@ t.test('a PunchSync that its go-signal would push past the cap is refused', asyn
   t.equal((await wire.next()).detail, 'too-large');
 });
 
-t.test('a connection with many requests takes turns with the others', async (t) => {
-  const [turns, served] = [new Turns({ size: 1 }), []];
-  const connection = (name, requests) => ({
-    resume() {
-      for (; requests > 0 && turns.mayServe(this); requests--)
-        turns.spend(served.push(name) && 0.4);
-    },
-  });
-  connection('many', 5).resume();
-  connection('one', 1).resume();
-  await until(() => served.length === 6);
-  t.strictSame(served, ['many', 'many', 'one', 'many', 'many', 'many']);
+t.test('a refusal is logged without its address', async (t) => {
+  const { net, ns, id, lines } = await startOnFakeClock(t);
+  await (await net.dial(ns, id, '127.0.0.9')).rest();
+  t.match(lines.at(-1), { msg: 'refused', reason: 'no-reservation' });
+  t.notMatch(JSON.stringify(lines), '127.0.0.9');
 });

@@ -33,7 +33,7 @@ const idOf = (number) => `${number}`.padStart(32, '0');
 
 // Skewed toward one world and one id, so that the steps of a run meet.
 const mostly = (...values) => fc.constantFrom(values[0], values[0], values[0], ...values);
-const line = {
+const target = {
   ns: mostly(...WORLDS),
   id: mostly(...[1, 2, 3].map(idOf)),
   from: mostly('127.0.0.2', '127.0.0.3', '127.0.0.4'),
@@ -44,35 +44,35 @@ const step = (weight, op, shape = {}) => ({
 });
 const steps = fc.oneof(
   step(10, 'register', {
-    ...line,
+    ...target,
     key: mostly(0, 1),
     leaving: mostly(false, true),
     ageMs: mostly(0, 1000),
     lifeMs: mostly(60_000, 500, 4000),
   }),
-  step(10, 'reserve', line),
-  step(10, 'dial', line),
+  step(10, 'reserve', target),
+  step(10, 'dial', target),
   step(4, 'reset', { pick: fc.nat() }),
   step(7, 'advance', { ms: fc.constantFrom(1, 1000, 4999, 5000, 10_000) }),
   step(1, 'drain'),
 );
 
-/** Follows one connection, and keeps `wire.fate` in the model's words. */
+/** Follows one connection, and keeps `wire.outcome` in the model's words. */
 async function follow(wire) {
   const opening = await wire.read(4);
-  if (opening.toString() === 'hey!') wire.fate = 'answered';
-  else if (opening.length > 0) wire.fate = /draining|no-reservation/.exec(await wire.rest())[0];
-  if (wire.fate === 'answered') await wire.rest().then(() => (wire.fate = 'closed'));
+  if (opening.toString() === 'hey!') wire.outcome = 'answered';
+  else if (opening.length > 0) wire.outcome = /draining|no-reservation/.exec(await wire.rest())[0];
+  if (wire.outcome === 'answered') await wire.rest().then(() => (wire.outcome = 'closed'));
 }
 
 async function followHost(wire) {
   for (let message; (message = await wire.next());) {
-    if (message.type === 'reservation') wire.fate = message.reason || 'reserved';
-    if (message.type === 'drainNotice') wire.fate = 'sent away';
+    if (message.type === 'reservation') wire.outcome = message.reason || 'reserved';
+    if (message.type === 'drainNotice') wire.outcome = 'sent away';
     if (message.type === 'incoming')
-      wire.write('hey!').fate = `called by ${Number(message.source)}`;
+      wire.write('hey!').outcome = `called by ${Number(message.source)}`;
   }
-  if (/^(reserved|called)/.test(wire.fate)) wire.fate = 'closed';
+  if (/^(reserved|called)/.test(wire.outcome)) wire.outcome = 'closed';
 }
 
 async function run(script) {
@@ -83,7 +83,8 @@ async function run(script) {
     new FakeClock(1e6),
   );
   const { net, clock } = rig;
-  const [model, wires] = [new Model(rig.settings), new Map()];
+  const model = new Model(rig.settings);
+  const wires = new Map();
   const actions = {
     async register(_, { ns, id, key, from, leaving, ageMs, lifeMs }) {
       const issuedAtMs = clock.wallMs() - ageMs;
@@ -116,7 +117,7 @@ async function run(script) {
       model.dial(number, { ns, id });
       wires.set(
         number,
-        Object.assign(await net.dial(ns, id, from, idOf(number)), { fate: 'waiting' }),
+        Object.assign(await net.dial(ns, id, from, idOf(number)), { outcome: 'waiting' }),
       );
       void follow(wires.get(number));
     },
@@ -142,7 +143,7 @@ async function run(script) {
     }
     net.hangUp();
     await settlesTo(
-      () => Object.values(rig.vitals().sizes).filter(Boolean),
+      () => Object.values(rig.status().sizes).filter(Boolean),
       [],
       () => clock.advance(86_400_000),
     );
@@ -161,13 +162,13 @@ async function settlesTo(read, expected, nudge = () => {}) {
   assert.deepEqual(read(), expected);
 }
 
-async function agree({ vitals, directory }, model, wires) {
-  const lines = model.reservations.filter((each) => !each.superseded).map(({ ns, id }) => ns + id);
+async function agree({ status, directory }, model, wires) {
+  const hosts = model.reservations.filter((each) => !each.superseded).map(({ ns, id }) => ns + id);
   const expected = {
     records: model.leases.length,
     namespaces: new Set(model.leases.map(({ ns }) => ns)).size,
     reservations: model.reservations.length,
-    lines: new Set(lines).size,
+    lines: new Set(hosts).size,
     waitingCalls: model.waiting.length,
     circuits: model.circuits.length,
   };
@@ -176,7 +177,7 @@ async function agree({ vitals, directory }, model, wires) {
     const listed = pages.map(({ records }) =>
       records.map(({ record }) => decodePeerRecord(record).id),
     );
-    return [listed, Object.keys(expected).map((name) => vitals().sizes[name])];
+    return [listed, Object.keys(expected).map((name) => status().sizes[name])];
   };
   const live = WORLDS.map((ns) =>
     model.leases
@@ -186,8 +187,8 @@ async function agree({ vitals, directory }, model, wires) {
   );
   await settlesTo(sizes, [live, Object.values(expected)]);
   await settlesTo(
-    () => new Map([...wires].map(([number, wire]) => [number, wire.fate])),
-    model.fates,
+    () => new Map([...wires].map(([number, wire]) => [number, wire.outcome])),
+    model.outcomes,
   );
 }
 

@@ -13,12 +13,14 @@ t.test('the peer is the one in the header, however that arrives', async (t) => {
   const register = () =>
     encodeMessage('register', signedPeer(newSigner(), ns, { issuedAtMs: clock.wallMs() }));
   for (const [route, header] of Object.entries(PROXY_HEADERS)) {
-    t.ok(
-      (await (await net.open()).write(header, register()).next()).route.startsWith(route),
-      route,
-    );
+    const whole = await net.open();
+    const observed = await whole.write(header, register()).next();
+    t.ok(observed.route.startsWith(route), route);
     const slow = await net.open();
-    for (const byte of header) await sleep(0, slow.write([byte]));
+    for (const byte of header) {
+      slow.write([byte]);
+      await sleep(0);
+    }
     t.ok((await slow.write(register()).next()).route.startsWith(route));
   }
 });

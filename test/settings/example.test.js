@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parse } from 'smol-toml';
 import t from 'tap';
-import { loadSettings } from '#dist/settings/load.js';
-import { KEYS, TABLE } from '#dist/settings/table.js';
+import { SCHEMA, loadSettings } from '#dist/daemon/settings.js';
 import { inProject } from '../support/binary.js';
 
 const config = inProject('nodera-rendezvous.toml.example');
@@ -17,5 +16,6 @@ t.test('the example has every key, with its default and a line of meaning', asyn
 
 t.test('the example marks exactly the keys that need a restart', async (t) => {
   const marked = [...example.matchAll(/\(restart\)\n#(\w+)/g)].map(([, key]) => key);
-  t.strictSame(marked.sort(), KEYS.filter((key) => TABLE[key].restart).sort());
+  const declared = Object.keys(SCHEMA.table).filter((key) => SCHEMA.table[key].restart);
+  t.strictSame(marked.sort(), declared.sort());
 });

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { loadSettings } from '#dist/settings/load.js';
+import { loadSettings } from '#dist/daemon/settings.js';
 import { scratch } from '../support/binary.js';
 
 const config = join(scratch(t), 'a.toml');

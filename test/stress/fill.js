@@ -74,7 +74,8 @@ await withTeardown(async (t) => {
       leg.socket.pause().write(flood);
   });
   await phase('gaps and punch pairs', 16, 22_000, async (n) => {
-    const [namespace, id] = [worlds[n % 10_000], newId()];
+    const namespace = worlds[n % 10_000];
+    const id = newId();
     const holder = await daemon.reserve(namespace, id, newHost());
     await holder
       .send('punch', { namespace, source: newId(), target: id, candidates: [], goSignalMs: 0 })

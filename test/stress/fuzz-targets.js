@@ -3,13 +3,13 @@ import assert from 'node:assert/strict';
 import { isIP } from 'node:net';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.js';
-import { readProxyHeader } from '#dist/wire/proxy-header.js';
+import { readProxyHeader } from '#dist/net/proxy-header.js';
 import * as records from '#dist/wire/records.js';
-import { WireError, attempt } from '#dist/wire/rules.js';
+import { WireError, tryDecode } from '#dist/wire/rules.js';
 
 /** What is accepted must survive being written and read again. */
 const stable = (decode, encode) => (bytes) => {
-  const value = attempt(() => decode(bytes));
+  const value = tryDecode(() => decode(bytes));
   if (!value || value instanceof WireError) return undefined;
   const written = encode(value, bytes);
   assert.ok(encode(decode(written), written).equals(written));
@@ -28,7 +28,7 @@ export const TARGETS = {
     assert.deepEqual(forwarded.body, { ...value.body, goSignalMs: 7 });
   },
   proxyHeader(bytes) {
-    const header = attempt(() => readProxyHeader(bytes));
+    const header = tryDecode(() => readProxyHeader(bytes));
     if (!header?.length) return;
     assert.deepEqual(readProxyHeader(bytes.subarray(0, header.length)), header);
     assert.ok(!header.ends || isIP(header.ends.remote.host));

@@ -19,7 +19,8 @@ const { values } = parseArgs({
     seed: { type: 'string', default: '1' },
   },
 });
-const [inputs, seed] = [Number(values.inputs), Number(values.seed)];
+const inputs = Number(values.inputs);
+const seed = Number(values.seed);
 const random = seeded(seed);
 const pick = (items) => items[random(items.length)];
 
@@ -66,7 +67,10 @@ const MUTATIONS = [
   (bytes, at) => bytes.fill(bytes[at] ^ (1 << random(8)), at, at + 1),
   (bytes, at) => bytes.fill(random(12), at, at + 1),
   (bytes, at) => bytes.fill(random(256), at, Math.min(bytes.length, at + 1 + random(8))),
-  (bytes, at) => (at + 4 <= bytes.length && bytes.writeUInt32BE(pick(EDGES), at), bytes),
+  (bytes, at) => {
+    if (at + 4 <= bytes.length) bytes.writeUInt32BE(pick(EDGES), at);
+    return bytes;
+  },
   (bytes, at) => bytes.subarray(0, at),
   (bytes, at) => around(bytes, at, at + 1 + random(32), Buffer.alloc(0)),
   (bytes, at, other) =>
@@ -74,10 +78,8 @@ const MUTATIONS = [
   // Takes the bytes at `at` for a length, and gives that value a new size to match.
   (bytes, at) => {
     if (at + 4 > bytes.length || bytes.readUInt32BE(at) > bytes.length) return bytes;
-    const [end, value] = [
-      at + 4 + bytes.readUInt32BE(at),
-      Buffer.alloc(pick(EDGES.slice(0, 10)), 97),
-    ];
+    const end = at + 4 + bytes.readUInt32BE(at);
+    const value = Buffer.alloc(pick(EDGES.slice(0, 10)), 97);
     bytes.writeUInt32BE(value.length, at);
     return around(bytes, at + 4, end, value);
   },

@@ -71,7 +71,8 @@ const WORKERS = {
     tally.cut++;
   },
   async churn(daemon) {
-    const [peer, from] = [cast[random(cast.length)], someHost()];
+    const peer = cast[random(cast.length)];
+    const from = someHost();
     const event = random(4) === 0 ? 'unregister' : 'register';
     assert.match(
       await daemon.register(signedPeer(peer, peer.world, { event }), from),
@@ -122,7 +123,7 @@ async function atRest(daemon) {
       ([name, value]) =>
         /^(table_size|connections)/.test(name) && !LASTING_TABLES.test(name) && value > 0,
     );
-  await until(async () => (await sleep(500), (await inUse()).length === 0), 30_000);
+  await until(async () => (await inUse()).length === 0, 30_000, 500);
   // A shared timer outlives the last entry of its table by one idle wake-up.
   await sleep(5000);
   const before = daemon.program.stdout.length;

@@ -8,8 +8,12 @@ const bytes = (minLength, maxLength) =>
 const hex = (least, most) => bytes(least, most).map((b) => b.toString('hex'));
 const few = (item) => fc.array(item, { maxLength: 3 });
 const each = (names, item) => Object.fromEntries(names.split(' ').map((name) => [name, item]));
-const [id, namespace, blob] = [hex(16, 16), hex(17, 272), bytes(0, 64)];
-const [int, long, text] = [fc.nat(), fc.maxSafeNat(), fc.string({ unit: 'binary' })];
+const id = hex(16, 16);
+const namespace = hex(17, 272);
+const blob = bytes(0, 64);
+const int = fc.nat();
+const long = fc.maxSafeNat();
+const text = fc.string({ unit: 'binary' });
 const u64 = fc.bigInt(0n, 2n ** 64n - 1n);
 
 const candidates = few(

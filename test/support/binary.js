@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { stringify } from 'smol-toml';
-import { until } from './wait.js';
+import { sleep, until } from './wait.js';
 import { Dialler } from './wire.js';
 
 export const inProject = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -17,7 +17,8 @@ const CLEAN_ENV = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^(NODERA_|_?TAP)/.test(name)),
 );
 /** tap adds its loaders to every child as it is spawned; `env` takes them out again. */
-const UNHOOKED = ['-u', 'NODE_OPTIONS', '-u', 'NODE_V8_COVERAGE'];
+const UNHOOKED = ['-u', 'NODE_OPTIONS'];
+const IS_COVERED = Boolean(process.env.NODE_V8_COVERAGE);
 
 export function scratch(t) {
   const dir = mkdtempSync(join(tmpdir(), 'nodera-test-'));
@@ -50,7 +51,11 @@ export const runBinary = (t, args, env) => execute(BINARY, args, { cwd: scratch(
 
 /** Starts a program that lives until the test ends, and gathers what it prints. */
 export function launch(t, command, { env, ...options } = {}) {
-  const child = spawn('env', [...UNHOOKED, ...command], {
+  const savesCoverage = IS_COVERED && command[0] === BINARY;
+  const preload = savesCoverage
+    ? [process.execPath, '--import', inProject('test/support/quit.js')]
+    : [];
+  const child = spawn('env', [...UNHOOKED, ...preload, ...command], {
     env: { ...CLEAN_ENV, ...env },
     ...options,
   });
@@ -61,7 +66,12 @@ export function launch(t, command, { env, ...options } = {}) {
     child.kill(signal);
     return program.exited;
   };
-  t.teardown(() => program.stop('SIGKILL'));
+  t.teardown(async () => {
+    // A killed process writes no coverage, so the daemon is first told to exit by itself.
+    if (savesCoverage)
+      await Promise.race([program.stop('SIGQUIT'), sleep(2000, 0, { ref: false })]);
+    await program.stop('SIGKILL');
+  });
   return program;
 }
 
@@ -94,3 +104,13 @@ export const descriptorsOf = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 /** `field` is VmRSS for now, or VmHWM for the peak. */
 export const memoryKiB = (pid, field = 'VmRSS') =>
   Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]);
+
+/** Replaces the config, given as settings or as text, and resolves to the reload's log line. */
+export async function reload(daemon, settings) {
+  const reloads = () => daemon.logs().filter(({ msg }) => msg.includes('reloaded'));
+  const before = reloads().length;
+  if (typeof settings === 'string') writeFileSync(daemon.config, settings);
+  else writeConfig(daemon.dir, settings);
+  daemon.child.kill('SIGHUP');
+  return until(() => reloads()[before]);
+}

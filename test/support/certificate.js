@@ -3,7 +3,8 @@ import { execute } from './binary.js';
 
 /** Makes a self-signed certificate for 127.0.0.1 in `dir`, and gives the paths of it and its key. */
 export async function selfSigned(dir) {
-  const [cert, key] = [join(dir, 'fullchain.pem'), join(dir, 'privkey.pem')];
+  const cert = join(dir, 'fullchain.pem');
+  const key = join(dir, 'privkey.pem');
   const request =
     'req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
   await execute('openssl', [...request.split(' '), '-keyout', key, '-out', cert]);

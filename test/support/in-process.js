@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
-import { startDaemon } from '#dist/daemon.js';
-import { createLog } from '#dist/observe/log.js';
-import { loadSettings } from '#dist/settings/load.js';
+import { startDaemon } from '#dist/daemon/daemon.js';
+import { loadSettings } from '#dist/daemon/settings.js';
+import { createLog } from '#dist/util/log.js';
 import { scratch } from './binary.js';
 import { FakeClock } from './fake-clock.js';
 import { newId, newNamespace } from './records.js';
@@ -16,18 +16,28 @@ export function memoryLog(level = 'info') {
   return { log: createLog(level, output), lines };
 }
 
-/** The whole daemon on real sockets, in this process, on a clock that the test moves. */
+/** Runs the whole daemon on real sockets, in this process, on a clock that the test moves. */
 export async function startOnFakeClock(t, changes = {}, clock = new FakeClock()) {
   const identity_file = join(scratch(t), 'identity.bin');
   const settings = settingsWith({ bind_addr: '127.0.0.1:0', identity_file, ...changes });
   const { log, lines } = memoryLog();
   const daemon = await startDaemon(settings, clock, log);
-  t.teardown(async () => {
+  async function stop() {
     const ticking = setInterval(() => clock.advance(500), 1);
     daemon.relay.circuits.endAll('drain-timeout');
-    await daemon.drain('shutdown');
+    daemon.drain('shutdown');
+    await daemon.stopped;
     clearInterval(ticking);
-  });
-  const net = new Dialler(t, daemon.address.port);
-  return { ...daemon, clock, net, lines, settings, ns: newNamespace(), id: newId() };
+  }
+  t.teardown(stop);
+  return {
+    ...daemon,
+    reload: (more) => daemon.reload({ ...settings, ...more }),
+    stop,
+    net: new Dialler(t, daemon.server.address.port),
+    lines,
+    settings,
+    ns: newNamespace(),
+    id: newId(),
+  };
 }

@@ -35,8 +35,10 @@ export class JavaLikePeer {
     try {
       wire.send('connect', { namespace: this.namespace, source: this.id, target });
       if (!(await echoes(randomBytes(HANDSHAKE_BYTES)))) return 'refused';
-      for (let i = 0; i < chats; i++)
-        if (!(await sleep(100).then(() => echoes(randomBytes(500))))) return 'cut';
+      for (let i = 0; i < chats; i++) {
+        await sleep(100);
+        if (!(await echoes(randomBytes(500)))) return 'cut';
+      }
       return 'whole';
     } finally {
       wire.close();
@@ -44,10 +46,9 @@ export class JavaLikePeer {
   }
 
   async #reserve() {
-    while (
-      !(this.#control = await this.relay.reserve(this.namespace, this.id, this.from)).grant
-        ?.accepted
-    ) {
+    for (;;) {
+      this.#control = await this.relay.reserve(this.namespace, this.id, this.from);
+      if (this.#control.grant?.accepted) return;
       this.#control.close();
       await sleep(BACK_OFF_MS);
     }

@@ -1,4 +1,4 @@
-// The service's rules, as plainly as they can be put: arrays and scans, with no regard for cost.
+// A reference model of the daemon's rules, written with arrays and scans, with no regard for cost.
 const DAY_MS = 86_400_000;
 const same = (a, b) => a.ns === b.ns && a.id === b.id;
 
@@ -9,10 +9,10 @@ export class Model {
   waiting = [];
   circuits = [];
   /** What became of each connection, by its number. */
-  fates = new Map();
+  outcomes = new Map();
   #owners = new Map();
   #departures = new Map();
-  #gaps = [];
+  #ended = [];
   #draining = false;
 
   constructor(settings) {
@@ -49,22 +49,22 @@ export class Model {
   }
 
   reserve(number, { ns, id, from }) {
-    if (this.#draining) return this.fates.set(number, 'draining');
+    if (this.#draining) return this.outcomes.set(number, 'draining');
     for (const older of this.reservations) {
       if (same(older, { ns, id }) && older.from === from) older.superseded = true;
     }
     const endMs = this.nowMs + this.settings.reservation_ttl_seconds * 1000;
     this.reservations.push({ number, ns, id, from, endMs });
-    this.fates.set(number, 'reserved');
-    this.#putThrough({ ns, id });
+    this.outcomes.set(number, 'reserved');
+    this.#match({ ns, id });
   }
 
-  dial(number, line) {
-    if (this.#draining) return this.fates.set(number, 'draining');
-    if (!this.#choose(line)) return this.fates.set(number, 'no-reservation');
-    this.waiting.push({ number, ...line, endMs: this.nowMs + 10_000 });
-    this.fates.set(number, 'waiting');
-    this.#putThrough(line);
+  dial(number, target) {
+    if (this.#draining) return this.outcomes.set(number, 'draining');
+    if (!this.#choose(target)) return this.outcomes.set(number, 'no-reservation');
+    this.waiting.push({ number, ...target, endMs: this.nowMs + 10_000 });
+    this.outcomes.set(number, 'waiting');
+    this.#match(target);
   }
 
   reset(number) {
@@ -72,15 +72,15 @@ export class Model {
     if (reservation) this.#end(reservation, this.nowMs);
     this.waiting = this.waiting.filter((call) => call.number !== number);
     for (const leg of this.circuits.find((legs) => legs.includes(number)) ?? [])
-      this.fates.set(leg, 'closed');
+      this.outcomes.set(leg, 'closed');
     this.circuits = this.circuits.filter((legs) => !legs.includes(number));
-    this.fates.delete(number);
+    this.outcomes.delete(number);
   }
 
   drain() {
     this.#draining = true;
-    for (const { number } of this.waiting.splice(0)) this.fates.set(number, 'draining');
-    for (const { number } of this.reservations.splice(0)) this.fates.set(number, 'sent away');
+    for (const { number } of this.waiting.splice(0)) this.outcomes.set(number, 'draining');
+    for (const { number } of this.reservations.splice(0)) this.outcomes.set(number, 'sent away');
   }
 
   advance(ms) {
@@ -89,33 +89,38 @@ export class Model {
     this.leases = this.leases.filter((lease) => !isOver(lease));
     for (const reservation of this.reservations.filter(isOver)) {
       this.#end(reservation, reservation.endMs);
-      this.fates.set(reservation.number, 'closed');
+      this.outcomes.set(reservation.number, 'closed');
     }
-    for (const { number } of this.waiting.filter(isOver)) this.fates.set(number, 'no-reservation');
+    for (const { number } of this.waiting.filter(isOver))
+      this.outcomes.set(number, 'no-reservation');
     this.waiting = this.waiting.filter((call) => !isOver(call));
   }
 
   #end(reservation, atMs) {
     this.reservations = this.reservations.filter((other) => other !== reservation);
-    this.#gaps.push({ ...reservation, atMs });
+    this.#ended.push({ ...reservation, atMs });
   }
 
-  #choose(line) {
-    const home = this.leases.find((lease) => same(lease, line))?.from;
-    const offers = this.reservations.filter((each) => same(each, line) && !each.superseded);
-    const gaps = this.#gaps.filter((gap) => same(gap, line) && gap.atMs + 5000 > this.nowMs);
+  #choose(target) {
+    const home = this.leases.find((lease) => same(lease, target))?.from;
+    const listed = this.reservations.filter((each) => same(each, target) && !each.superseded);
+    const recent = this.#ended.filter(
+      (ended) => same(ended, target) && ended.atMs + 5000 > this.nowMs,
+    );
     const fromHome = ({ from }) => from === home;
-    return offers.find(fromHome) ?? (gaps.some(fromHome) || offers.at(-1) || gaps.length > 0);
+    if (listed.some(fromHome)) return listed.find(fromHome);
+    if (recent.some(fromHome)) return 'wait';
+    return listed.at(-1) ?? (recent.length > 0 ? 'wait' : undefined);
   }
 
-  #putThrough(line) {
-    for (const call of this.waiting.filter((each) => same(each, line))) {
-      const host = this.#choose(line);
-      if (typeof host === 'boolean') return;
+  #match(target) {
+    for (const call of this.waiting.filter((each) => same(each, target))) {
+      const host = this.#choose(target);
+      if (typeof host !== 'object') return;
       this.#end(host, this.nowMs);
       this.waiting = this.waiting.filter((other) => other !== call);
       this.circuits.push([call.number, host.number]);
-      this.fates.set(call.number, 'answered').set(host.number, `called by ${call.number}`);
+      this.outcomes.set(call.number, 'answered').set(host.number, `called by ${call.number}`);
     }
   }
 }

@@ -75,7 +75,8 @@ export async function startPool(t, count = 3, changes = {}) {
 
 /** HAProxy with the configuration in the docs, and these members for its servers. */
 export async function startBalancer(t, members, edit = (config) => config) {
-  const [port, path] = [await freePort(), join(scratch(t), 'haproxy.cfg')];
+  const port = await freePort();
+  const path = join(scratch(t), 'haproxy.cfg');
   const servers = members.map(
     ({ route, url }, i) => `    server m${i} ${route} port ${new URL(url).port}\n`,
   );

@@ -19,7 +19,8 @@ export function signedPost(fields = {}) {
     exp = unixNow() + 590,
   } = fields;
   const { signature } = poster.sign(presenceSignedBytes(id, blob, exp));
-  const [from, sig] = [poster.publicKey.toString('base64', 12), signature.toString('base64')];
+  const from = poster.publicKey.toString('base64', 12);
+  const sig = signature.toString('base64');
   return { id, blob: blob.toString('base64'), from, sig, exp };
 }
 

@@ -3,10 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export { sleep };
 
 /** Resolves to the first truthy result of `check`. */
-export async function until(check, timeoutMs = 15_000) {
-  for (const endMs = performance.now() + timeoutMs; performance.now() < endMs; await sleep(5)) {
+export async function until(check, timeoutMs = 15_000, intervalMs = 5) {
+  const endMs = performance.now() + timeoutMs;
+  while (performance.now() < endMs) {
     const result = await check();
     if (result) return result;
+    await sleep(intervalMs);
   }
   throw new Error(`still not true after ${timeoutMs} ms: ${check}`);
 }

@@ -8,7 +8,7 @@ import { newId, newNamespace } from './records.js';
 export const REQUEST = { flags: FLAG.request, correlation: 77n };
 const PATIENCE_MS = 20_000;
 
-/** A raw connection, for saying exactly what a test wants said. */
+/** A raw connection, on which a test controls every byte. */
 export class Wire {
   ended = false;
   #reader = new FrameReader();
@@ -63,6 +63,12 @@ export class Wire {
 
   async text(count) {
     return (await this.read(count)).toString();
+  }
+
+  /** Writes `text`, and resolves to true if it comes out at the circuit's `other` end. */
+  async reaches(other, text) {
+    this.write(text);
+    return (await other.text(text.length)) === text;
   }
 
   /** All that arrives until the other end closes. */
@@ -140,7 +146,8 @@ export class Dialler {
 
   /** Both ends of a new circuit. `via` is the daemon that takes the call. */
   async circuit({ from, via = this } = {}) {
-    const [namespace, id] = [newNamespace(), newId()];
+    const namespace = newNamespace();
+    const id = newId();
     const host = await this.reserve(namespace, id, from);
     const caller = await via.dial(namespace, id, from);
     if ((await host.next())?.type !== 'incoming') throw new Error('the call did not arrive');

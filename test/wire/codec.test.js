@@ -6,14 +6,14 @@ import { encodePacket } from '#dist/wire/frame.js';
 import { KIND } from '#dist/wire/message-types.js';
 import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.js';
 import { decodePeerRecord, decodeServiceRecord } from '#dist/wire/records.js';
-import { attempt } from '#dist/wire/rules.js';
+import { tryDecode } from '#dist/wire/rules.js';
 import { composite, verifiedReplacements } from '#dist/wire/services.js';
 import { CAPABILITIES, entry, newId, newNamespace, newSigner } from '../support/records.js';
 import { signedPeer, signedService } from '../support/records.js';
 
 const hex = (text) => Buffer.from(text.replaceAll(' ', ''), 'hex');
 const frameOf = (type, ...fields) => encodePacket(KIND[type], fields).subarray(4);
-const verdict = (frame) => attempt(() => decodeMessage(frame)).reason ?? 'decoded';
+const verdict = (frame) => tryDecode(() => decodeMessage(frame)).reason ?? 'decoded';
 const genesis = field.bytes(2, Buffer.of(9));
 
 t.test('a message is laid out as prefix, header and every field', async (t) => {
@@ -73,7 +73,7 @@ t.test('a record that Java could not decode is malformed', async (t) => {
     'a missing byte': record().subarray(0, -1),
   };
   for (const [name, bytes] of Object.entries(cases)) {
-    t.equal(attempt(() => decodePeerRecord(bytes)).reason, 'malformed', name);
+    t.equal(tryDecode(() => decodePeerRecord(bytes)).reason, 'malformed', name);
   }
   const odd = withCapabilities({ memoryBytes: 2n ** 64n - 1n, reliability: NaN });
   t.equal(decodePeerRecord(odd).capabilities.memoryBytes, 2n ** 64n - 1n, 'any memory will do');
@@ -86,7 +86,8 @@ t.test('counters and times that a service writes fit Java types', async (t) => {
 });
 
 t.test('a new go-signal leaves every other field, known or not', async (t) => {
-  const [before, after] = [[genesis, field.uuid(3, newId())], [field.text(40, 'newer')]];
+  const before = [genesis, field.uuid(3, newId())];
+  const after = [field.text(40, 'newer')];
   const expected = frameOf('punch', ...before, field.u64(6, 99), ...after);
   for (const old of [[], [field.u64(6, 1)]]) {
     t.same(withGoSignal(frameOf('punch', ...before, ...old, ...after), 99).subarray(4), expected);
@@ -118,7 +119,8 @@ t.test('the composite is worked out in integers, each term capped', async (t) =>
 });
 
 t.test('replacements are live, genuine relays other than this one, best first', async (t) => {
-  const [self, twice] = [newSigner(), newSigner()];
+  const self = newSigner();
+  const twice = newSigner();
   const best = { availability: 1000 };
   const entries = [
     entry('twice:1', { signer: twice, score: { availability: 1 } }),

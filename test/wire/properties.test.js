@@ -41,7 +41,9 @@ t.test('any split of a stream gives the same frames, and they stay as they were'
   holds(
     t,
     fc.property(frames, cuts, (sent, lengths) => {
-      const [stream, reader, taken] = [Buffer.concat(sent.map(sized)), new FrameReader(), []];
+      const stream = Buffer.concat(sent.map(sized));
+      const reader = new FrameReader();
+      const taken = [];
       for (let at = 0, i = 0; at < stream.length; i++) {
         reader.push(stream.subarray(at, (at += lengths[i % lengths.length])));
         // Now and then frames are left to pile up, as under backpressure.

@@ -22,11 +22,9 @@ t.test('OpenSSL and noble agree, on good signatures and on any flipped bit', asy
     (seed, text, bit) => {
       const all = Buffer.concat([ed25519.getPublicKey(seed), text, ed25519.sign(text, seed)]);
       if (bit !== null) all[bit >> 3] ^= 1 << (bit & 7);
-      const [key, record, signature] = [
-        all.subarray(0, 32),
-        all.subarray(32, 72),
-        all.subarray(72),
-      ];
+      const key = all.subarray(0, 32);
+      const record = all.subarray(32, 72);
+      const signature = all.subarray(72);
       const ours = verifies(key, { record, signature });
       return ours === nobleVerifies(key, record, signature) && ours === (bit === null);
     },

@@ -1,0 +1,49 @@
+/** Each folder of `src/`, and the other folders that it may import. */
+const BASE = ['net', 'wire', 'util', 'settings'];
+const MAY_IMPORT = {
+  cli: ['daemon', 'client', ...BASE],
+  daemon: ['services', 'server', 'directory', 'relay', ...BASE],
+  services: ['server', 'directory', 'relay', ...BASE],
+  server: ['directory', 'relay', ...BASE],
+  directory: BASE,
+  relay: BASE,
+  client: ['net', 'wire', 'util'],
+  settings: ['net', 'util'],
+  net: ['wire', 'util'],
+  wire: [],
+  util: [],
+};
+
+const directions = Object.entries(MAY_IMPORT).map(([folder, allowed]) => ({
+  name: `imports-of-${folder}`,
+  from: { path: `^src/${folder}/` },
+  to: { path: '^src/[^/]+/', pathNot: `^src/(${[folder, ...allowed].join('|')})/` },
+}));
+
+const rules = [
+  ...directions,
+  { name: 'no-cycles', from: {}, to: { circular: true } },
+  { name: 'no-unresolved-imports', from: {}, to: { couldNotResolve: true } },
+  {
+    name: 'services-do-not-import-each-other',
+    from: { path: '^src/services/([^/]+)/' },
+    to: { path: '^src/services/[^/]+/', pathNot: '^src/services/$1/' },
+  },
+  {
+    name: 'only-the-list-imports-a-service',
+    from: { pathNot: '^src/services/([^/]+/|index\\.ts)' },
+    to: { path: '^src/services/[^/]+/' },
+  },
+];
+
+export default {
+  forbidden: rules.map((rule) => ({ ...rule, severity: 'error' })),
+  options: {
+    tsPreCompilationDeps: true,
+    doNotFollow: { path: 'node_modules' },
+    enhancedResolveOptions: {
+      exportsFields: ['exports'],
+      conditionNames: ['import', 'node', 'default'],
+    },
+  },
+};

@@ -1,0 +1,58 @@
+import { plainEndpoint } from '../../net/endpoint.js';
+
+const AVOID_MS = 30_000;
+
+/** The relays that a peer may use, in the order in which it tries them. */
+export class Relays {
+  /** The relay that holds the peer's reservation. It is tried first, so it gets the record too. */
+  home: string | undefined;
+  readonly #configured: readonly string[];
+  #replacements: readonly string[] = [];
+  readonly #avoidedUntilMs = new Map<string, number>();
+
+  constructor(routes: readonly string[]) {
+    if (routes.length === 0) throw new TypeError('relays must name at least one relay');
+    this.#configured = routes.map(plainEndpoint);
+  }
+
+  get order(): string[] {
+    const nowMs = performance.now();
+    for (const [route, untilMs] of this.#avoidedUntilMs) {
+      if (untilMs <= nowMs) this.#avoidedUntilMs.delete(route);
+    }
+    const rank = (route: string): number => Number(this.#avoidedUntilMs.has(route));
+    const all = [...(this.home ? [this.home] : []), ...this.#replacements, ...this.#configured];
+    return [...new Set(all)].sort((a, b) => rank(a) - rank(b));
+  }
+
+  /** For a while, `route` is tried last. */
+  avoid(route: string): void {
+    this.#avoidedUntilMs.set(route, performance.now() + AVOID_MS);
+  }
+
+  settleOn(route: string): void {
+    this.home = route;
+    this.#avoidedUntilMs.delete(route);
+  }
+
+  /** The home relay is going away. */
+  leave(replacements: readonly string[]): void {
+    if (this.home) this.avoid(this.home);
+    this.#replacements = replacements.map(plainEndpoint);
+  }
+
+  /** Runs `work` at each relay until it succeeds. If none does, it throws the first failure. */
+  async first<T>(work: (route: string) => Promise<T>): Promise<T> {
+    const failures: unknown[] = [];
+    for (const route of this.order) {
+      try {
+        return await work(route);
+      } catch (error) {
+        // Other failures are quick, so they are not worth remembering.
+        if ((error as NodeJS.ErrnoException).code === 'ETIMEDOUT') this.avoid(route);
+        failures.push(error);
+      }
+    }
+    throw failures[0];
+  }
+}

@@ -1,0 +1,108 @@
+import { join, parse } from 'node:path';
+import { Directory } from '../directory/directory.js';
+import { requireEndpoint } from '../net/endpoint.js';
+import { Budget } from '../relay/budget.js';
+import { Relay } from '../relay/relay.js';
+import { Activity } from '../server/activity.js';
+import { Server } from '../server/server.js';
+import { SERVICES } from '../services/index.js';
+import type { DrainReason, Host, Service, ServiceDefinition } from '../services/service.js';
+import { STATE_NOT_SAVED } from '../services/status.js';
+import { reloadInto, type Reloaded } from '../settings/reload.js';
+import type { Clock } from '../util/clock.js';
+import type { Logger } from '../util/log.js';
+import { VERSION } from '../version.js';
+import { connectionsThatFit } from './descriptors.js';
+import { drain } from './drain.js';
+import { loadIdentity } from './identity-file.js';
+import { OwnRecord } from './own-record.js';
+import { SCHEMA, type Settings } from './settings.js';
+import { UsageFile, loadUsage } from './usage-file.js';
+
+export interface Daemon extends Host {
+  /** Resolves once a drain has finished and everything has stopped. */
+  readonly stopped: Promise<void>;
+  /** Throws a SettingsError, and changes nothing, if the new settings cannot be used. */
+  reload(wanted: Settings): Reloaded;
+}
+
+/** Builds the core and starts the services. If any step fails, whatever has started is stopped. */
+export async function startDaemon(settings: Settings, clock: Clock, log: Logger): Promise<Daemon> {
+  const enabled = SERVICES.filter((service) => service.enabled(settings));
+  // State files are named after the identity file, so that two daemons can share a folder.
+  const { dir, name } = parse(settings.identity_file);
+  const statePath = (suffix: string): string => join(dir, `${name}.${suffix}`);
+
+  const identity = await loadIdentity(settings.identity_file);
+  const budget = new Budget(clock, settings, await loadUsage(statePath('usage.json')));
+  const directory = new Directory(clock, settings);
+  const relay = new Relay(clock, settings, budget, directory.registeredFrom.bind(directory));
+  const activity = new Activity(clock, log, directory, relay);
+  const context = { clock, settings, activity, directory, relay };
+  const server = new Server(context, await connectionsThatFit(enabled));
+  const core = { clock, log, identity, activity, directory, relay, server };
+  const ownRecord = new OwnRecord(core, settings);
+  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), log);
+
+  /** The core's own parts and the services, in the order in which they started. */
+  const running: Service[] = [activity, usageFile, ownRecord];
+  let requestDrain: Host['drain'];
+  const drainRequested = new Promise<DrainReason>((resolve) => (requestDrain = resolve));
+
+  const daemon: Daemon = {
+    ...core,
+    ownRecord,
+    statePath,
+    sharedStore: () => running.find((service) => service.sharedStore)?.sharedStore,
+    metrics: () => running.flatMap((service) => service.metrics ?? []),
+    status: () => ({
+      state: relay.unavailable ?? 'serving',
+      problems: usageFile.failing ? [STATE_NOT_SAVED] : [],
+      services: running.flatMap((service) => service.status?.() ?? []),
+      nodeId: identity.id,
+      sizes: { ...directory.sizes, ...relay.sizes, ...server.sizes },
+      budget: { month: budget.month, usedBytes: budget.usedBytes, limitBytes: budget.limitBytes },
+    }),
+    reload(wanted) {
+      const reloaded = reloadInto(SCHEMA, settings, wanted);
+      log.level = settings.log_level;
+      relay.enforceBudget();
+      for (const service of running) service.reload?.();
+      warnOfDescriptorLimit();
+      return reloaded;
+    },
+    drain: (reason) => requestDrain(reason),
+    stopped: drainRequested.then(async (reason) => {
+      await drain(daemon, running, reason, settings.drain_grace_seconds * 1000);
+      await stopAll();
+      log.info('stopped');
+    }),
+  };
+
+  async function startEach(services: readonly ServiceDefinition[]): Promise<void> {
+    for (const service of services) running.push(await service.start(daemon, settings));
+  }
+
+  async function stopAll(): Promise<void> {
+    for (const service of running.toReversed()) await service.stop();
+  }
+
+  function warnOfDescriptorLimit(): void {
+    const max_connections = server.maxConnections;
+    if (max_connections >= settings.max_connections) return;
+    log.warn({ max_connections }, 'max_connections is lowered to fit the descriptor limit');
+  }
+
+  try {
+    await startEach(enabled.filter(({ startsEarly }) => startsEarly));
+    await server.listen(requireEndpoint(settings.bind_addr));
+    running.push(server);
+    await startEach(enabled.filter(({ startsEarly }) => !startsEarly));
+  } catch (error) {
+    await stopAll();
+    throw error;
+  }
+  log.info({ nodeId: identity.id, version: VERSION }, 'started');
+  warnOfDescriptorLimit();
+  return daemon;
+}

@@ -1,0 +1,23 @@
+import type { DrainReason, Host, Service } from '../services/service.js';
+import { waitUntil } from '../util/clock.js';
+import { encodeMessage } from '../wire/messages.js';
+
+/** Peers get this long to read their last bytes, because exiting sooner could reset the sockets. */
+const LAST_READS_MS = 3000;
+
+/** Sends reserved peers away, and waits for circuits to end. Those that outlast `graceMs` are cut. */
+export async function drain(host: Host, services: Service[], reason: DrainReason, graceMs: number) {
+  const { clock, log, relay, server } = host;
+  const { circuits } = relay;
+  const deadlineMs = clock.wallMs() + graceMs;
+  log.info({ reason, circuits: circuits.size, graceMs }, 'draining');
+  const record = host.ownRecord.sign('draining', deadlineMs);
+  const entries = services.flatMap((service) => service.replacements?.() ?? []);
+  relay.drain(encodeMessage('drainNotice', { ...record, entries, reason }));
+  for (const service of services) service.drain?.(reason, deadlineMs);
+
+  await waitUntil(clock, graceMs, () => circuits.size === 0);
+  circuits.endAll('drain-timeout');
+  const isFlushed = (): boolean => circuits.openLegs === 0 && server.sizes.requestBufferBytes === 0;
+  await waitUntil(clock, LAST_READS_MS, isFlushed);
+}

@@ -1,0 +1,73 @@
+import { isWildcard } from '../net/address.js';
+import { formatEndpoint } from '../net/endpoint.js';
+import type { Core } from '../services/service.js';
+import { every, type Timer } from '../util/clock.js';
+import { total } from '../util/counts.js';
+import { VERSION } from '../version.js';
+import { encodeServiceRecord, type Lifecycle, type Signed } from '../wire/records.js';
+import type { Settings } from './settings.js';
+
+const SHORTEST_LIFE_MS = 30_000;
+
+/** Signs the daemon's own service record, which goes to trackers and into drain notices. */
+export class OwnRecord {
+  readonly #core: Core;
+  readonly #settings: Settings;
+  #window: { readonly seconds: number; readonly timer: Timer } | undefined;
+  #refusalsAtWindowStart = 0;
+  #rejectedLastWindow = 0;
+
+  constructor(core: Core, settings: Settings) {
+    this.#core = core;
+    this.#settings = settings;
+    this.reload();
+  }
+
+  /** Refusals are counted in windows of one refresh interval, which a reload can change. */
+  reload(): void {
+    const seconds = this.#settings.refresh_interval_seconds;
+    if (seconds === this.#window?.seconds) return;
+    this.stop();
+    const timer = every(this.#core.clock, seconds * 1000, () => {
+      const refusals = total(this.#core.activity.refusals);
+      this.#rejectedLastWindow = refusals - this.#refusalsAtWindowStart;
+      this.#refusalsAtWindowStart = refusals;
+    });
+    this.#window = { seconds, timer };
+  }
+
+  stop(): void {
+    this.#window?.timer.cancel();
+  }
+
+  get lifeMs(): number {
+    return Math.max(this.#settings.registration_ttl_seconds * 1000, SHORTEST_LIFE_MS);
+  }
+
+  sign(lifecycle: Lifecycle, drainDeadlineMs = 0): Signed {
+    const settings = this.#settings;
+    const { identity, directory, relay, server } = this.#core;
+    const bound = isWildcard(server.address.host) ? [] : [formatEndpoint(server.address)];
+    const issuedAtMs = this.#core.clock.wallMs();
+    const capacity = settings.max_namespaces * settings.max_records_per_namespace;
+    return identity.sign(
+      encodeServiceRecord({
+        id: identity.id,
+        publicKey: identity.publicKey,
+        kind: 'rendezvous',
+        lifecycle,
+        networkId: '0'.repeat(32),
+        routes: settings.advertised_routes.length > 0 ? settings.advertised_routes : bound,
+        version: VERSION,
+        activeSessions: directory.sizes.records,
+        maxSessions: Math.min(capacity, settings.max_records),
+        activeCircuits: relay.circuits.size,
+        maxCircuits: settings.max_concurrent_circuits,
+        rejectedLastWindow: this.#rejectedLastWindow,
+        issuedAtMs,
+        expiresAtMs: issuedAtMs + this.lifeMs,
+        drainDeadlineMs,
+      }),
+    );
+  }
+}

@@ -1,0 +1,83 @@
+import { every, type Clock, type Timer } from '../util/clock.js';
+import { StartError, messageOf } from '../util/errors.js';
+import { readIfPresent, writeAtomically } from '../util/files.js';
+import { PeriodicSave } from '../util/periodic-save.js';
+import type { Logger } from '../util/log.js';
+import type { Budget, Usage } from '../relay/budget.js';
+
+const FORMAT_VERSION = 1;
+const REVIEW_MS = 1000;
+const WARN_SHARE = 0.8;
+
+/** A damaged file stops the start: counting from zero again could double the month's bill. */
+export async function loadUsage(path: string): Promise<Usage> {
+  try {
+    const stored = await readIfPresent(path);
+    return stored ? parseUsage(new TextDecoder().decode(stored)) : {};
+  } catch (error) {
+    throw new StartError(
+      `cannot read the count of relayed bytes in ${path}: ${messageOf(error)}. ` +
+        'Restore it, or remove it to count this month from zero',
+    );
+  }
+}
+
+function parseUsage(text: string): Usage {
+  const { version, months } = (JSON.parse(text) ?? {}) as Record<string, unknown>;
+  if (version !== FORMAT_VERSION) throw new Error(`its version is not ${FORMAT_VERSION}`);
+  const entries = months instanceof Object ? Object.entries(months) : [];
+  const isCount = ([month, bytes]: [string, unknown]): boolean =>
+    /^\d{4}-(0[1-9]|1[0-2])$/.test(month) && Number.isSafeInteger(bytes) && Number(bytes) >= 0;
+  if (entries.length === 0 || !entries.every(isCount)) throw new Error('its counts are invalid');
+  return months as Usage;
+}
+
+type Level = 'ample' | 'low' | 'spent';
+
+/** Saves the budget's count, starts each new month, and logs when the budget runs low or returns. */
+export class UsageFile {
+  readonly #budget: Budget;
+  readonly #log: Logger;
+  readonly #saver: PeriodicSave;
+  readonly #reviews: Timer;
+  #level: Level = 'ample';
+
+  constructor(clock: Clock, budget: Budget, path: string, log: Logger) {
+    this.#budget = budget;
+    this.#log = log;
+    const content = (): string => JSON.stringify({ version: FORMAT_VERSION, months: budget.usage });
+    this.#saver = new PeriodicSave(clock, {
+      revision: content,
+      write: () => writeAtomically(path, `${content()}\n`),
+      report(error) {
+        if (error) log.error({ path, cause: messageOf(error) }, 'the byte count cannot be saved');
+        else log.info({ path }, 'the byte count is saved again');
+      },
+    });
+    this.#reviews = every(clock, REVIEW_MS, () => this.#review());
+    this.#review();
+  }
+
+  get failing(): boolean {
+    return this.#saver.failing;
+  }
+
+  stop(): Promise<void> {
+    this.#reviews.cancel();
+    return this.#saver.stop();
+  }
+
+  #review(): void {
+    this.#budget.followCalendar();
+    const { month, usedBytes, leftBytes } = this.#budget;
+    const isLow = usedBytes >= WARN_SHARE * (usedBytes + leftBytes);
+    let level: Level = isLow ? 'low' : 'ample';
+    if (leftBytes === 0) level = 'spent';
+    if (level === this.#level) return;
+    const details = { month, usedBytes };
+    if (this.#level === 'ample') this.#log.warn(details, '80% of relay_monthly_bytes is used');
+    if (this.#level === 'spent') this.#log.info(details, 'there is budget again: relaying resumes');
+    if (level === 'spent') this.#log.warn(details, 'relay_monthly_bytes is spent: relaying stops');
+    this.#level = level;
+  }
+}

@@ -1,0 +1,15 @@
+import { setting, type ValuesOf } from '../settings/schema.js';
+import * as as from '../settings/values.js';
+import { parseUuid } from '../wire/ids.js';
+
+export const DIRECTORY_SETTINGS = {
+  registration_ttl_seconds: setting(as.seconds(1), 300),
+  clock_skew_seconds: setting(as.seconds(0), 300),
+  discover_page_limit: setting(as.count(1), 50),
+  max_records_per_namespace: setting(as.count(1), 5000),
+  max_namespaces: setting(as.count(1), 10_000),
+  max_records: setting(as.count(1), 200_000),
+  allowed_network_ids: setting(as.listOf(as.textAs('a UUID', parseUuid)), []),
+};
+
+export type DirectorySettings = ValuesOf<typeof DIRECTORY_SETTINGS>;

@@ -1,0 +1,22 @@
+import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
+
+/** The key of every per-address limit: an IPv4 address, or an IPv6 /64. */
+export type Address = string & { readonly brand: 'Address' };
+
+/** Gives each IP address one spelling. An IPv4-mapped address becomes its IPv4 address. */
+export function canonicalIp(ip: string): string {
+  if (!ip.includes(':')) return ip;
+  return ipaddr.process(ip.replace(/%.*/, '')).toString();
+}
+
+/** `ip` must be canonical. */
+export function addressOf(ip: string): Address {
+  if (!ip.includes(':')) return ip as Address;
+  const prefix = ipaddr.IPv6.parse(ip).parts.slice(0, 4);
+  return `${prefix.map((part) => part.toString(16)).join(':')}::/64` as Address;
+}
+
+export function isWildcard(host: string): boolean {
+  return isIP(host) !== 0 && ['0.0.0.0', '::'].includes(canonicalIp(host));
+}

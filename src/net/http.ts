@@ -1,0 +1,35 @@
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { ignore } from '../util/errors.js';
+
+/** Node buffers a response for each pipelined request, so a connection may make only a few. */
+const MAX_REQUESTS_PER_SOCKET = 16;
+
+/** An HTTP server that disconnects slow and idle clients. */
+export function createHttpServer(
+  maxConnections: number,
+  timeoutMs: number,
+  listener: RequestListener,
+): Server {
+  const limits = {
+    requireHostHeader: false,
+    maxHeaderSize: 8192,
+    connectionsCheckingInterval: 500,
+  };
+  const server = createServer(limits, listener);
+  server.maxConnections = maxConnections;
+  server.maxRequestsPerSocket = MAX_REQUESTS_PER_SOCKET;
+  setHttpTimeout(server, timeoutMs);
+  server.on('dropRequest', (_request, socket) => socket.destroy());
+  // A failed accept loses one client. A failed listen is reported by `listen`.
+  return server.on('error', ignore);
+}
+
+export function setHttpTimeout(server: Server, timeoutMs: number): void {
+  server.headersTimeout = server.requestTimeout = timeoutMs;
+  // This one drops a client that stops reading. It is longer, so that a slow request gets its 408.
+  server.timeout = timeoutMs + 1000;
+}
+
+export function closeHttpServer(server: Server): void {
+  server.close().closeAllConnections();
+}

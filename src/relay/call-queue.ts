@@ -1,0 +1,153 @@
+import type { Address } from '../net/address.js';
+import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
+import { hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
+import type { Pair } from '../wire/message-types.js';
+import { encodeMessage } from '../wire/messages.js';
+import type { Refusal } from '../wire/reasons.js';
+import type { Circuits } from './circuits.js';
+import type { Call, Caller, RelayContext, RemoteReservation, Reservation } from './interfaces.js';
+import { hostKeyOf, type HostKey, type ReservationIndex } from './reservation-index.js';
+import type { Reservations } from './reservations.js';
+
+export const MAX_WAIT_MS = 10_000;
+const MAX_WAITING_PER_ID = 64;
+
+interface CallContext extends RelayContext {
+  readonly index: ReservationIndex;
+  readonly reservations: Reservations;
+  readonly circuits: Circuits;
+}
+
+/** Matches each call with a reservation, and holds it meanwhile if the host is about to reserve. */
+export class CallQueue {
+  readonly #context: CallContext;
+  /** In order of arrival. A call that is being forwarded is in no queue, but keeps its deadline. */
+  readonly #queues = new Map<HostKey, Call[]>();
+  readonly #deadlines: Deadlines<Call>;
+
+  constructor(context: CallContext) {
+    this.#context = context;
+    this.#deadlines = new Deadlines(context.clock, (call) => this.#timeOut(call));
+  }
+
+  get waiting(): number {
+    return this.#deadlines.size;
+  }
+
+  /** The call may be bridged or refused before this returns. */
+  place(caller: Caller, pair: Pair): Call {
+    const { clock, index, source } = this.#context;
+    const call = { pair, caller, arrivedMs: clock.monotonicMs(), dueMs: 0, heapIndex: UNSCHEDULED };
+    const isKnown = index.choose(pair.namespace, pair.target) !== undefined;
+    const waitMs = isKnown ? MAX_WAIT_MS : source?.lookupDelayMs;
+    if (waitMs) {
+      this.#deadlines.set(call, call.arrivedMs + waitMs);
+      this.#enqueue(call);
+    } else {
+      caller.refuseCall('no-reservation');
+    }
+    return call;
+  }
+
+  /** Gives the calls that wait for this id every reservation that can take one now. */
+  match(namespace: Namespace, id: NodeId): void {
+    const { index, source } = this.#context;
+    const queue = this.#queues.get(hostKeyOf(namespace, id)) ?? [];
+    for (let call = queue[0]; call; call = queue[0]) {
+      const reservation = index.choose(namespace, id);
+      if (typeof reservation !== 'object' || reservation.holder?.midRequest) return;
+      if (source?.defers(call, reservation)) return;
+      if (reservation.holder) {
+        this.remove(call);
+        this.bridge(call.caller, call.pair, reservation);
+      } else {
+        void this.#forward(call, reservation);
+      }
+    }
+  }
+
+  bridge(caller: Caller, pair: Pair, reservation: Reservation): void {
+    const { reservations, circuits } = this.#context;
+    const { holder, proof } = reservation;
+    const isGenuine = reservations.proofHolds(reservation);
+    reservations.end(reservation, 'used');
+    if (!isGenuine) {
+      holder.close();
+      caller.refuseCall('bad-proof');
+      return;
+    }
+    holder.send(encodeMessage('incoming', { ...pair, proof: hexBytes(proof) }));
+    circuits.open(pair, caller.bridge(), holder.bridge(), reservation);
+  }
+
+  remove(call: Call): void {
+    this.#deadlines.delete(call);
+    this.#dequeue(call);
+    this.#context.emit('callEnded', call);
+  }
+
+  refuseAll(reason: Refusal): void {
+    for (const call of this.#deadlines.all()) this.#refuse(call, reason);
+  }
+
+  /** A call whose host became known during the look-up delay gets the full wait. */
+  #timeOut(call: Call): void {
+    const fullWaitMs = call.arrivedMs + MAX_WAIT_MS;
+    const isKnown = this.#context.index.choose(call.pair.namespace, call.pair.target);
+    if (isKnown && call.dueMs < fullWaitMs) this.#deadlines.set(call, fullWaitMs);
+    else this.#refuse(call, 'no-reservation');
+  }
+
+  #enqueue(call: Call): void {
+    const { namespace, target } = call.pair;
+    const host = hostKeyOf(namespace, target);
+    const queue = this.#queues.get(host) ?? [];
+    const position = queue.findLastIndex(({ arrivedMs }) => arrivedMs <= call.arrivedMs) + 1;
+    queue.splice(position, 0, call);
+    this.#queues.set(host, queue);
+    this.match(namespace, target);
+    const displaced = queue.length > MAX_WAITING_PER_ID && latestOfBusiestAddress(queue);
+    if (displaced) this.#refuse(displaced, 'queue-full');
+    if (queue.includes(call)) this.#context.emit('callQueued', call);
+  }
+
+  #dequeue(call: Call): void {
+    const host = hostKeyOf(call.pair.namespace, call.pair.target);
+    const queue = this.#queues.get(host);
+    if (!queue?.includes(call)) return;
+    queue.splice(queue.indexOf(call), 1);
+    if (queue.length === 0) this.#queues.delete(host);
+  }
+
+  #refuse(call: Call, reason: Refusal): void {
+    this.remove(call);
+    call.caller.refuseCall(reason);
+  }
+
+  /** If another call gets the reservation first, this one returns to its queue here. */
+  async #forward(call: Call, reservation: RemoteReservation): Promise<void> {
+    const { index, circuits } = this.#context;
+    this.#dequeue(call);
+    this.#deadlines.set(call, call.arrivedMs + MAX_WAIT_MS);
+    index.remove(reservation);
+    index.startGracePeriod(reservation, true);
+    const remote = await reservation.dial(call.pair);
+    const hasEnded = call.heapIndex === UNSCHEDULED;
+    if (hasEnded) {
+      remote?.leg.socket.destroy();
+    } else if (remote) {
+      this.remove(call);
+      circuits.open(call.pair, call.caller.bridge(), remote.leg, remote.limits);
+    } else {
+      this.#enqueue(call);
+    }
+  }
+}
+
+/** If several addresses tie for the most waiting calls, the latest of all their calls is chosen. */
+function latestOfBusiestAddress(queue: readonly Call[]): Call | undefined {
+  const counts = new Map<Address, number>();
+  for (const { caller } of queue) counts.set(caller.address, (counts.get(caller.address) ?? 0) + 1);
+  const most = Math.max(...counts.values());
+  return queue.findLast(({ caller }) => counts.get(caller.address) === most);
+}

@@ -1,0 +1,119 @@
+// The types that the relay shares with the server and with services.
+import type { EventEmitter } from 'node:events';
+import type { Socket } from 'node:net';
+import type { Address } from '../net/address.js';
+import type { Clock } from '../util/clock.js';
+import type { Scheduled } from '../util/deadlines.js';
+import type { Namespace, NodeId } from '../wire/ids.js';
+import type { Pair, Terms } from '../wire/message-types.js';
+import type { CircuitEnd, Refusal } from '../wire/reasons.js';
+import type { RelaySettings } from './settings.js';
+
+/** One of a circuit's two sockets. The circuit owns it, and closes it. */
+export interface Leg {
+  readonly socket: Socket;
+  /** Bytes that were read behind the connection's last frame. */
+  readonly early: Buffer;
+  /** Overrides how long the peer may take to read what is left when the circuit ends. */
+  readonly lingerMs?: number | undefined;
+}
+
+/** The connection that holds a reservation. */
+export interface Holder {
+  readonly address: Address;
+  readonly remote: { readonly host: string };
+  /** True while a frame is half read. Bridging now would spill the rest of it into the circuit. */
+  readonly midRequest: boolean;
+  /** True while the socket has output that the kernel has not taken. */
+  readonly backlogged: boolean;
+  send(packet: Buffer): void;
+  bridge(): Leg;
+  close(): void;
+}
+
+/** The connection that sent a RelayConnect. */
+export interface Caller {
+  readonly address: Address;
+  refuseCall(reason: Refusal): void;
+  bridge(): Leg;
+}
+
+export interface Call extends Scheduled {
+  readonly pair: Pair;
+  readonly caller: Caller;
+  readonly arrivedMs: number;
+}
+
+/** What is needed to choose between the reservations of one id. */
+export interface ReservationInfo {
+  readonly namespace: Namespace;
+  readonly peer: NodeId;
+  readonly address: Address;
+  /** A serial number, unique within the daemon that granted it. A renewal keeps the number. */
+  readonly ticket: number;
+  /** Orders an id's reservations: wall time, raised above every known stamp, and made unique. */
+  readonly stampMs: number;
+  /**
+   * The stamps of the reservations from the same address that this one supersedes. Comparing times
+   * instead would let a used reservation, whose release has not arrived yet, oust a live one.
+   */
+  readonly replaces: readonly number[];
+}
+
+/** A reservation held by one of this daemon's connections. It keeps the terms that it was granted. */
+export interface Reservation extends ReservationInfo, Terms, Scheduled {
+  readonly holder: Holder;
+  /** In hex, because a small Buffer would keep a whole slab alive for as long as the reservation. */
+  readonly proof: string;
+  /** The holder was sent a PunchSync, on which a Java peer closes and reserves again. */
+  punched: boolean;
+}
+
+export interface CircuitLimits extends Pick<Terms, 'maxBytes' | 'maxDurationMs'> {
+  /** The host's leg goes to another daemon, which does the metering. */
+  readonly isForwarded?: true;
+}
+
+export interface RemoteLeg {
+  readonly leg: Leg;
+  readonly limits: CircuitLimits;
+}
+
+/** A reservation held at another daemon. A `ReservationSource` adds these to the index. */
+export interface RemoteReservation extends ReservationInfo {
+  readonly holder?: undefined;
+  /** Resolves to undefined if the reservation is gone or unreachable. It never rejects. */
+  dial(pair: Pair): Promise<RemoteLeg | undefined>;
+}
+
+/** The extension point for reaching reservations that other daemons hold. */
+export interface ReservationSource {
+  /** How long a call to an unknown id waits, in case its reservation is about to be listed. */
+  readonly lookupDelayMs: number;
+  /** Returns true to leave `reservation` to an earlier call elsewhere. Call `match` afterwards. */
+  defers(call: Call, reservation: ReservationInfo): boolean;
+  /** Has every daemon, this one too, run `Punches.deliver`. Returns false if that cannot be done. */
+  broadcastPunch(pair: Pair, goSignalMs: number, frame?: Buffer): boolean;
+}
+
+export interface RelayEvents {
+  reserved: [reservation: Reservation];
+  /** With `isFree`, the holder's next RelayReserve costs no quota. */
+  released: [reservation: Reservation, isFree: boolean];
+  /** The call found no reservation, and waits. This can repeat for one call. */
+  callQueued: [call: Call];
+  /** The call was bridged, refused or abandoned. */
+  callEnded: [call: Call];
+  /** A pair was given a new go-signal. */
+  punchSignalled: [pair: Pair];
+  circuitOpened: [pair: Pair];
+  circuitEnded: [reason: CircuitEnd, durationMs: number];
+  refused: [reason: Refusal, ip: string];
+}
+
+/** What the parts of the relay share. */
+export interface RelayContext extends Pick<EventEmitter<RelayEvents>, 'emit'> {
+  readonly clock: Clock;
+  readonly settings: RelaySettings;
+  readonly source: ReservationSource | undefined;
+}

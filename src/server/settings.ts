@@ -1,0 +1,22 @@
+import type { DirectorySettings } from '../directory/settings.js';
+import type { RelaySettings } from '../relay/settings.js';
+import { RESTART, setting, type ValuesOf } from '../settings/schema.js';
+import * as as from '../settings/values.js';
+import { MAX_FRAME_BYTES } from '../wire/rules.js';
+
+export const SERVER_SETTINGS = {
+  bind_addr: setting(as.bindAddress, '0.0.0.0:25601', RESTART),
+  advertised_routes: setting(as.listOf(as.route), []),
+  denied_addresses: setting(as.listOf(as.range), []),
+  proxy_protocol_from: setting(as.listOf(as.range), []),
+  refresh_interval_seconds: setting(as.seconds(1), 120),
+  per_ip_request_quota: setting(as.count(0), 120),
+  per_ip_query_quota: setting(as.count(0), 6000),
+  max_connections: setting(as.count(1), 10_000),
+  max_connections_per_ip: setting(as.count(0), 1024),
+  max_frame_bytes: setting(as.count(1, MAX_FRAME_BYTES), 262_144),
+  request_timeout_seconds: setting(as.seconds(1), 10),
+};
+
+/** The server's own settings, with those of the directory and the relay that it serves. */
+export type CoreSettings = ValuesOf<typeof SERVER_SETTINGS> & DirectorySettings & RelaySettings;

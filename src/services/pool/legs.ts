@@ -1,0 +1,79 @@
+// A leg carries one call from the member that took it to the member that holds its reservation:
+// an encrypted request one way, a RelayReservation back, and from then on the circuit's own bytes.
+import { connect } from 'node:net';
+import { requireEndpoint } from '../../net/endpoint.js';
+import { request } from '../../net/exchange.js';
+import { CIRCUIT_SOCKET, KEEPALIVE_MS } from '../../net/sockets.js';
+import type { RemoteLeg } from '../../relay/interfaces.js';
+import type { Relay } from '../../relay/relay.js';
+import type { Connection } from '../../server/connection.js';
+import { NO_GRANT } from '../../server/refusals.js';
+import { field } from '../../wire/fields.js';
+import { encodePacket, readBody, type Header } from '../../wire/frame.js';
+import type { Pair } from '../../wire/message-types.js';
+import { decodeMessage, encodeMessage } from '../../wire/messages.js';
+import { WireError, tryDecode } from '../../wire/rules.js';
+import { MessageCipher } from './message-cipher.js';
+
+/** The kind of the frame that opens a leg. No peer uses it. */
+export const LEG_KIND = 0xf001;
+/** The other member enforces the duration. This end waits a little longer, for the last bytes. */
+const DURATION_MARGIN_MS = 1000;
+
+/** A request names one reservation in one run of one member, so replaying it opens nothing. */
+export interface LegRequest {
+  readonly member: string;
+  readonly ticket: number;
+  readonly pair: Pair;
+}
+
+export class Legs {
+  readonly #cipher: MessageCipher<LegRequest>;
+  readonly #self: string;
+
+  constructor(secret: Uint8Array, self: string) {
+    this.#cipher = new MessageCipher(secret, 'pool legs');
+    this.#self = self;
+  }
+
+  /** Bridges another member's call at once, or declines it. The call does its waiting over there. */
+  accept(relay: Relay, leg: Connection, header: Header, frame: Buffer): void {
+    const call = this.#cipher.decrypt(readBody(frame).bytes(1));
+    if (call?.member !== this.#self) {
+      leg.refuse('denied', header);
+      return;
+    }
+    // The other member has already counted the caller against its address.
+    leg.releaseSlot();
+    const { pair, ticket } = call;
+    const listed = relay.index.list(pair.namespace, pair.target);
+    const reservation = listed.find((each) => each.holder && each.ticket === ticket);
+    if (relay.unavailable || !reservation?.holder || reservation.holder.midRequest) {
+      const reason = relay.unavailable ?? 'no-reservation';
+      leg.send(encodeMessage('reservation', { ...NO_GRANT, reason }));
+      leg.close();
+    } else if (leg.beginCall(header)) {
+      const { maxBytes, maxDurationMs } = reservation;
+      const grant = { ...NO_GRANT, accepted: true, maxBytes, maxDurationMs, reason: '' };
+      // The other member may take long to pass on our last bytes. It closes the leg when it is done.
+      leg.lingerMs = maxDurationMs;
+      leg.send(encodeMessage('reservation', grant));
+      relay.calls.bridge(leg, pair, reservation);
+    }
+  }
+
+  /** Resolves to the other member's reason if it declines, and rejects if it cannot be asked. */
+  async open(route: string, call: LegRequest): Promise<RemoteLeg | string> {
+    const keepAlive = { keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS };
+    const socket = connect({ ...requireEndpoint(route), ...CIRCUIT_SOCKET, ...keepAlive });
+    const packet = encodePacket(LEG_KIND, [field.bytes(1, this.#cipher.encrypt(call))]);
+    const { reply, rest } = await request(socket, packet, { timeoutMs: 2000, maxReplyBytes: 1024 });
+    const answer = tryDecode(() => decodeMessage(reply));
+    const grant = !(answer instanceof WireError) && answer?.type === 'reservation' && answer.body;
+    if (!grant || !grant.accepted) socket.destroy();
+    if (!grant) throw new Error('what answers there is not a member');
+    if (!grant.accepted) return grant.reason;
+    const maxDurationMs = grant.maxDurationMs + DURATION_MARGIN_MS;
+    return { leg: { socket, early: rest }, limits: { ...grant, maxDurationMs, isForwarded: true } };
+  }
+}

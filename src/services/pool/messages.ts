@@ -1,0 +1,64 @@
+// The messages between members. They travel as JSON, so their field names are part of the format.
+import type { DirectoryUpdate } from '../../directory/replica.js';
+import type { ReservationInfo } from '../../relay/interfaces.js';
+import type { Pair } from '../../wire/message-types.js';
+
+/** Raise it for any change that the last release could not read. */
+export const POOL_VERSION = 1;
+
+export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
+  /** Unique in the pool. */
+  readonly name: string;
+}
+
+export type Update =
+  | DirectoryUpdate
+  | ({ readonly type: 'offered' } & ReservationInfo)
+  | ({ readonly type: 'withdrawn'; readonly free: boolean } & ReservationInfo)
+  | ({ readonly type: 'waiting'; readonly isWaiting: boolean } & WaitingCall)
+  | ({ readonly type: 'punched'; readonly goSignalMs: number; readonly frame?: string } & Pair);
+
+/** Goes to every member, with a sequence number, at least once a second. */
+export interface Broadcast {
+  readonly type: 'news';
+  readonly number: number;
+  readonly route: string;
+  readonly facts: readonly Update[];
+}
+
+/** Asks one member for the next page of what the sender has missed. Null asks for everything. */
+export interface PullRequest {
+  readonly type: 'pull';
+  readonly pull: number;
+  readonly missedMs: number | null;
+}
+
+export interface Page {
+  readonly type: 'page';
+  readonly pull: number;
+  readonly facts: readonly Update[];
+  readonly isLast: boolean;
+}
+
+export type MessageBody = Broadcast | PullRequest | Page | { readonly type: 'leaving' };
+export type Message = MessageBody & { readonly from: string };
+
+/** Copies only the fields that other members need. */
+export function infoOf(reservation: ReservationInfo): ReservationInfo {
+  const { namespace, peer, address, ticket, stampMs, replaces } = reservation;
+  return { namespace, peer, address, ticket, stampMs, replaces };
+}
+
+/** JSON spends six characters on a zero byte, so byte strings travel as base64. */
+function recode(
+  update: DirectoryUpdate,
+  from: BufferEncoding,
+  to: BufferEncoding,
+): DirectoryUpdate {
+  const key = Buffer.from(update.key, from).toString(to);
+  if (update.type !== 'lease') return { ...update, key };
+  return { ...update, key, element: Buffer.from(update.element, from).toString(to) };
+}
+
+export const toBase64 = (update: DirectoryUpdate) => recode(update, 'latin1', 'base64');
+export const fromBase64 = (update: DirectoryUpdate) => recode(update, 'base64', 'latin1');

@@ -1,0 +1,192 @@
+import { every, pause, waitUntil, type Timer } from '../../util/clock.js';
+import { zeroes } from '../../util/counts.js';
+import { messageOf } from '../../util/errors.js';
+import { hexBytes } from '../../wire/ids.js';
+import type { Host, Service } from '../service.js';
+import { by, counter, gauge, type Problem, type ServiceStatus } from '../status.js';
+import { Bus } from './bus.js';
+import { LEG_KIND, Legs, type LegRequest } from './legs.js';
+import { Member } from './member.js';
+import { fromBase64, infoOf, toBase64, type Message, type Update } from './messages.js';
+import { RelayLink } from './relay-link.js';
+import { RemoteReservations } from './remote-reservations.js';
+import type { Settings } from './settings.js';
+import { Store } from './store.js';
+
+const CHECK_MS = 500;
+/** The longest that a start waits for the other members, and a stop for its last messages. */
+const JOIN_MS = 1000;
+/** The other members answer a newcomer's first broadcast within this time. */
+const DISCOVERY_MS = 100;
+
+/** Keeps the list of members, and applies their updates to this daemon's directory and relay. */
+export class Pool implements Service {
+  readonly sharedStore: Store;
+  readonly metrics = [
+    gauge('pool_store_up', "1 while the pool's store answers", () => Number(this.#outage === '')),
+    gauge('pool_members', 'Members in view, this one included', () => this.#present.length + 1),
+    gauge('pool_presence_failing', '1 while the store rejects presence records', () =>
+      Number(this.sharedStore.isRejectingWrites),
+    ),
+    counter('pool_legs_total', 'Calls sent to another member', () =>
+      by('outcome', this.#legCounts),
+    ),
+  ];
+  readonly #host: Host;
+  readonly #bus: Bus;
+  readonly #legs: Legs;
+  readonly #relayLink: RelayLink;
+  readonly #members = new Map<string, Member>();
+  readonly #legCounts = zeroes(['bridged', 'declined', 'failed']);
+  readonly #checks: Timer;
+  /** Why the store is down. It is empty while the store is up, and undefined until that is known. */
+  #outage: string | undefined;
+  #loggedMembers = 1;
+
+  constructor(host: Host, settings: Settings) {
+    const { clock, directory, relay, server } = host;
+    const store = new Store(clock, settings.pool_url, hexBytes(settings.pool_secret_hex));
+    this.#host = host;
+    this.sharedStore = store.on('down', (cause) => this.#storeDown(cause));
+    this.#bus = new Bus(clock, store, settings.pool_route, (message) => this.#receive(message));
+    this.#legs = new Legs(store.secret, store.self);
+    this.#relayLink = new RelayLink(relay, this.#bus, () => this.#present.length > 0);
+    this.#checks = every(clock, CHECK_MS, () => this.#checkMembers());
+    directory.on('update', (update) => this.#bus.broadcast(toBase64(update)));
+    server.handleKind(LEG_KIND, (leg, header, frame) =>
+      this.#legs.accept(relay, leg, header, frame),
+    );
+  }
+
+  get #present(): Member[] {
+    return [...this.#members.values()].filter((member) => member.isPresent);
+  }
+
+  /** Resolves once this daemon has caught up with the others, or after a moment regardless. */
+  async join(): Promise<this> {
+    const { clock } = this.#host;
+    await waitUntil(clock, JOIN_MS, () => this.#outage !== undefined);
+    if (this.#outage !== '') return this;
+    await pause(clock, DISCOVERY_MS);
+    await waitUntil(clock, JOIN_MS, () => !this.#present.some((member) => member.isCatchingUp));
+    return this;
+  }
+
+  status(): ServiceStatus {
+    const problems: Problem[] = [];
+    if (this.#outage !== '') {
+      const text = `The store is down, so this member serves alone: ${this.#outage ?? 'connecting'}`;
+      problems.push({ code: 'store-down', text });
+    } else if (this.sharedStore.isRejectingWrites) {
+      problems.push({
+        code: 'store-full',
+        text: 'The store rejects presence records. See the log.',
+      });
+    }
+    const members = { text: `Members in view: ${this.#present.length + 1}` };
+    return { title: 'Pool', rows: problems.length > 0 ? [] : [members], problems };
+  }
+
+  async stop(): Promise<void> {
+    this.#checks.cancel();
+    this.#bus.leave();
+    await waitUntil(this.#host.clock, JOIN_MS, () => this.sharedStore.unsentBytes === 0);
+    this.sharedStore.close();
+  }
+
+  #receive(message: Message): void {
+    // Only a message that arrives shows that the store works in both directions.
+    if (this.#outage !== '') this.#host.log.info("the pool's store is up");
+    this.#outage = '';
+    try {
+      if (message.from !== this.sharedStore.self) {
+        this.#member(message.from).receive(message);
+      } else if (message.type === 'news') {
+        // Go-signals take effect in the order in which the store delivers them, this member's too.
+        for (const update of message.facts) if (update.type === 'punched') this.#apply(update);
+      }
+    } catch (error) {
+      this.#host.activity.failed('pool-letter', error);
+    }
+  }
+
+  /** `reservations` are those of the member that sent the update. */
+  #apply(update: Update, reservations?: RemoteReservations): void {
+    switch (update.type) {
+      case 'lease':
+      case 'departure':
+      case 'binding':
+        this.#host.directory.replica.merge(fromBase64(update));
+        break;
+      case 'offered':
+        reservations?.add(update);
+        break;
+      case 'withdrawn':
+        reservations?.withdraw(update, update.free);
+        break;
+      case 'waiting':
+        this.#relayLink.callOrder.update(update, update.isWaiting);
+        break;
+      case 'punched': {
+        const frame = update.frame ? Buffer.from(update.frame, 'base64') : undefined;
+        this.#host.relay.punches.deliver(update, update.goSignalMs, frame);
+      }
+    }
+  }
+
+  /** Reservations come first, so that calls work again before a large directory has been copied. */
+  *#updates(missedMs: number): Generator<Update | undefined> {
+    const { relay, directory } = this.#host;
+    for (const reservation of relay.reservations.all()) {
+      const isListed = relay.index
+        .list(reservation.namespace, reservation.peer)
+        .includes(reservation);
+      yield isListed ? { type: 'offered', ...infoOf(reservation) } : undefined;
+    }
+    for (const update of directory.replica.updates(missedMs)) yield update && toBase64(update);
+  }
+
+  #member(id: string): Member {
+    const known = this.#members.get(id);
+    if (known) return known;
+    const reservations = new RemoteReservations(this.#host.relay, (ticket, pair) =>
+      this.#dial(member.route, { member: id, ticket, pair }),
+    );
+    const member: Member = new Member(id, this.#host.clock, this.#bus, {
+      apply: (update) => this.#apply(update, reservations),
+      dropReservations: () => reservations.clear(),
+      updates: (missedMs) => this.#updates(missedMs),
+    });
+    this.#members.set(id, member);
+    return member;
+  }
+
+  async #dial(route: string, request: LegRequest) {
+    try {
+      const answer = await this.#legs.open(route, request);
+      this.#legCounts[typeof answer === 'string' ? 'declined' : 'bridged']++;
+      return typeof answer === 'string' ? undefined : answer;
+    } catch (error) {
+      this.#legCounts.failed++;
+      const cause = `cannot reach the member at ${route}: ${messageOf(error)}`;
+      this.#host.activity.failed('pool-leg', cause);
+      return undefined;
+    }
+  }
+
+  #storeDown(cause: string): void {
+    if (!this.#outage) this.#host.log.warn({ cause }, "the pool's store is down: serving alone");
+    this.#outage = cause || 'unknown';
+    for (const member of this.#present) member.markAbsent();
+  }
+
+  #checkMembers(): void {
+    for (const [id, member] of this.#members) {
+      member.checkTimeouts();
+      if (member.isForgotten) this.#members.delete(id);
+    }
+    const members = this.#present.length + 1;
+    if (members !== this.#loggedMembers) this.#host.log.info({ members }, 'the pool has changed');
+    this.#loggedMembers = members;
+  }
+}

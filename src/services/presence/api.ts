@@ -1,0 +1,56 @@
+// The logic of the three routes, without their HTTP.
+import { hmac } from '@noble/hashes/hmac.js';
+import { sha256 } from '@noble/hashes/sha2.js';
+import type { Address } from '../../net/address.js';
+import type { Clock } from '../../util/clock.js';
+import { Quota } from '../../util/quota.js';
+import type { Fault } from './outcomes.js';
+import type { PresenceStore } from './table.js';
+import { isId, verifyPost, type Body } from './validate.js';
+
+const PER_MINUTE = { postsByKey: 60, postsByAddress: 240, lookups: 240 };
+type Limit = keyof typeof PER_MINUTE;
+
+export type Result =
+  Fault | { readonly ok: true } | { readonly blob: string; readonly exp: number };
+
+const latin1 = (bytes: Uint8Array): string => Buffer.from(bytes).toString('latin1');
+
+export class PresenceApi {
+  readonly #clock: Clock;
+  readonly #store: PresenceStore;
+  readonly #ownerSecret: Uint8Array;
+  readonly #quota: Quota;
+
+  constructor(clock: Clock, store: PresenceStore, ownerSecret: Uint8Array) {
+    this.#clock = clock;
+    this.#store = store;
+    this.#ownerSecret = ownerSecret;
+    this.#quota = new Quota(clock);
+  }
+
+  /** Counts a request against a rate limit. Only a digest of its sender is kept. */
+  allows(limit: Limit, who: Address | Buffer): boolean {
+    const key = limit + latin1(sha256(Buffer.from(who)));
+    return this.#quota.spend(key, PER_MINUTE[limit], 60_000);
+  }
+
+  async post(body: Body): Promise<Result> {
+    const writtenAtMs = this.#clock.wallMs();
+    const post = verifyPost(body, Math.floor(writtenAtMs / 1000));
+    if (typeof post === 'string') return post;
+    // This comes after the signature check, or a stranger could spend a poster's allowance.
+    if (!this.allows('postsByKey', post.from)) return 'rate_limited';
+    const owner = latin1(hmac(sha256, this.#ownerSecret, post.from));
+    const record = { blob: latin1(post.blob), exp: post.exp, writtenAtMs, owner };
+    const verdict = await this.#store.put(post.id, record);
+    return verdict === 'ok' ? { ok: true } : verdict;
+  }
+
+  async lookUp(id: unknown): Promise<Result> {
+    if (!isId(id)) return 'invalid_id';
+    const record = await this.#store.get(id);
+    if (!record) return 'not_found';
+    return { blob: Buffer.from(record.blob, 'latin1').toString('base64'), exp: record.exp };
+  }
+}

@@ -1,0 +1,86 @@
+// The interface between the daemon and its optional parts.
+import type { Directory } from '../directory/directory.js';
+import type { Relay } from '../relay/relay.js';
+import type { Activity } from '../server/activity.js';
+import type { Server } from '../server/server.js';
+import type { CoreSettings } from '../server/settings.js';
+import type { Rule, SettingsTable, ValuesOf } from '../settings/schema.js';
+import type { Clock } from '../util/clock.js';
+import type { Logger } from '../util/log.js';
+import type { Identity } from '../wire/identity.js';
+import type { Entry } from '../wire/message-types.js';
+import type { Lifecycle, Signed } from '../wire/records.js';
+import type { Metric, ServiceStatus, StatusSnapshot } from './status.js';
+
+/** What a service sees of the settings: its own keys, and the core's. */
+export type ServiceSettings<T extends SettingsTable> = ValuesOf<T> & CoreSettings;
+
+/** A definition is cheap to import. `start` loads the service's code, so it costs nothing when off. */
+export interface ServiceDefinition<T extends SettingsTable = SettingsTable> {
+  readonly settings: T;
+  readonly rules?: readonly Rule<ServiceSettings<T>>[];
+  /** The service starts before the peers' listener opens, and stops after that has closed. */
+  readonly startsEarly?: true;
+  /** The file descriptors to set aside: a fixed number, and some for each peer's connection. */
+  readonly descriptors?: { readonly fixed?: number; readonly perConnection?: number };
+  enabled(settings: ValuesOf<T>): boolean;
+  /** If this rejects, it must leave nothing running. */
+  start(host: Host, settings: ServiceSettings<T>): Promise<Service>;
+}
+
+export type DrainReason = 'shutdown' | 'update';
+
+export interface Service {
+  readonly metrics?: readonly Metric[];
+  /** Offered to the services that start after this one. */
+  readonly sharedStore?: SharedStore;
+  status?(): ServiceStatus;
+  /** Called after a reload has changed the settings object. */
+  reload?(): void;
+  /** Returns other relays for the drain notice to name, best first. */
+  replacements?(): Entry[];
+  /** Called when a drain begins. `deadlineMs` is the wall time at which circuits will be cut. */
+  drain?(reason: DrainReason, deadlineMs: number): void;
+  stop(): void | Promise<void>;
+}
+
+/** A Valkey or Redis server that several daemons share. */
+export interface SharedStore {
+  /** A secret that all of those daemons know. */
+  readonly secret: Uint8Array;
+  /** The prefix of all their keys. */
+  readonly prefix: string;
+  /** Names this run of this daemon. */
+  readonly self: string;
+  readonly isUp: boolean;
+  /** A user of the store sets this while its writes are rejected. */
+  isRejectingWrites: boolean;
+  command<T>(...args: (string | Buffer)[]): Promise<T>;
+}
+
+export interface Core {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly identity: Identity;
+  readonly activity: Activity;
+  readonly directory: Directory;
+  readonly relay: Relay;
+  readonly server: Server;
+}
+
+/** The daemon, as a service sees it. */
+export interface Host extends Core {
+  sharedStore(): SharedStore | undefined;
+  /** Signs the daemon's own service record, which is valid for `lifeMs`. */
+  readonly ownRecord: {
+    readonly lifeMs: number;
+    sign(lifecycle: Lifecycle, drainDeadlineMs?: number): Signed;
+  };
+  /** Returns the path of the state file whose name ends in `suffix`. */
+  statePath(suffix: string): string;
+  status(): StatusSnapshot;
+  /** Returns the metrics of every running service. */
+  metrics(): Metric[];
+  /** Drains and stops the daemon. Only the first call counts. */
+  drain(reason: DrainReason): void;
+}

@@ -1,0 +1,64 @@
+// What the daemon and its services report about themselves.
+import type { Budget } from '../relay/budget.js';
+
+export type Tone = 'good' | 'warn' | 'bad';
+
+export interface StatusRow {
+  readonly text: string;
+  /** A word shown beside the text, such as `up`. */
+  readonly state?: string;
+  readonly tone?: Tone | undefined;
+  readonly detail?: string;
+}
+
+/** Something that needs the operator's attention. */
+export interface Problem {
+  readonly code: string;
+  readonly text: string;
+}
+
+export const STATE_NOT_SAVED: Problem = {
+  code: 'state-not-saved',
+  text: 'State cannot be saved to disk. See the log.',
+};
+
+/** One card of the status page. */
+export interface ServiceStatus {
+  readonly title: string;
+  readonly rows: readonly StatusRow[];
+  readonly problems: readonly Problem[];
+}
+
+export interface StatusSnapshot {
+  readonly state: 'serving' | 'draining' | 'budget-exhausted';
+  readonly nodeId: string;
+  /** The number of entries, or bytes, in each bounded table. */
+  readonly sizes: Readonly<
+    Record<'records' | 'namespaces' | 'reservations' | 'waitingCalls' | 'circuits', number>
+  >;
+  /** `limitBytes` is 0 if there is no budget. */
+  readonly budget: Pick<Budget, 'month' | 'usedBytes' | 'limitBytes'>;
+  /** The core's own problems. */
+  readonly problems: readonly Problem[];
+  readonly services: readonly ServiceStatus[];
+}
+
+export type Sample = readonly [labels: Record<string, string>, value: number];
+
+/** The hot paths keep plain numbers, and each scrape reads them through one of these. */
+export interface Metric {
+  readonly type: 'counter' | 'gauge';
+  readonly name: string;
+  readonly help: string;
+  readonly read: () => number | readonly Sample[];
+}
+
+const metric =
+  (type: Metric['type']) =>
+  (name: string, help: string, read: Metric['read']): Metric => ({ type, name, help, read });
+export const counter = metric('counter');
+export const gauge = metric('gauge');
+
+/** Makes one sample for each entry of `counts`, with its key as the value of `label`. */
+export const by = (label: string, counts: Readonly<Record<string, number>>, rest = {}): Sample[] =>
+  Object.entries(counts).map(([value, count]) => [{ [label]: value, ...rest }, count]);

@@ -1,0 +1,20 @@
+import { isWildcard } from '../../net/address.js';
+import { requireEndpoint } from '../../net/endpoint.js';
+import { setting, type Rule } from '../../settings/schema.js';
+import * as as from '../../settings/values.js';
+import type { ServiceSettings } from '../service.js';
+
+export const SETTINGS = { tracker_endpoints: setting(as.listOf(as.endpoint), []) };
+
+export type Settings = ServiceSettings<typeof SETTINGS>;
+
+export const RULES: Rule<Settings>[] = [
+  {
+    keys: ['advertised_routes', 'tracker_endpoints', 'bind_addr'],
+    broken: (s) =>
+      s.tracker_endpoints.length > 0 &&
+      s.advertised_routes.length === 0 &&
+      isWildcard(requireEndpoint(s.bind_addr).host),
+    problem: 'must name this host, since trackers cannot be given a wildcard bind_addr',
+  },
+];

@@ -1,0 +1,106 @@
+import type { Timer } from '../../util/clock.js';
+import { messageOf } from '../../util/errors.js';
+import { exchange } from '../../net/exchange.js';
+import type { Bodies } from '../../wire/message-types.js';
+import { decodeMessage, encodeMessage } from '../../wire/messages.js';
+import type { Lifecycle } from '../../wire/records.js';
+import { verifiedReplacements, type Replacement } from '../../wire/services.js';
+import type { Host } from '../service.js';
+
+export const EXCHANGE_MS = 5000;
+const MIN_INTERVAL_MS = 5000;
+const MAX_ACK_BYTES = 512 * 1024;
+
+export const TRACKER_STATES = ['pending', 'up', 'refusing', 'down'] as const;
+export type TrackerState = (typeof TRACKER_STATES)[number];
+
+/** Announces to one tracker. It has one exchange at a time: a late *serving* would undo a drain. */
+export class Tracker {
+  readonly endpoint: string;
+  state: TrackerState = 'pending';
+  /** Why the tracker is refusing or down. This may be the tracker's own text. */
+  cause = '';
+  replacements: readonly Replacement[] = [];
+  readonly #host: Host;
+  #exchanges = Promise.resolve();
+  #unfinished = 0;
+  #retryMs = MIN_INTERVAL_MS;
+  #next: Timer | undefined;
+  #retired = false;
+
+  constructor(endpoint: string, host: Host) {
+    this.endpoint = endpoint;
+    this.#host = host;
+  }
+
+  get busy(): boolean {
+    return this.#unfinished > 0;
+  }
+
+  /** A *serving* announce is repeated, until another lifecycle is announced. */
+  announce(lifecycle: Lifecycle, drainDeadlineMs = 0): void {
+    this.#next?.cancel();
+    this.#next = undefined;
+    this.#retired = lifecycle !== 'serving';
+    this.#unfinished++;
+    this.#exchanges = this.#exchanges.then(async () => {
+      const askedMs = await this.#exchange(lifecycle, drainDeadlineMs);
+      this.#unfinished--;
+      if (this.#retired || this.busy || this.#next) return;
+      const intervalMs = Math.max(
+        MIN_INTERVAL_MS,
+        Math.min(askedMs, this.#host.ownRecord.lifeMs / 2),
+      );
+      this.#next = this.#host.clock.after(intervalMs, () => this.announce('serving'));
+    });
+  }
+
+  /** The record has changed, so the next announce comes as soon as the spacing allows. */
+  announceSoon(): void {
+    this.#next?.cancel();
+    this.#next = this.#host.clock.after(MIN_INTERVAL_MS, () => this.announce('serving'));
+  }
+
+  /** Resolves to the time to wait before the next announce. */
+  async #exchange(lifecycle: Lifecycle, drainDeadlineMs: number): Promise<number> {
+    try {
+      const ack = await this.#send(lifecycle, drainDeadlineMs);
+      if (ack.accepted || ack.entries.length > 0) {
+        const { identity } = this.#host;
+        this.replacements = verifiedReplacements(ack.entries, identity, this.#host.clock.wallMs());
+      }
+      this.#setState(ack.accepted ? 'up' : 'refusing', ack.accepted ? '' : ack.reason);
+      this.#retryMs = MIN_INTERVAL_MS;
+      return ack.nextAnnounceAfterSeconds * 1000;
+    } catch (error) {
+      this.#setState('down', messageOf(error));
+      const delayMs = this.#retryMs;
+      this.#retryMs = Math.min(2 * delayMs, 60_000);
+      return delayMs;
+    }
+  }
+
+  async #send(lifecycle: Lifecycle, drainDeadlineMs: number): Promise<Bodies['announceAck']> {
+    const packet = encodeMessage('announce', this.#host.ownRecord.sign(lifecycle, drainDeadlineMs));
+    const limits = { timeoutMs: EXCHANGE_MS, maxReplyBytes: MAX_ACK_BYTES };
+    const frame = await exchange(this.endpoint, packet, limits);
+    const reply = decodeMessage(frame);
+    if (reply?.type !== 'announceAck') throw new Error('the answer is not an acknowledgement');
+    return reply.body;
+  }
+
+  #setState(state: TrackerState, cause: string): void {
+    const before = this.state;
+    this.state = state;
+    this.cause = cause.slice(0, 200);
+    if (state === before) return;
+    const details = { tracker: this.endpoint, cause: this.cause || undefined };
+    if (state === 'down') this.#host.log.warn(details, 'a tracker is not answering');
+    else if (state === 'refusing') this.#host.log.warn(details, 'a tracker refuses this service');
+    else
+      this.#host.log.info(
+        details,
+        before === 'pending' ? 'listed by a tracker' : 'a tracker is back',
+      );
+  }
+}

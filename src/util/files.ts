@@ -1,0 +1,35 @@
+import { mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+
+/** Returns undefined if the file does not exist, and throws on any other failure. */
+export async function readIfPresent(path: string): Promise<Buffer | undefined> {
+  try {
+    return await readFile(path);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** After a crash or a power cut, `path` holds either the old content or all of the new. */
+export async function writeAtomically(
+  path: string,
+  content: string | Uint8Array | Iterable<Uint8Array>,
+): Promise<void> {
+  const staged = `${path}.tmp`;
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  await rm(staged, { force: true });
+  try {
+    await writeFile(staged, content, { mode: 0o600, flag: 'wx', flush: true });
+    await replaceFile(staged, path);
+  } finally {
+    await rm(staged, { force: true });
+  }
+}
+
+/** Renames a file, and waits until the rename is on disk. */
+export async function replaceFile(staged: string, path: string): Promise<void> {
+  await rename(staged, path);
+  const directory = await open(dirname(path));
+  await directory.sync().finally(() => directory.close());
+}

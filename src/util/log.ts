@@ -1,0 +1,23 @@
+import type { Writable } from 'node:stream';
+import { pino, type Logger } from 'pino';
+import { ignore } from './errors.js';
+
+export type { Logger };
+
+export const MAX_LOG_BACKLOG_BYTES = 1024 * 1024;
+
+/** Writes JSON lines to `output`. If that stalls or breaks, lines are dropped and nothing blocks. */
+export function createLog(level: string, output: Writable): Logger {
+  let dropped = 0;
+  const write = (line: string): void => {
+    if (output.writableLength > MAX_LOG_BACKLOG_BYTES) dropped++;
+    else output.write(line);
+  };
+  const log = pino({ level, base: null }, { write });
+  output.on('error', ignore).on('drain', () => {
+    const lines = dropped;
+    dropped = 0;
+    if (lines > 0) log.warn({ lines }, 'log lines were dropped while nothing read them');
+  });
+  return log;
+}

@@ -1,0 +1,27 @@
+import { randomBytes } from 'node:crypto';
+import { PassThrough } from 'node:stream';
+import t from 'tap';
+import { Flow } from '#dist/relay/flow.js';
+import { until } from '../support/wait.js';
+
+const UNLIMITED = {
+  buffers: { hold() {} },
+  pace: (bytes) => bytes,
+  admit: (_direction, bytes) => bytes,
+  progressed() {},
+};
+
+t.test(
+  'between streams that are not sockets, a large write arrives and is not freed',
+  async (t) => {
+    const from = new PassThrough();
+    const to = new PassThrough({ highWaterMark: 1 << 20 });
+    new Flow('toHost', { socket: from }, { socket: to }, UNLIMITED).start(Buffer.alloc(0));
+    const sent = randomBytes(64 * 1024);
+    const expected = Buffer.from(sent);
+    from.write(sent);
+    await until(() => to.readableLength > 0);
+    t.ok(expected.equals(to.read()));
+    t.ok(expected.equals(sent));
+  },
+);

@@ -1,0 +1,308 @@
+// Three real daemons and a real store, acting as one service.
+import { randomBytes } from 'node:crypto';
+import t from 'tap';
+import { Legs } from '#dist/services/pool/legs.js';
+import { field } from '#dist/wire/fields.js';
+import { encodePacket } from '#dist/wire/frame.js';
+import { runBinary, scratch, writeConfig } from '../../support/binary.js';
+import { selfSigned } from '../../support/certificate.js';
+import { needs } from '../../support/needs.js';
+import {
+  STORE,
+  newStore,
+  poolSettings,
+  seesMembers,
+  startMember,
+  startPool,
+} from '../../support/pool.js';
+import { newPresenceId, signedPost, unixNow } from '../../support/presence.js';
+import { newId, newNamespace, newSigner, signedPeer } from '../../support/records.js';
+import { sleep, until } from '../../support/wait.js';
+import { REQUEST, fakeService } from '../../support/wire.js';
+
+const WITH_STORE = needs(STORE);
+const HOME = '127.0.77.2';
+const AWAY = '127.0.77.3';
+const pages = (members, ns) =>
+  Promise.all(members.map(async (member) => (await member.discover(ns)).records));
+const allList = (members, ns, ...records) =>
+  until(async () =>
+    (await pages(members, ns)).every((page) => JSON.stringify(page) === JSON.stringify(records)),
+  );
+
+t.test('the directory is one: records, departures, bindings and replays', WITH_STORE, async (t) => {
+  const { members } = await startPool(t);
+  const [a, b, c] = members;
+  const ns = newNamespace();
+  const peer = newSigner();
+  const first = signedPeer(peer, ns);
+  await a.register(first);
+  await allList(members, ns, first);
+  t.equal(await b.register(signedPeer(newSigner(peer.id), newNamespace())), 'identity-mismatch');
+  t.equal(await b.register(signedPeer(peer, ns, { event: 'unregister' })), 'admitted');
+  await allList(members, ns);
+  t.equal(await c.register(first), 'stale-record');
+  t.equal(await a.register(signedPeer(newSigner(peer.id), ns)), 'admitted');
+
+  for (let race = 0; race < 20; race++) {
+    const world = newNamespace();
+    const id = newId();
+    const records = members.map(() => signedPeer(newSigner(id), world));
+    await Promise.all(members.map((member, i) => member.register(records[i])));
+    const agreed = async () =>
+      new Set((await pages(members, world)).map((page) => JSON.stringify(page))).size === 1;
+    await until(agreed);
+    t.equal((await a.discover(world)).records.length, 1, 'one winner everywhere');
+  }
+});
+
+t.test('a call crosses members, with half-close and an exact limit', WITH_STORE, async (t) => {
+  const { members } = await startPool(t, 3, { reservation_max_bytes: 3_000_001 });
+  const [a, b, c] = members;
+  const polite = await a.circuit({ via: b });
+  const data = randomBytes(4 << 20);
+  polite.caller.socket.end(data.subarray(0, 2 << 20));
+  t.ok((await polite.host.rest()).equals(data.subarray(0, 2 << 20)));
+  polite.host.socket.end('answer');
+  t.equal(`${await polite.caller.rest()}`, 'answer');
+
+  const greedy = await a.circuit({ via: c });
+  greedy.caller.write('x');
+  await greedy.host.read(1);
+  greedy.host.write(data);
+  t.ok((await greedy.caller.rest()).equals(data.subarray(0, 3_000_000)));
+  t.has(await a.metrics(), {
+    'circuit_ends_total{reason="byte-limit"}': 1,
+    'circuit_ends_total{reason="remote-closed"}': 1,
+  });
+  await c.logged('byte-limit');
+  t.has(await b.metrics(), {
+    'pool_legs_total{outcome="bridged"}': 1,
+    budget_used_bytes: (2 << 20) + 6,
+  });
+});
+
+t.test(
+  'callers at every member all reach a host that roams, and spend no quota of others',
+  WITH_STORE,
+  async (t) => {
+    const limits = { per_ip_request_quota: 3, per_ip_query_quota: 3, max_connections_per_ip: 40 };
+    const { members } = await startPool(t, 3, limits);
+    const ns = newNamespace();
+    const id = newId();
+    const heard = new Set();
+    let host = await members[0].reserve(ns, id, HOME);
+    const callers = Array.from({ length: 30 }, async (_, i) =>
+      (await members[i % 3].dial(ns, id, `127.0.5.${i + 1}`)).write([i]),
+    );
+    for (let turn = 1; turn <= callers.length; turn++) {
+      await host.next();
+      heard.add((await host.read(1))[0]);
+      await sleep(5);
+      host = await members[turn % 3].reserve(ns, id, HOME);
+    }
+    t.strictSame([heard.size, host.grant.accepted], [30, true]);
+  },
+);
+
+t.test("legs do not count against a member's connections", WITH_STORE, async (t) => {
+  const [a, b] = (await startPool(t, 2, { max_connections_per_ip: 2 })).members;
+  for (let i = 1; i <= 5; i++) await a.circuit({ via: b, from: `127.0.6.${i}` });
+  t.equal((await a.metrics()).circuits, 5);
+});
+
+t.test(
+  'the registered address is preferred, and waited for, across members',
+  WITH_STORE,
+  async (t) => {
+    const { members } = await startPool(t);
+    const [a, b, c] = members;
+    const ns = newNamespace();
+    const peer = newSigner();
+    const own = await a.reserve(ns, peer.id, HOME);
+    const record = signedPeer(peer, ns);
+    await b.register(record, HOME);
+    await allList(members, ns, record);
+    await c.register(record, AWAY);
+    const stranger = await c.reserve(ns, peer.id, AWAY);
+    await c.dial(ns, peer.id);
+    t.equal((await own.next()).type, 'incoming');
+    await c.dial(ns, peer.id);
+    await until(async () => (await c.metrics()).waiting_calls === 1);
+    t.equal((await (await b.reserve(ns, peer.id, HOME)).next()).type, 'incoming');
+    t.equal(stranger.buffered, 0);
+    t.equal((await (await c.dial(ns, newId())).next()).detail, 'no-reservation');
+  },
+);
+
+t.test(
+  'peers that punch at once through different members get one go-signal',
+  WITH_STORE,
+  async (t) => {
+    const { members } = await startPool(t);
+    const ns = newNamespace();
+    for (let i = 0; i < 27; i++) {
+      const ids = [newId(), newId()];
+      const holders = [
+        await members[0].reserve(ns, ids[0]),
+        await members[i % 3].reserve(ns, ids[1]),
+      ];
+      const senders = [
+        await members[Math.floor(i / 3) % 3].open(),
+        await members[Math.floor(i / 9)].open(),
+      ];
+      const candidates = [{ kind: 'public', address: '192.0.2.1:1', priority: 1 }];
+      await sleep(50);
+      senders.forEach((wire, side) =>
+        wire.send('punch', {
+          namespace: ns,
+          source: ids[side],
+          target: ids[1 - side],
+          candidates,
+          goSignalMs: 0,
+        }),
+      );
+      const [left, right] = await Promise.all(holders.map((holder) => holder.next()));
+      t.match(left, { goSignalMs: right.goSignalMs, candidates });
+    }
+  },
+);
+
+t.test('presence is shared, and one of many racing posters owns an id', WITH_STORE, async (t) => {
+  const { members } = await startPool(t);
+  const id = newPresenceId();
+  const exp = unixNow() + 100;
+  const posters = members.map(() => newSigner());
+  const posts = posters.map((poster) => signedPost({ id, poster, exp }));
+  const verdicts = await Promise.all(members.map((member, i) => member.post(posts[i])));
+  t.strictSame(verdicts.toSorted(), ['ok', 'owned', 'owned']);
+  const winner = verdicts.indexOf('ok');
+  const elsewhere = members[(winner + 1) % 3];
+  t.equal(await elsewhere.lookUp(id), posts[winner].blob);
+  t.equal(await elsewhere.post(signedPost({ id, poster: posters[winner], exp: exp - 1 })), 'stale');
+  const update = signedPost({ id, poster: posters[winner], exp: exp + 1 });
+  t.equal(await elsewhere.post(update), 'ok');
+  t.equal(await members[winner].lookUp(id), update.blob);
+});
+
+t.test(
+  'the store sees no address and no payload, and every key in it expires',
+  WITH_STORE,
+  async (t) => {
+    const { members, store } = await startPool(t);
+    const watcher = await store.client();
+    const reader = await store.client();
+    const seen = [];
+    await watcher.monitor((line) => seen.push(line));
+    await members[0].register(signedPeer(newSigner(), newNamespace()), HOME);
+    await members[0].post(signedPost(), { localAddress: HOME });
+    const { host, caller } = await members[0].circuit({ via: members[1], from: HOME });
+    caller.write(Buffer.alloc(1 << 20, 'payload'));
+    await host.read(1 << 20);
+    const keys = await reader.keys('*');
+    t.equal(keys.filter((key) => key.includes(':presence:')).length, 1);
+    t.ok((await Promise.all(keys.map((key) => reader.pTTL(key)))).every((ms) => ms > 0));
+    await until(() => seen.some((line) => /pttl/i.test(line)));
+    t.notMatch(seen.join(), /127\.0\.77\.|payload/);
+    t.ok(seen.join().length < 200_000);
+  },
+);
+
+t.test(
+  'a leg needs the secret, and the name of the member that it is for',
+  WITH_STORE,
+  async (t) => {
+    const { members, settings } = await startPool(t, 1);
+    const namespace = newNamespace();
+    const target = newId();
+    const holder = await members[0].reserve(namespace, target);
+    const noise = encodePacket(0xf001, [field.bytes(1, randomBytes(99))], REQUEST);
+    t.equal((await (await members[0].open()).write(noise).next()).detail, 'denied');
+    const request = { member: 'another', ticket: 1, pair: { namespace, source: target, target } };
+    const legs = new Legs(Buffer.from(settings.pool_secret_hex, 'hex'), 'test');
+    await t.rejects(legs.open(members[0].route, request), /closed without an answer/);
+    t.equal(holder.buffered, 0);
+  },
+);
+
+t.test('a wrong pool_route is named in the log', WITH_STORE, async (t) => {
+  const { members, settings } = await startPool(t, 1);
+  const pool_route = await fakeService(t, (wire) => wire.write('HTTP/1.1 400 Bad Request'));
+  const lost = await startMember(t, { ...settings, pool_route });
+  const ns = newNamespace();
+  const id = newId();
+  await lost.reserve(ns, id);
+  await members[0].dial(ns, id);
+  t.match(await members[0].logged(pool_route), { level: 50, reason: 'pool-leg' });
+});
+
+t.test('rediss:// works with a trusted certificate only', needs(STORE, 'openssl'), async (t) => {
+  const { cert, key } = await selfSigned(scratch(t));
+  const tls = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no'];
+  const store = await (
+    await newStore(t, (port) => ['--port', '0', '--tls-port', port, ...tls])
+  ).start();
+  const settings = poolSettings({ url: store.url.replace('redis:', 'rediss:') });
+  const trusting = { env: { NODE_EXTRA_CA_CERTS: cert } };
+  const members = [
+    await startMember(t, settings, trusting),
+    await startMember(t, settings, trusting),
+  ];
+  t.ok(await seesMembers(members));
+  t.match(await (await startMember(t, settings)).logged('store is down'), { cause: /self-signed/ });
+});
+
+t.test('the three settings go together, and the secret ones are never printed', async (t) => {
+  const check = (settings) =>
+    runBinary(t, ['--check-config', '--config', writeConfig(scratch(t), settings)]);
+  const whole = {
+    pool_url: 'redis://:hunter2@store',
+    pool_secret_hex: 'ab'.repeat(16),
+    pool_route: 'a:1',
+  };
+  const cases = [
+    {},
+    { pool_route: '' },
+    { pool_url: 'http://:hunter2@a' },
+    { pool_url: 'redis://:hunter2%@a' },
+    { pool_secret_hex: 'abab' },
+  ];
+  for (const change of cases) {
+    const { code, stdout, stderr } = await check({ ...whole, ...change });
+    t.strictSame(
+      [code, /^ {2}(\w+) \(/m.exec(stderr)?.[1]],
+      [Object.keys(change).length, Object.keys(change)[0]],
+    );
+    t.notMatch(stdout + stderr, /hunter2|abab/);
+  }
+});
+
+t.test('calls are served in order of arrival, wherever each waits', WITH_STORE, async (t) => {
+  const { members } = await startPool(t);
+  const ns = newNamespace();
+  const id = newId();
+  const heard = [];
+  (await members[0].reserve(ns, id)).close();
+  for (const [i, at] of [1, 0, 2, 0, 1, 0].entries()) {
+    const caller = await members[at].dial(ns, id);
+    caller.write([i]);
+    await sleep(100);
+  }
+  while (heard.length < 6) {
+    const host = await members[0].reserve(ns, id);
+    await host.next();
+    heard.push((await host.read(1))[0]);
+  }
+  t.strictSame(heard, [0, 1, 2, 3, 4, 5]);
+});
+
+t.test('a slow forwarder still delivers all that the holder let through', WITH_STORE, async (t) => {
+  const { members, settings } = await startPool(t, 1, { reservation_max_bytes: 1_200_000 });
+  const slow = await startMember(t, { ...settings, relay_bytes_per_second: 200_000 });
+  const { host, caller } = await members[0].circuit({ via: slow });
+  host.write(Buffer.alloc(2 << 20));
+  await members[0].logged('byte-limit');
+  const chatter = setInterval(() => caller.write('.'), 100);
+  t.teardown(() => clearInterval(chatter));
+  t.equal((await caller.rest()).length, 1_200_000);
+});
