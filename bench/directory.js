@@ -1,4 +1,5 @@
 // Workloads on the directory. Each takes a subject and resolves to its figures.
+import { once } from 'node:events';
 import { cpus } from 'node:os';
 import { BINARY, execute, inProject, launch, memoryKiB } from '../test/support/binary.js';
 import { newId, newNamespace } from '../test/support/records.js';
@@ -121,6 +122,22 @@ export async function loaded(subject) {
     { perConnection: 50 },
   );
   return { loadedBulkGrowth: (await bulk(subject)).cpuPerMiBUs / empty.cpuPerMiBUs };
+}
+
+/** Reads too small to free by hand are left to the garbage collector, which a larger heap slows. */
+export async function messages(subject) {
+  const worlds = many(20, () => newNamespace());
+  const records = many(3000, (i) => registration(worlds[i % 20]));
+  await sendAll(subject, records, { perConnection: 50 });
+  const circuits = await repeat(16, () => echoing(subject));
+  const message = Buffer.alloc(16_384);
+  function echo(circuit) {
+    circuit.write(message);
+    return once(circuit, 'data');
+  }
+  const rally = (count) => Promise.all(circuits.map((near) => repeat(count, () => echo(near))));
+  await rally(200);
+  return { loadedMessageUs: await cpuPer(16 * 1500 * 2, subject, () => rally(1500)) };
 }
 
 export async function healthcheck({ route }) {

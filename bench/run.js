@@ -6,8 +6,8 @@ import { findProgram } from '../test/support/needs.js';
 import { withTeardown } from '../test/support/script.js';
 import { chart } from './chart.js';
 import { bulk, calls, chatter, memory, split } from './circuits.js';
-import { directory, flood, healthcheck, loaded, scale } from './directory.js';
-import { judge } from './figures.js';
+import { directory, flood, healthcheck, loaded, messages, scale } from './directory.js';
+import { toRows } from './figures.js';
 import { quantile } from './measure.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
 
@@ -34,7 +34,10 @@ const PLAN = [
   [split, relays],
   [calls, { daemon, ...(options.pool && POOLED) }],
   [directory, { daemon, bare }],
-  ...[memory, flood, loaded, scale, healthcheck].map((workload) => [workload, { daemon }]),
+  ...[memory, flood, loaded, messages, scale, healthcheck].map((workload) => [
+    workload,
+    { daemon },
+  ]),
 ];
 const names = PLAN.map(([workload]) => workload.name);
 const chosen = options.only?.split(',') ?? names;
@@ -57,19 +60,15 @@ const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
 const round3 = (value) => Number(value.toPrecision(3));
 const results = mapValues(samples, (row) => mapValues(row, (values) => quantile(values, 0.5)));
-const rows = judge(results);
-if (options.chart) writeFileSync(options.chart, chart(rows.filter(({ share }) => share >= 0)));
+const rows = toRows(results);
+if (options.chart) writeFileSync(options.chart, chart(rows.filter(({ ratio }) => ratio)));
 if (options.json) {
   const machine = { node: process.version, arch: process.arch, cores: availableParallelism() };
   console.log(JSON.stringify({ machine, figures: rows }));
 } else {
-  const line = ({ name, unit, values, judged, target, yardstick, share }) => [
+  const line = ({ name, unit, values, ratio }) => [
     `${name} (${unit})`,
-    {
-      ...mapValues(values, round3),
-      ...(yardstick && { ratio: round3(judged) }),
-      ...(share >= 0 && { target, met: share <= 1 }),
-    },
+    mapValues(ratio ? { ...values, ratio } : values, round3),
   ];
   console.table(Object.fromEntries(rows.map(line)));
 }

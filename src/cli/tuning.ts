@@ -1,5 +1,5 @@
 // V8 flags that change the daemon's costs, never its results. V8 reads both at each collection, so
-// they are safe to set while it runs. docs/performance.md says how the gains were measured.
+// they are safe to set while it runs. docs/architecture.md says how the gains were measured.
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /** V8 collects dead read buffers once about this much has built up. */

@@ -34,6 +34,10 @@ export class CallQueue {
     return this.#deadlines.size;
   }
 
+  get queues(): number {
+    return this.#queues.size;
+  }
+
   /** The call may be bridged or refused before this returns. */
   place(caller: Caller, pair: Pair): Call {
     const { clock, index, source } = this.#context;

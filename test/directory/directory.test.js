@@ -9,9 +9,10 @@ import { newId, newNamespace, newSigner, signedPeer } from '../support/records.j
 const DAY_MS = 86_400_000;
 const LEAVE = { event: 'unregister' };
 
-function setUp(settings) {
+function setUp(changes) {
   const clock = new FakeClock();
-  const directory = new Directory(clock, settingsWith(settings));
+  const settings = settingsWith(changes);
+  const directory = new Directory(clock, settings);
   const ns = newNamespace();
   const sign = (signer, { namespace = ns, ...record } = {}) =>
     signedPeer(signer, namespace, { issuedAtMs: clock.wallMs(), ...record });
@@ -24,7 +25,7 @@ function setUp(settings) {
     return { ...body, ids: body.records.map(({ record }) => decodePeerRecord(record).id) };
   };
   const register = (signer, record) => send(sign(signer, record));
-  return { clock, directory, ns, sign, send, register, page, peer: newSigner() };
+  return { clock, settings, directory, ns, sign, send, register, page, peer: newSigner() };
 }
 
 t.test('the first failing step gives the reason', async (t) => {
@@ -183,11 +184,82 @@ t.test('large records share a ceiling in bytes, which never stops an ordinary on
   const { clock, sign, send, register, peer } = setUp({ max_records_per_namespace: 99_999 });
   const large = { candidates: [{ kind: 'host', address: 'a'.repeat(3850), priority: 0 }] };
   const another = () => send(sign({ ...peer, id: newId() }, large));
+  const early = newSigner();
+  register(early, large);
   let admitted = 0;
   while (admitted < 10_000 && another() === 'admitted') admitted++;
   t.ok(admitted > 9000 && admitted < 9200, `${admitted}`);
+  t.equal(register(early, large), 'admitted', 'a refresh at the same size needs no more room');
   t.equal(register(peer), 'admitted');
   t.equal(register(peer, large), 'record-limit', 'nor can a refresh grow past it');
   clock.advance(300_000);
   t.equal(another(), 'admitted');
+});
+
+t.test('a full directory still takes a refresh', async (t) => {
+  const { register, peer } = setUp({ max_records: 1 });
+  register(peer);
+  t.equal(register(peer, { event: 'refresh' }), 'admitted');
+});
+
+t.test('the same record sent again from its own address prolongs the lease', async (t) => {
+  const { clock, sign, send, page, peer } = setUp();
+  const signed = sign(peer);
+  send(signed);
+  clock.advance(200_000);
+  send(signed);
+  clock.advance(200_000);
+  t.strictSame(page().ids, [peer.id]);
+});
+
+t.test('discover_page_limit caps every page, and a new value applies at once', async (t) => {
+  const { settings, register, page } = setUp({ discover_page_limit: 2 });
+  for (let i = 0; i < 4; i++) register(newSigner());
+  t.equal(page(0, 99).ids.length, 2);
+  settings.discover_page_limit = 3;
+  t.equal(page().ids.length, 3);
+});
+
+t.test('an IPv6 registration belongs to its /64', async (t) => {
+  const { directory, ns, sign, send, peer } = setUp();
+  send(sign(peer), '2001:db8::1');
+  t.equal(directory.registeredFrom(ns, peer.id), '2001:db8:0:0::/64');
+});
+
+t.test('a cached page does not list a record whose timer is late', async (t) => {
+  const { clock, register, page, peer } = setUp();
+  register(peer);
+  page();
+  clock.skip(300_000);
+  t.strictSame(page().ids, []);
+});
+
+t.test(
+  'a departure is remembered for as long as a replay could pass the clock check',
+  async (t) => {
+    const { clock, sign, send, register, peer } = setUp({ clock_skew_seconds: 2 * 86_400 });
+    const replay = sign(peer);
+    register(peer, LEAVE);
+    clock.advance(2 * DAY_MS);
+    t.equal(send(replay), 'stale-record');
+  },
+);
+
+t.test('an id stays bound for as long as it has a record in any world', async (t) => {
+  const { clock, register, peer } = setUp({ registration_ttl_seconds: 2 * 86_400 });
+  const lasting = { expiresAtMs: clock.wallMs() + 2 * DAY_MS };
+  register(peer, { namespace: newNamespace(), ...lasting });
+  register(peer);
+  register(peer, LEAVE);
+  clock.advance(DAY_MS);
+  t.equal(register(newSigner(peer.id)), 'identity-mismatch');
+});
+
+t.test('a peer that returns after a lapse keeps its binding past the 24 hours', async (t) => {
+  const { clock, register, peer } = setUp();
+  register(peer);
+  clock.advance(300_000 + DAY_MS - 1000);
+  register(peer);
+  clock.advance(2000);
+  t.equal(register(newSigner(peer.id)), 'identity-mismatch');
 });

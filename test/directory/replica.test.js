@@ -103,3 +103,12 @@ t.test('a copy follows the others only a little past its own limit', async (t) =
   catchUp(large, directories[0], Infinity);
   t.equal(directories[0].sizes.records, 5);
 });
+
+t.test("a departure under another key does not remove the owner's record", async (t) => {
+  const { directories, updates, sign } = copies(2);
+  const [here, elsewhere] = directories;
+  here.admit(sign(SIGNERS[0]), 'a', true);
+  elsewhere.admit(sign(SIGNERS[1], { event: 'unregister' }), 'b', true);
+  here.replica.merge(updates.at(-1));
+  t.equal(here.sizes.records, 1);
+});

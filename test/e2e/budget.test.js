@@ -58,7 +58,15 @@ t.test('a count in format 1 opens, however it was saved', async (t) => {
 t.test('a damaged count refuses the start, and is left alone', async (t) => {
   const cwd = scratch(t);
   const months = (text) => `{"version":1,"months":${text}}`;
-  const damaged = ['', '{"vers', 'null', '{"version":2}', months('{}'), months('{"2030-01":-1}')];
+  const damaged = [
+    '',
+    '{"vers',
+    'null',
+    '{"version":2}',
+    months('{}'),
+    months('{"2030-01":-1}'),
+    months('{"2030-01":"7"}'),
+  ];
   for (const content of damaged) {
     writeFileSync(join(cwd, USAGE_FILE), content);
     const result = await execute(BINARY, ['--config', writeConfig(cwd, {})], { cwd });

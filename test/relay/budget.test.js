@@ -118,3 +118,22 @@ t.test('bytes relayed while the clock is wrong count once it is right again', as
   budget.followCalendar();
   t.equal(budget.usedBytes, 0);
 });
+
+t.test('the latest twelve months are kept', async (t) => {
+  const clock = new FakeClock();
+  const budget = new Budget(clock, { relay_monthly_bytes: 0 }, {});
+  for (let i = 0; i < 13; i++) {
+    clock.advance(31 * DAY_MS);
+    budget.followCalendar();
+  }
+  const months = Object.keys(budget.usage);
+  t.match(months, { length: 12, 0: '2030-03', 11: '2031-02' });
+});
+
+t.test('a month that a wrong clock has visited starts from its own count', async (t) => {
+  const clock = new FakeClock();
+  const budget = new Budget(clock, { relay_monthly_bytes: 0 }, { '2030-02': 5, '2030-01': 900 });
+  clock.advance(20 * DAY_MS);
+  budget.followCalendar();
+  t.equal(budget.usedBytes, 5);
+});

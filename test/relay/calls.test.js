@@ -3,7 +3,7 @@ import { field } from '#dist/wire/fields.js';
 import { EVENT, encodePacket } from '#dist/wire/frame.js';
 import { encodeMessage } from '#dist/wire/messages.js';
 import { startOnFakeClock } from '../support/in-process.js';
-import { newId, newSigner, signedPeer } from '../support/records.js';
+import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { until } from '../support/wait.js';
 import { REQUEST } from '../support/wire.js';
 
@@ -52,6 +52,8 @@ t.test('a reserved connection cannot take a second id or make a call', async (t)
   const { reserve, ns, id } = await setUp(t);
   const second = (await reserve()).send('reserve', { namespace: ns, peer: newId() });
   t.match(await second.next(), { accepted: false, reason: 'already-reserved' });
+  const otherWorld = (await reserve()).send('reserve', { namespace: newNamespace(), peer: id });
+  t.match(await otherWorld.next(), { accepted: false, reason: 'already-reserved' });
   const call = (await reserve()).send(
     'connect',
     { namespace: ns, source: id, target: id },
@@ -71,6 +73,7 @@ t.test('calls wait for 5 s after a reservation ends, and for 10 s each', async (
   t.equal(relay.calls.waiting, 1);
   clock.advance(1);
   t.match(await patient.next(), { detail: 'no-reservation' });
+  t.equal(relay.calls.queues, 0);
 });
 
 t.test('waiting calls go through in order, less those that were reset', async (t) => {
@@ -225,4 +228,35 @@ t.test('a drain refuses waiting calls, and sends superseded holders away too', a
     t.match(await holder.next(), { type: 'drainNotice', reason: 'update' });
     t.equal(await holder.next(), undefined);
   }
+});
+
+t.test('a free RelayReserve outlasts the close of a superseded reservation', async (t) => {
+  const { net, ns, id, reserve, drop } = await setUp(t, { per_ip_request_quota: 2 });
+  const superseded = await reserve(HOME);
+  const called = await reserve(HOME);
+  await net.dial(ns, id);
+  await called.next();
+  await drop(superseded);
+  t.equal((await reserve(HOME)).grant.accepted, true);
+});
+
+t.test('a renewal does not cost the free RelayReserve that a PunchSync has earned', async (t) => {
+  const { net, ns, id, reserve, drop, punch } = await setUp(t, { per_ip_request_quota: 2 });
+  const host = await reserve(HOME);
+  punch(await net.open(AWAY), newId());
+  await host.next();
+  await host.send('reserve', { namespace: ns, peer: id }).next();
+  await drop(host);
+  t.equal((await reserve(HOME)).grant.accepted, true);
+});
+
+t.test('a budget lowered below the count ends circuits and waiting calls at once', async (t) => {
+  const { net, reload, reserve, drop, wait } = await setUp(t);
+  const { host, caller } = await net.circuit();
+  await caller.reaches(host, 'ten bytes.');
+  await drop(await reserve());
+  const waiting = await wait();
+  reload({ relay_monthly_bytes: 5 });
+  t.match(await waiting.next(), { detail: 'budget-exhausted' });
+  t.equal((await host.rest()).length, 0);
 });

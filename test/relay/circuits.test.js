@@ -41,11 +41,13 @@ t.test('a reset is an error, and closes the other leg', async (t) => {
 });
 
 t.test('the byte limit is exact across both directions', async (t) => {
-  const { host, caller, ends } = await setUp(t, { reservation_max_bytes: 10 });
+  const { host, caller, ends, relay } = await setUp(t, { reservation_max_bytes: 10 });
   caller.write('1234567');
   await host.read(7);
   host.write('abcdefg');
   t.equal(`${await caller.rest()}`, 'abc');
+  t.strictSame(relay.circuits.traffic, { toHost: 7, toCaller: 3 });
+  t.equal(relay.budget.usedBytes, 10);
   t.strictSame(ends(), [['byte-limit', 1]]);
 });
 
@@ -120,4 +122,21 @@ t.test('a drain cuts circuits at its deadline, which a second call does not move
   clock.advance(1);
   await host.rest();
   t.strictSame(ends(), [['drain-timeout', 1]]);
+});
+
+t.test('a reset after a half-close is an error', async (t) => {
+  const { host, caller, ends } = await setUp(t);
+  caller.socket.end();
+  await host.rest();
+  caller.socket.resetAndDestroy();
+  await until(() => host.write('anyone?') && ends().length > 0);
+  t.strictSame(ends(), [['error', 1]]);
+});
+
+t.test('an ended circuit leaves no timer for its duration', async (t) => {
+  const { clock, host, caller, server } = await setUp(t, { reservation_max_duration_seconds: 777 });
+  t.ok(clock.dueTimes.includes(777_000));
+  for (const wire of [host, caller]) wire.socket.end();
+  await until(() => server.connections === 0);
+  t.notOk(clock.dueTimes.includes(777_000));
 });

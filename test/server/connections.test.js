@@ -155,3 +155,28 @@ t.test('a refusal is logged without its address', async (t) => {
   t.match(lines.at(-1), { msg: 'refused', reason: 'no-reservation' });
   t.notMatch(JSON.stringify(lines), '127.0.0.9');
 });
+
+t.test('a call in a network that is not allowed is denied', async (t) => {
+  const { net, ns, id } = await startOnFakeClock(t, { allowed_network_ids: ['0'.repeat(32)] });
+  const caller = await net.dial(ns, id);
+  t.match(await caller.next(), { detail: 'denied' });
+});
+
+t.test(
+  'requests of an unknown kind keep their connection only within the query quota',
+  async (t) => {
+    const { net } = await startOnFakeClock(t, { per_ip_query_quota: 1 });
+    const unknown = encodePacket(999, [], REQUEST);
+    const wire = (await net.open()).write(unknown, unknown, unknown);
+    t.match(await wire.next(), { detail: 'unknown-kind' });
+    t.match(await wire.next(), { detail: 'unknown-kind' });
+    t.equal(await wire.next(), undefined);
+  },
+);
+
+t.test('a malformed RelayReserve counts against the quota', async (t) => {
+  const { net, ns, id } = await startOnFakeClock(t, { per_ip_request_quota: 1 });
+  const wire = (await net.open()).write(encodePacket(KIND.reserve, [field.text(3, 'x')]));
+  await wire.rest();
+  t.equal((await net.reserve(ns, id)).grant.reason, 'quota');
+});

@@ -66,3 +66,16 @@ t.test('a balancer must send a sound header, and nobody else may', async (t) => 
   clock.advance(10_000);
   t.equal((await silent.rest()).length, 0);
 });
+
+t.test('the hosts of one IPv6 /64 share each quota', async (t) => {
+  const quotas = { per_ip_request_quota: 1, per_ip_query_quota: 1 };
+  const { net, ns, id } = await startOnFakeClock(t, { ...BALANCED, ...quotas });
+  async function ask(ip, type, body) {
+    const wire = (await net.open()).write(`PROXY TCP6 ${ip} ::1 1 1\r\n`);
+    return wire.send(type, { namespace: ns, ...body }).next();
+  }
+  t.match(await ask('2001:db8::1', 'reserve', { peer: id }), { accepted: true });
+  t.match(await ask('2001:db8::2', 'reserve', { peer: id }), { reason: 'quota' });
+  t.match(await ask('2001:db8::1', 'discover', { cursor: 0, limit: 0 }), { type: 'peers' });
+  t.equal(await ask('2001:db8::2', 'discover', { cursor: 0, limit: 0 }), undefined);
+});

@@ -11,6 +11,11 @@ export class FakeClock {
   wallMs = () => this.#wallOffsetMs + this.#nowMs;
   monotonicMs = () => this.#nowMs;
 
+  /** When each pending timer is due. */
+  get dueTimes() {
+    return [...this.#timers].map(({ dueMs }) => dueMs);
+  }
+
   after(delayMs, run) {
     const timer = { dueMs: this.#nowMs + Math.max(0, delayMs), run };
     this.#timers.add(timer);
