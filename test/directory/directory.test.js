@@ -249,9 +249,8 @@ t.test('an id stays bound for as long as it has a record in any world', async (t
   const { clock, register, peer } = setUp({ registration_ttl_seconds: 2 * 86_400 });
   const lasting = { expiresAtMs: clock.wallMs() + 2 * DAY_MS };
   register(peer, { namespace: newNamespace(), ...lasting });
-  register(peer);
-  register(peer, LEAVE);
-  clock.advance(DAY_MS);
+  register(peer, { expiresAtMs: clock.wallMs() + 1 });
+  clock.advance(DAY_MS + 1);
   t.equal(register(newSigner(peer.id)), 'identity-mismatch');
 });
 

@@ -258,5 +258,6 @@ t.test('a budget lowered below the count ends circuits and waiting calls at once
   const waiting = await wait();
   reload({ relay_monthly_bytes: 5 });
   t.match(await waiting.next(), { detail: 'budget-exhausted' });
+  t.match((await reserve()).grant, { reason: 'budget-exhausted' });
   t.equal((await host.rest()).length, 0);
 });
