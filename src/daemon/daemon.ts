@@ -6,7 +6,7 @@ import { Relay } from '../relay/relay.js';
 import { Activity } from '../server/activity.js';
 import { Server } from '../server/server.js';
 import { SERVICES } from '../services/index.js';
-import type { DrainReason, Host, Service, ServiceDefinition } from '../services/service.js';
+import type { DrainReason, Host, Service } from '../services/service.js';
 import { STATE_NOT_SAVED } from '../services/status.js';
 import { reloadInto, type Reloaded } from '../settings/reload.js';
 import type { Clock } from '../util/clock.js';
@@ -44,8 +44,9 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   const ownRecord = new OwnRecord(core, settings);
   const usageFile = new UsageFile(clock, budget, statePath('usage.json'), log);
 
-  /** The core's own parts and the services, in the order in which they started. */
-  const running: Service[] = [activity, usageFile, ownRecord];
+  const early: Service[] = [];
+  const late: Service[] = [activity, usageFile, ownRecord, server];
+  const running = (): Service[] => [...early, ...late];
   let requestDrain: Host['drain'];
   const drainRequested = new Promise<DrainReason>((resolve) => (requestDrain = resolve));
 
@@ -53,12 +54,12 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     ...core,
     ownRecord,
     statePath,
-    sharedStore: () => running.find((service) => service.sharedStore)?.sharedStore,
-    metrics: () => running.flatMap((service) => service.metrics ?? []),
+    sharedStore: () => running().find((service) => service.sharedStore)?.sharedStore,
+    metrics: () => running().flatMap((service) => service.metrics ?? []),
     status: () => ({
       state: relay.unavailable ?? 'serving',
       problems: usageFile.failing ? [STATE_NOT_SAVED] : [],
-      services: running.flatMap((service) => service.status?.() ?? []),
+      services: running().flatMap((service) => service.status?.() ?? []),
       nodeId: identity.id,
       sizes: { ...directory.sizes, ...relay.sizes, ...server.sizes },
       budget: { month: budget.month, usedBytes: budget.usedBytes, limitBytes: budget.limitBytes },
@@ -67,24 +68,35 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
       const reloaded = reloadInto(SCHEMA, settings, wanted);
       log.level = settings.log_level;
       relay.enforceBudget();
-      for (const service of running) service.reload?.();
+      for (const service of running()) service.reload?.();
       warnOfDescriptorLimit();
       return reloaded;
     },
     drain: (reason) => requestDrain(reason),
     stopped: drainRequested.then(async (reason) => {
-      await drain(daemon, running, reason, settings.drain_grace_seconds * 1000);
+      await started;
+      await drain(daemon, running(), reason, settings.drain_grace_seconds * 1000);
       await stopAll();
       log.info('stopped');
     }),
   };
 
-  async function startEach(services: readonly ServiceDefinition[]): Promise<void> {
-    for (const service of services) running.push(await service.start(daemon, settings));
+  async function startAll(): Promise<void> {
+    for (const each of enabled)
+      if (each.startsEarly) early.push(await each.start(daemon, settings));
+    await server.listen(requireEndpoint(settings.bind_addr));
+    for (const each of enabled)
+      if (!each.startsEarly) late.push(await each.start(daemon, settings));
   }
 
   async function stopAll(): Promise<void> {
-    for (const service of running.toReversed()) await service.stop();
+    for (const service of running().toReversed()) {
+      try {
+        await service.stop();
+      } catch (error) {
+        activity.failed('stop', error);
+      }
+    }
   }
 
   function warnOfDescriptorLimit(): void {
@@ -93,15 +105,11 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     log.warn({ max_connections }, 'max_connections is lowered to fit the descriptor limit');
   }
 
-  try {
-    await startEach(enabled.filter(({ startsEarly }) => startsEarly));
-    await server.listen(requireEndpoint(settings.bind_addr));
-    running.push(server);
-    await startEach(enabled.filter(({ startsEarly }) => !startsEarly));
-  } catch (error) {
+  const started = startAll();
+  await started.catch(async (error: unknown) => {
     await stopAll();
     throw error;
-  }
+  });
   log.info({ nodeId: identity.id, version: VERSION }, 'started');
   warnOfDescriptorLimit();
   return daemon;

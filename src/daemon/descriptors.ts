@@ -8,11 +8,8 @@ const SPARE_DESCRIPTORS = 96;
 export async function connectionsThatFit(services: readonly ServiceDefinition[]): Promise<number> {
   const limits = await readIfPresent('/proc/self/limits');
   const limit = Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);
-  let spare = SPARE_DESCRIPTORS;
-  let perConnection = 1;
-  for (const { descriptors } of services) {
-    spare += descriptors?.fixed ?? 0;
-    perConnection += descriptors?.perConnection ?? 0;
-  }
-  return Math.floor(Math.max(limit - spare, limit / 4) / perConnection);
+  const sum = (need: 'fixed' | 'perConnection'): number =>
+    services.reduce((total, { descriptors }) => total + (descriptors?.[need] ?? 0), 0);
+  const available = Math.max(limit - SPARE_DESCRIPTORS - sum('fixed'), limit / 4);
+  return Math.floor(available / (1 + sum('perConnection')));
 }

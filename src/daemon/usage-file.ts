@@ -46,9 +46,14 @@ export class UsageFile {
     this.#budget = budget;
     this.#log = log;
     const content = (): string => JSON.stringify({ version: FORMAT_VERSION, months: budget.usage });
+    let saved = content();
     this.#saver = new PeriodicSave(clock, {
-      revision: content,
-      write: () => writeAtomically(path, `${content()}\n`),
+      isDirty: () => content() !== saved,
+      async write() {
+        const text = content();
+        await writeAtomically(path, `${text}\n`);
+        saved = text;
+      },
       report(error) {
         if (error) log.error({ path, cause: messageOf(error) }, 'the byte count cannot be saved');
         else log.info({ path }, 'the byte count is saved again');

@@ -51,9 +51,8 @@ export class Budget {
   }
 
   /**
-   * Follows the calendar. A month that comes round again resumes its count; and the current count is
-   * taken along into the past, and back again when the clock is put right. A clock set far ahead
-   * cannot be told from a long pause, so that does start a new month.
+   * Starts a new count in a new month. If the clock moves back, or is corrected to a month already
+   * seen, the current count is kept, so a clock change grants no budget.
    */
   followCalendar(): void {
     const month = new Date(this.#clock.wallMs()).toISOString().slice(0, 7);
@@ -62,9 +61,8 @@ export class Budget {
     this.#offsetMs = offsetMs;
     if (month === this.#month) return;
     if (this.#month) this.#otherMonths.set(this.#month, this.#usedBytes);
-    const carried =
-      month < this.#month || (wasSet && this.#otherMonths.has(month)) ? this.#usedBytes : 0;
-    this.#usedBytes = Math.max(this.#otherMonths.get(month) ?? 0, carried);
+    const keepsCount = month < this.#month || (wasSet && this.#otherMonths.has(month));
+    this.#usedBytes = Math.max(this.#otherMonths.get(month) ?? 0, keepsCount ? this.#usedBytes : 0);
     this.#otherMonths.delete(month);
     this.#month = month;
   }

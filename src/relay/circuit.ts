@@ -90,8 +90,8 @@ export class Circuit implements Meter, Shaped {
   admit(direction: Direction, bytes: number): number {
     const { budget, traffic } = this.#context;
     // Bytes from the daemon that holds the reservation have already passed its meter.
-    const isMetered = this.#isForwarded && direction === 'toCaller';
-    const ownLimit = isMetered ? bytes : Math.max(0, this.#bytesLeft);
+    const isMeteredRemotely = this.#isForwarded && direction === 'toCaller';
+    const ownLimit = isMeteredRemotely ? bytes : Math.max(0, this.#bytesLeft);
     const allowed = Math.min(bytes, ownLimit, budget.leftBytes);
     budget.spend(allowed);
     this.#bytesLeft -= allowed;

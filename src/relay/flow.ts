@@ -49,7 +49,7 @@ export class Flow {
   start(early: Buffer): void {
     this.#from.on('data', (chunk: Buffer) => this.#carry(chunk));
     this.#from.on('end', () => {
-      // libuv reports a reset that comes right behind data as a plain end. A write uncovers it.
+      // libuv reports a reset right behind data as an end. An empty write fails only after a reset.
       if (this.#from.writable) this.#from.write('');
       this.#proceed();
     });

@@ -15,8 +15,8 @@ const isPlainSocket = (stream: Duplex): boolean => stream.constructor === Socket
  * allocates each read anew; freed at once, the same block serves the next read. Without this, bulk
  * relaying costs 50% more CPU with 3000 records in the heap, and 8 to 20% more with none.
  *
- * Only a plain socket gives its chunks away and has the kernel copy its writes. Any other stream
- * may still refer to the chunk, so it is left to the garbage collector.
+ * A plain socket keeps no reference to a chunk that it has emitted, and the kernel copies what it
+ * writes. Any other stream may still use the chunk, so that is left to the garbage collector.
  */
 export function freeChunk({ buffer, length }: Buffer, from: Duplex, to: Duplex): void {
   // A chunk that is only part of its memory shares that with others.

@@ -51,7 +51,7 @@ export interface ReservationInfo {
   readonly address: Address;
   /** A serial number, unique within the daemon that granted it. A renewal keeps the number. */
   readonly ticket: number;
-  /** Orders an id's reservations: wall time, raised above every known stamp, and made unique. */
+  /** The sort key: the grant's wall time, later than any known stamp, plus a random fraction. */
   readonly stampMs: number;
   /**
    * The stamps of the reservations from the same address that this one supersedes. Comparing times
@@ -90,9 +90,9 @@ export interface RemoteReservation extends ReservationInfo {
 export interface ReservationSource {
   /** How long a call to an unknown id waits, in case its reservation is about to be listed. */
   readonly lookupDelayMs: number;
-  /** Returns true to leave `reservation` to an earlier call elsewhere. Call `match` afterwards. */
+  /** Returns true to hold `call` back. The source must then call `CallQueue.match` to retry. */
   defers(call: Call, reservation: ReservationInfo): boolean;
-  /** Has every daemon, this one too, run `Punches.deliver`. Returns false if that cannot be done. */
+  /** Asks every daemon, including this one, to call `Punches.deliver`. Returns false if it cannot. */
   broadcastPunch(pair: Pair, goSignalMs: number, frame?: Buffer): boolean;
 }
 

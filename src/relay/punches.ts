@@ -40,6 +40,7 @@ export class Punches {
     const needsBroadcast = !isTargetLocal || isSenderRemote;
     if (needsBroadcast && source?.broadcastPunch(pair, goSignalMs, frame)) return;
     if (!isTargetLocal) return;
+    // The frame is delivered here, so the others get only the go-signal.
     source?.broadcastPunch(pair, goSignalMs);
     this.deliver(pair, goSignalMs, frame);
   }

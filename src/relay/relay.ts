@@ -40,7 +40,7 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     this.punches = new Punches(this, this.index);
   }
 
-  /** The keys are the labels of the `table_size` metric. */
+  /** The keys are `table_size` labels. Dashboards know hosts as `lines`, and grace periods as `gaps`. */
   get sizes() {
     return {
       lines: this.index.hosts,

@@ -79,7 +79,8 @@ export class ReservationIndex {
       if (own) return own;
       if (this.#graceByAddress.get(graceKey(host, registeredAddress))) return 'wait';
     }
-    return listed.at(-1) ?? (this.#graceByHost.get(host) && 'wait');
+    if (listed.length > 0) return listed.at(-1);
+    return this.#graceByHost.get(host) ? 'wait' : undefined;
   }
 
   /** Spends the free RelayReserve that this address is owed for this id, if there is one. */

@@ -87,13 +87,13 @@ export class Shaper {
     this.#shared.refill(sharedRate, nowMs);
     let unserved = this.#waiting.size;
     for (const circuit of [...this.#waiting]) {
-      const share = Math.max(quantum, this.#shared.bytes / unserved--);
-      const least = Math.min(quantum, circuit.heldBytes);
-      if (this.#shared.bytes < least) return;
+      const fairShare = Math.max(quantum, this.#shared.bytes / unserved--);
+      const minGrant = Math.min(quantum, circuit.heldBytes);
+      if (this.#shared.bytes < minGrant) return;
       circuit.bucket.refill(ownRate, nowMs);
-      if (circuit.bucket.bytes < least) continue;
+      if (circuit.bucket.bytes < minGrant) continue;
       this.#waiting.delete(circuit);
-      circuit.release(this.#spend(circuit, Math.min(share, circuit.heldBytes)));
+      circuit.release(this.#spend(circuit, Math.min(fairShare, circuit.heldBytes)));
       if (circuit.heldBytes > 0) this.#waiting.add(circuit);
     }
   }

@@ -12,8 +12,8 @@ export interface Waiter {
 
 /**
  * Serves requests in batches, between iterations of the event loop. A batch has a time limit, so
- * circuits never wait long. It is gathered first, until an iteration brings no new request: served
- * back to back, requests find the CPU's caches warm, and a registration costs 14% less.
+ * circuits never wait long. A batch starts once an iteration adds no request, or 12 are queued.
+ * Served back to back, requests find the CPU's caches warm, and a registration costs 14% less.
  */
 export class RequestScheduler {
   readonly #circuits: { readonly size: number };

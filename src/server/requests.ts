@@ -117,7 +117,7 @@ export class Requests implements FrameHandler {
 
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
     const { index, reservations, unavailable } = this.#context.relay;
-    // Java peers retry until they are let in, which must not cost them their registrations.
+    // Java peers keep retrying. Counted as queries, retries leave them the quota to register.
     if (unavailable) return this.#spendQuery(peer) ? unavailable : 'quota';
     const isFree = index.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#spendRequest(peer)) return 'quota';

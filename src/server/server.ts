@@ -26,7 +26,7 @@ export class Server {
   readonly #context: ConnectionContext;
   readonly #requests: Requests;
   readonly #descriptors: number;
-  #connections = 0;
+  readonly #sockets = new Set<Socket>();
   readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
   constructor(context: RequestContext, descriptors: number) {
@@ -46,7 +46,7 @@ export class Server {
   }
 
   get connections(): number {
-    return this.#connections;
+    return this.#sockets.size;
   }
 
   get maxConnections(): number {
@@ -83,6 +83,7 @@ export class Server {
 
   stop(): void {
     this.#listener.close();
+    for (const socket of this.#sockets) socket.destroy();
   }
 
   #accept(socket: Socket): void {
@@ -95,14 +96,14 @@ export class Server {
     }
     const { clock, settings } = this.#context;
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
-    if (this.#connections >= this.maxConnections) {
+    if (this.connections >= this.maxConnections) {
       this.#reject(socket, 'connection-limit', remote);
       return;
     }
     let connection: Connection | undefined;
-    this.#connections++;
+    this.#sockets.add(socket);
     socket.on('close', () => {
-      this.#connections--;
+      this.#sockets.delete(socket);
       this.#context.buffers.hold(socket, 0);
       connection?.releaseSlot();
       connection?.close();

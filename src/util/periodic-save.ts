@@ -1,11 +1,10 @@
 import { every, type Clock, type Timer } from './clock.js';
 
 /** Allowing for a slow write, a killed process loses less than 10 s of changes. */
-export const SAVE_INTERVAL_MS = 5000;
+const SAVE_INTERVAL_MS = 5000;
 
 export interface Saveable {
-  /** Returns a different value whenever there is something new to save. */
-  revision(): unknown;
+  isDirty(): boolean;
   write(): Promise<void>;
   /** Called when saving starts to fail, with the error, and when it works again, without. */
   report(error?: unknown): void;
@@ -15,13 +14,11 @@ export interface Saveable {
 export class PeriodicSave {
   readonly #state: Saveable;
   readonly #timer: Timer;
-  #savedRevision: unknown;
   #writing: Promise<void> | undefined;
   #failing = false;
 
   constructor(clock: Clock, state: Saveable) {
     this.#state = state;
-    this.#savedRevision = state.revision();
     this.#timer = every(clock, SAVE_INTERVAL_MS, () => {
       this.#writing ??= this.#save().finally(() => (this.#writing = undefined));
     });
@@ -39,11 +36,9 @@ export class PeriodicSave {
   }
 
   async #save(): Promise<void> {
-    const revision = this.#state.revision();
-    if (revision === this.#savedRevision) return;
+    if (!this.#state.isDirty()) return;
     try {
       await this.#state.write();
-      this.#savedRevision = revision;
       if (this.#failing) this.#state.report();
       this.#failing = false;
     } catch (error) {

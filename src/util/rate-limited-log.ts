@@ -3,12 +3,15 @@ import type { Logger } from './log.js';
 
 const WINDOW_MS = 60_000;
 
+type Level = 'info' | 'warn' | 'error';
+type Window = { level: Level; message: string; reason: string; repeats: number };
+
 /** Logs the first of each kind of event at once, and its repeats as one count a minute. */
 export class RateLimitedLog {
   readonly #clock: Clock;
   readonly #log: Logger;
   /** The kinds of event that were logged in the last minute, and their repeats since then. */
-  readonly #recent = new Map<string, { repeats: number; writeCount(): void }>();
+  readonly #windows = new Map<string, Window>();
 
   constructor(clock: Clock, log: Logger) {
     this.#clock = clock;
@@ -16,25 +19,27 @@ export class RateLimitedLog {
   }
 
   /** `message` and `reason` must come from fixed sets. `detail` is logged with the first event only. */
-  write(level: 'info' | 'warn' | 'error', message: string, reason: string, detail?: object): void {
+  write(level: Level, message: string, reason: string, detail?: object): void {
     const key = `${message} ${reason}`;
-    const recent = this.#recent.get(key);
-    if (recent) {
-      recent.repeats++;
+    const window = this.#windows.get(key);
+    if (window) {
+      window.repeats++;
       return;
     }
-    const writeCount = (): void => {
-      const { repeats } = window;
-      this.#recent.delete(key);
-      if (repeats > 0) this.write(level, message, reason, { repeats });
-    };
-    const window = { repeats: 0, writeCount };
-    this.#recent.set(key, window);
     this.#log[level]({ reason, ...detail }, message);
-    this.#clock.after(WINDOW_MS, writeCount);
+    this.#windows.set(key, { level, message, reason, repeats: 0 });
+    this.#clock.after(WINDOW_MS, () => this.#close(key));
   }
 
   flush(): void {
-    for (const window of [...this.#recent.values()]) window.writeCount();
+    for (const key of [...this.#windows.keys()]) this.#close(key);
+  }
+
+  /** Logging the count of repeats opens the next window. */
+  #close(key: string): void {
+    const window = this.#windows.get(key);
+    this.#windows.delete(key);
+    if (!window?.repeats) return;
+    this.write(window.level, window.message, window.reason, { repeats: window.repeats });
   }
 }

@@ -1,6 +1,9 @@
 import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { join } from 'node:path';
 import t from 'tap';
+import { scratch } from '../support/binary.js';
 import { startOnFakeClock } from '../support/in-process.js';
 import { fakeService, freePort } from '../support/wire.js';
 
@@ -22,3 +25,20 @@ for (const busy of LISTENERS) {
     for (const key of LISTENERS) t.equal(await isFree(settings[key]), key !== busy, key);
   });
 }
+
+t.test('a start that fails at presence does not write its file', async (t) => {
+  const dir = scratch(t);
+  const settings = {
+    identity_file: join(dir, 'id.bin'),
+    presence_bind_addr: await fakeService(t, () => {}),
+  };
+  await t.rejects(startOnFakeClock(t, settings));
+  t.strictSame(readdirSync(dir), ['id.bin']);
+});
+
+t.test('stopping the listener closes its connections', async (t) => {
+  const { net, ns, id, server } = await startOnFakeClock(t);
+  const holder = await net.reserve(ns, id);
+  server.stop();
+  t.equal(await holder.next(), undefined);
+});

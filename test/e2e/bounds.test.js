@@ -13,7 +13,7 @@ import { inParallel, until } from '../support/wait.js';
 const ns = newNamespace();
 const id = newId();
 
-t.test('max_connections refuses newcomers, and gives places back', async (t) => {
+t.test('max_connections refuses newcomers, and gives slots back', async (t) => {
   const daemon = await startBinary(t, { max_connections: 3, max_connections_per_ip: 0 });
   const { host, caller } = await daemon.circuit();
   const holder = await daemon.reserve(ns, id);

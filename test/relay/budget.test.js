@@ -19,7 +19,7 @@ t.test('a spent budget returns at midnight UTC on the first', async (t) => {
   t.match(lines.slice(-1), [{ month: '2031-01', usedBytes: 0 }]);
 });
 
-t.test('a wrong clock buys no budget, either way', async (t) => {
+t.test('changing the clock does not reset the budget', async (t) => {
   for (const stepMs of [-400 * DAY_MS, 400 * DAY_MS]) {
     const clock = new FakeClock();
     const budget = new Budget(clock, { relay_monthly_bytes: 100 }, { '2030-01': 60 });

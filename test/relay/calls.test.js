@@ -91,7 +91,7 @@ t.test('waiting calls go through in order, less those that were reset', async (t
   t.match([await second.next(), `${await second.rest()}`], [{ source: sources[2] }, sources[2]]);
 });
 
-t.test('a 65th call displaces the latest of the address with the most places', async (t) => {
+t.test('a 65th call displaces the latest of the address with the most waiting calls', async (t) => {
   const { net, ns, id, reserve, drop, wait, relay } = await setUp(t);
   await drop(await reserve());
   const greedy = [];
@@ -158,7 +158,7 @@ t.test('a reservation whose terms no longer match its proof is not bridged', asy
   t.equal(await host.next(), undefined);
 });
 
-t.test('what others can cause costs the holder no quota', async (t) => {
+t.test('reserving again after a call, an expiry or a punch costs no quota', async (t) => {
   const causes = {
     async call({ net, ns, id }, host) {
       await net.dial(ns, id, AWAY);

@@ -62,7 +62,7 @@ t.test('bytes sent right behind the call count toward the limit', async (t) => {
   t.equal(`${await host.rest()}`, 'too ');
 });
 
-t.test('the duration is exact, and deaf to the wall clock', async (t) => {
+t.test('the duration is exact, and ignores changes of the wall clock', async (t) => {
   const { clock, ends } = await setUp(t, { circuit_idle_timeout_seconds: 9999 });
   clock.stepWall(86_400_000);
   clock.advance(599_999);

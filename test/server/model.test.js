@@ -152,12 +152,11 @@ async function run(script) {
   }
 }
 
-async function settlesTo(read, expected, nudge = () => {}) {
-  for (
-    const endMs = Date.now() + 5000;
-    !isDeepStrictEqual(read(), expected) && Date.now() < endMs;
-  ) {
-    await nextTurn(nudge());
+async function settlesTo(read, expected, betweenPolls = () => {}) {
+  const endMs = Date.now() + 5000;
+  while (!isDeepStrictEqual(read(), expected) && Date.now() < endMs) {
+    betweenPolls();
+    await nextTurn();
   }
   assert.deepEqual(read(), expected);
 }
@@ -172,20 +171,16 @@ async function agree({ status, directory }, model, wires) {
     waitingCalls: model.waiting.length,
     circuits: model.circuits.length,
   };
-  const sizes = () => {
-    const pages = WORLDS.map((ns) => decodeBody('peers', directory.page(ns, 0, 0).subarray(4)));
-    const listed = pages.map(({ records }) =>
-      records.map(({ record }) => decodePeerRecord(record).id),
-    );
-    return [listed, Object.keys(expected).map((name) => status().sizes[name])];
-  };
-  const live = WORLDS.map((ns) =>
-    model.leases
-      .filter((lease) => lease.ns === ns)
-      .map(({ id }) => id)
-      .sort(),
+  for (const ns of WORLDS) {
+    const page = () => decodeBody('peers', directory.page(ns, 0, 0).subarray(4));
+    const listedIds = () => page().records.map(({ record }) => decodePeerRecord(record).id);
+    const liveIds = model.leases.filter((lease) => lease.ns === ns).map(({ id }) => id);
+    await settlesTo(listedIds, liveIds.sort());
+  }
+  await settlesTo(
+    () => Object.keys(expected).map((name) => status().sizes[name]),
+    Object.values(expected),
   );
-  await settlesTo(sizes, [live, Object.values(expected)]);
   await settlesTo(
     () => new Map([...wires].map(([number, wire]) => [number, wire.outcome])),
     model.outcomes,

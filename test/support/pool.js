@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { createClient } from '@redis/client';
 import { inProject, launch, scratch } from './binary.js';
 import { findProgram } from './needs.js';
-import { startWithPresence } from './presence.js';
+import { startMonitored } from './monitor.js';
 import { until } from './wait.js';
 import { Dialler, freePort } from './wire.js';
 
@@ -49,15 +49,14 @@ export const seesMembers = (members, count = members.length, timeoutMs = 10_000)
     return views.every((view) => view.pool_members === count);
   }, timeoutMs);
 
-export async function startMember(t, settings, options) {
+/** `start` is the helper that starts the binary. It must turn the monitor on. */
+export async function startMember(t, settings, { start = startMonitored, ...options } = {}) {
   const route = `127.0.0.1:${await freePort()}`;
   const all = { bind_addr: route, pool_route: route, ...settings };
-  const member = await startWithPresence(t, all, options);
+  const member = await start(t, all, options);
   const { metrics_bind_addr, dir } = member;
-  const ports = { metrics_bind_addr, presence_bind_addr: `127.0.0.1:${member.presencePort}` };
-  return Object.assign(member, {
-    startAgain: () => startWithPresence(t, { ...all, ...ports }, { dir }),
-  });
+  const startAgain = () => startMember(t, { ...all, metrics_bind_addr }, { start, dir });
+  return Object.assign(member, { startAgain });
 }
 
 export const poolSettings = ({ url }) => ({
@@ -65,10 +64,12 @@ export const poolSettings = ({ url }) => ({
   pool_secret_hex: randomBytes(32).toString('hex'),
 });
 
-export async function startPool(t, count = 3, changes = {}) {
+export async function startPool(t, count = 3, changes = {}, options = {}) {
   const store = await (await newStore(t)).start();
   const settings = { ...poolSettings(store), ...changes };
-  const members = await Promise.all(Array.from({ length: count }, () => startMember(t, settings)));
+  const members = await Promise.all(
+    Array.from({ length: count }, () => startMember(t, settings, options)),
+  );
   await seesMembers(members);
   return { store, members, settings };
 }

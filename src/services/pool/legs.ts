@@ -36,7 +36,7 @@ export class Legs {
     this.#self = self;
   }
 
-  /** Bridges another member's call at once, or declines it. The call does its waiting over there. */
+  /** Bridges another member's call at once, or declines it. A declined call waits at that member. */
   accept(relay: Relay, leg: Connection, header: Header, frame: Buffer): void {
     const call = this.#cipher.decrypt(readBody(frame).bytes(1));
     if (call?.member !== this.#self) {
@@ -69,9 +69,10 @@ export class Legs {
     const packet = encodePacket(LEG_KIND, [field.bytes(1, this.#cipher.encrypt(call))]);
     const { reply, rest } = await request(socket, packet, { timeoutMs: 2000, maxReplyBytes: 1024 });
     const answer = tryDecode(() => decodeMessage(reply));
-    const grant = !(answer instanceof WireError) && answer?.type === 'reservation' && answer.body;
-    if (!grant || !grant.accepted) socket.destroy();
-    if (!grant) throw new Error('what answers there is not a member');
+    const isGrant = !(answer instanceof WireError) && answer?.type === 'reservation';
+    if (!isGrant || !answer.body.accepted) socket.destroy();
+    if (!isGrant) throw new Error('what answers there is not a member');
+    const grant = answer.body;
     if (!grant.accepted) return grant.reason;
     const maxDurationMs = grant.maxDurationMs + DURATION_MARGIN_MS;
     return { leg: { socket, early: rest }, limits: { ...grant, maxDurationMs, isForwarded: true } };

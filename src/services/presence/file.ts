@@ -3,7 +3,7 @@ import { rename, writeFile } from 'node:fs/promises';
 import type { Clock } from '../../util/clock.js';
 import { StartError, messageOf } from '../../util/errors.js';
 import { readIfPresent, writeAtomically } from '../../util/files.js';
-import { PeriodicSave, SAVE_INTERVAL_MS } from '../../util/periodic-save.js';
+import { PeriodicSave } from '../../util/periodic-save.js';
 import type { Logger } from '../../util/log.js';
 import { decodeFile, encodeEntry, encodeHeader, type Entry } from './file-format.js';
 import type { PresenceTable } from './table.js';
@@ -11,7 +11,7 @@ import type { PresenceTable } from './table.js';
 /** How many entries are encoded in one event loop iteration. */
 const ENTRIES_PER_WRITE = 64;
 /** A larger file is rewritten less often, so that the disk sees about the same rate whatever its size. */
-const REWRITE_MS_PER_RECORD = SAVE_INTERVAL_MS / 1000;
+const REWRITE_MS_PER_RECORD = 5;
 
 function* encodeInPieces(entries: readonly Entry[], header?: Buffer): Iterable<Buffer> {
   if (header) yield header;
@@ -30,7 +30,6 @@ export class PresenceFile {
   /** The number of entries in the file, live or dead. It is Infinity if the file may be torn. */
   #entries = Infinity;
   #rewrittenMs = -Infinity;
-  #saves = 0;
 
   constructor(clock: Clock, table: PresenceTable, path: string, log: Logger) {
     this.#clock = clock;
@@ -38,8 +37,7 @@ export class PresenceFile {
     this.#path = path;
     table.onWrite = (id) => this.#changed.add(id);
     this.#saver = new PeriodicSave(clock, {
-      revision: () =>
-        this.#changed.size > 0 || this.#entries !== table.size ? ++this.#saves : this.#saves,
+      isDirty: () => this.#changed.size > 0 || this.#entries !== table.size,
       write: () => this.#write(),
       report(error) {
         if (error) log.error({ path, cause: messageOf(error) }, 'presence records cannot be saved');

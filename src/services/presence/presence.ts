@@ -21,7 +21,6 @@ export async function startPresence(host: Host, settings: Settings): Promise<Ser
   const table = new PresenceTable(clock, settings);
   const path = host.statePath('presence.bin');
   await loadPresence(table, path, log);
-  const file = new PresenceFile(clock, table, path, log);
   const shared = sharedStore && new SharedTable(host, sharedStore, table);
   const ownerSecret = sharedStore
     ? deriveSecret(sharedStore.secret, OWNER_PURPOSE)
@@ -31,7 +30,11 @@ export async function startPresence(host: Host, settings: Settings): Promise<Ser
   const counts = { post: none(), lookup: none(), get: none(), other: none() };
   const server = createPresenceServer({ host, settings, api, counts });
 
-  const service: Service = {
+  await listen(server, requireEndpoint(settings.presence_bind_addr), 'presence_bind_addr');
+  shared?.start();
+  const file = new PresenceFile(clock, table, path, log);
+
+  return {
     metrics: [
       gauge('presence_records', 'Live presence records', () => table.size),
       counter('presence_requests_total', 'Presence requests, by route and outcome', () =>
@@ -54,11 +57,4 @@ export async function startPresence(host: Host, settings: Settings): Promise<Ser
       return file.stop();
     },
   };
-  try {
-    await listen(server, requireEndpoint(settings.presence_bind_addr), 'presence_bind_addr');
-  } catch (error) {
-    await service.stop();
-    throw error;
-  }
-  return service;
 }

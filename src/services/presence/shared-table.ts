@@ -13,8 +13,9 @@ const RESTORED_AT_ONCE = 50;
 const RECOVERY_MS = 30_000;
 
 /**
- * `update` may not create a record. `restore` and `offer` write a local record back, but never undo
- * a later write. `offer` is for a record accepted during an outage, which a confirmed one overrides.
+ * `post` may create or replace a record, and `update` may only replace one.
+ * `restore` writes back a local record that the store once confirmed. It never undoes a later write.
+ * `offer` does the same for one first posted during an outage, and another owner's `restore` wins.
  */
 type Mode = 'post' | 'update' | 'restore' | 'offer';
 
@@ -43,32 +44,34 @@ return {ok = 'ok'}`;
 export class SharedTable implements PresenceStore {
   readonly #clock: Clock;
   readonly #store: SharedStore;
-  readonly #checks: Timer;
+  readonly #activity: Host['activity'];
   readonly #prefix: string;
   readonly #table: PresenceTable;
   readonly #sentinel: string;
   /** Ids that were first posted while the store was down. There are no more than the table holds. */
   readonly #unconfirmed: ExpiringMap<true>;
+  #checks: Timer | undefined;
   #overdue = 0;
   /** The store may lack records that the local table has. */
   #isBehind = true;
   #isRestoring = false;
 
   constructor({ clock, activity }: Host, store: SharedStore, table: PresenceTable) {
-    const { prefix, self } = store;
     this.#clock = clock;
     this.#store = store;
-    this.#prefix = `${prefix}presence:`;
-    this.#sentinel = `${prefix}member:${self}`;
+    this.#prefix = `${store.prefix}presence:`;
+    this.#sentinel = `${store.prefix}member:${store.self}`;
     this.#table = table;
     this.#unconfirmed = new ExpiringMap(clock);
-    this.#checks = every(clock, RESTORE_CHECK_MS, () => {
-      this.#restore().catch((error: unknown) => activity.failed('pool-presence', messageOf(error)));
-    });
+    this.#activity = activity;
+  }
+
+  start(): void {
+    this.#checks = every(this.#clock, RESTORE_CHECK_MS, () => void this.#restore());
   }
 
   stop(): void {
-    this.#checks.cancel();
+    this.#checks?.cancel();
   }
 
   async put(id: string, record: PresenceRecord): Promise<Verdict> {
@@ -115,7 +118,7 @@ export class SharedTable implements PresenceStore {
       store.isRejectingWrites = false;
     } catch (error) {
       this.#isBehind = store.isRejectingWrites = true;
-      throw error;
+      this.#activity.failed('pool-presence', messageOf(error));
     } finally {
       this.#isRestoring = false;
     }

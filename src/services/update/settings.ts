@@ -11,25 +11,26 @@ export const SETTINGS = {
 
 export type Settings = ServiceSettings<typeof SETTINGS>;
 
-const isHttps = (url: string): boolean => URL.parse(url)?.protocol === 'https:';
+type All = Settings & { readonly tracker_endpoints?: readonly string[] };
 
-function withChannel(key: string, expected: string, holds: (value: string) => boolean): Rule {
-  return {
-    keys: [key, 'update_channel'],
-    broken: (s) => s.update_channel !== '' && !holds(String(s[key])),
-    problem: `must be ${expected} when update_channel is set`,
-  };
-}
+const withChannel = (key: string, expected: string, holds: (s: All) => boolean): Rule<All> => ({
+  keys: [key, 'update_channel'],
+  broken: (s) => s.update_channel !== '' && !holds(s),
+  problem: `must be ${expected} when update_channel is set`,
+});
+const hasHttpsFeed = (s: All) => URL.parse(s.update_feed_base_url)?.protocol === 'https:';
+const hasInterval = (s: All) => s.update_check_interval_seconds > 0;
+const hasKey = (s: All) => /^[0-9a-f]{64}$/i.test(s.update_release_public_key);
 
 export const RULES: Rule<Settings>[] = [
+  // An update drains the daemon, and only trackers can tell it where to send its peers.
+  withChannel('tracker_endpoints', 'given', (s) => Boolean(s.tracker_endpoints?.length)),
+  withChannel('update_feed_base_url', 'an https:// URL', hasHttpsFeed),
+  withChannel('update_check_interval_seconds', '1 or more', hasInterval),
+  withChannel('update_release_public_key', '64 hex digits', hasKey),
   {
     keys: ['update_channel'],
     broken: (s) => !/^[\w.-]*$/.test(s.update_channel),
     problem: 'must hold only letters, digits, ".", "-" and "_"',
   },
-  // An update drains the daemon, and only trackers can tell it where to send its peers.
-  withChannel('tracker_endpoints', 'given', (list) => list !== ''),
-  withChannel('update_feed_base_url', 'an https:// URL', isHttps),
-  withChannel('update_check_interval_seconds', '1 or more', (seconds) => seconds !== '0'),
-  withChannel('update_release_public_key', '64 hex digits', (key) => /^[0-9a-f]{64}$/i.test(key)),
 ];

@@ -44,7 +44,7 @@ class Updater implements Service {
   #stagedDigest = '';
   #lastCause = '';
   #nextCheck: Timer;
-  #drainReason: DrainReason | undefined;
+  #stopReason: DrainReason | undefined;
 
   constructor(host: Host, settings: Settings, file: string, digest: string) {
     const { update_feed_base_url: url, update_release_public_key: key } = settings;
@@ -58,13 +58,13 @@ class Updater implements Service {
   }
 
   drain(reason: DrainReason): void {
-    this.#drainReason = reason;
+    this.#stopReason = reason;
     this.#nextCheck.cancel();
   }
 
   async stop(): Promise<void> {
-    this.#nextCheck.cancel();
-    if (this.#drainReason === 'update') await this.#install();
+    this.drain(this.#stopReason ?? 'shutdown');
+    if (this.#stopReason === 'update') await this.#install();
     await this.#discard();
   }
 
@@ -82,7 +82,7 @@ class Updater implements Service {
       if (cause !== this.#lastCause) this.#host.log.warn({ cause }, 'not updating');
     }
     this.#lastCause = cause;
-    if (!this.#drainReason) this.#nextCheck = this.#checkIn(this.#intervalMs);
+    if (!this.#stopReason) this.#nextCheck = this.#checkIn(this.#intervalMs);
   }
 
   /** A failure is only logged: by now the daemon has drained, and must be restarted either way. */

@@ -13,7 +13,6 @@ import {
   startMember,
   startPool,
 } from '../../support/pool.js';
-import { signedPost } from '../../support/presence.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../../support/records.js';
 import { inParallel, until } from '../../support/wait.js';
 
@@ -24,16 +23,13 @@ const WHOLE_AGAIN_MS = 10_000;
 async function serveAlone(t, member) {
   const ns = newNamespace();
   const id = newId();
-  const post = signedPost();
   await inParallel(8, 250, (i) => member.register(signedPeer(newSigner(), ns), `127.0.8.${i + 1}`));
   const { host, caller } = await member.circuit();
   t.ok(await caller.reaches(host, 'local'));
-  t.strictSame([await member.post(post), await member.lookUp(post.id)], ['ok', post.blob]);
   const holder = await member.reserve(ns, id);
   return async (other) => {
     const lastPage = () => other.ask('discover', { namespace: ns, cursor: 249, limit: 0 });
-    const knows = async () =>
-      (await lastPage()).records.length === 1 && (await other.lookUp(post.id)) === post.blob;
+    const knows = async () => (await lastPage()).records.length === 1;
     await until(knows, WHOLE_AGAIN_MS);
     await other.dial(ns, id);
     t.equal((await holder.next()).type, 'incoming');
@@ -68,9 +64,8 @@ t.test('a store that is killed, and comes back empty', WITH_STORE, async (t) => 
   const [a, b, c] = members;
   const ns = newNamespace();
   const leaver = newSigner();
-  const post = signedPost();
   const crossing = await a.circuit({ via: b });
-  await Promise.all([a.register(signedPeer(leaver, ns)), b.post(post)]);
+  await a.register(signedPeer(leaver, ns));
   await until(async () => (await c.discover(ns)).records.length === 1);
   await store.program.stop('SIGKILL');
   await showsOutage(t, a);
@@ -87,7 +82,6 @@ t.test('a store that is killed, and comes back empty', WITH_STORE, async (t) => 
 
   await store.start();
   await knownAt(c);
-  t.ok(await until(async () => (await c.lookUp(post.id)) === post.blob));
   t.ok(await until(async () => (await c.discover(ns)).records.length === 0));
   t.ok(
     await until(async () => (await c.discover(contested)).records[0].record.equals(earlier.record)),
@@ -140,47 +134,6 @@ t.test('alone, no optional library is loaded', async (t) => {
   t.match(program.stderr, 'node_modules/pino');
   t.notMatch(program.stderr, /@redis|prom-client|services\/(pool\/pool|presence\/presence)\.js/);
 });
-
-t.test('an outage does not cost a presence owner its id', WITH_STORE, async (t) => {
-  const { store, members } = await startPool(t, 2);
-  const owner = members[0];
-  const poster = newSigner();
-  const post = signedPost({ poster });
-  await owner.post(post);
-  await store.program.stop('SIGKILL');
-  await members[1].logged('store is down');
-  const squat = signedPost({ id: post.id });
-  t.equal(await members[1].post(squat), 'ok');
-  owner.child.kill('SIGSTOP');
-  await store.start();
-  const reader = await store.client();
-  await until(async () => (await reader.keys(`*${post.id}`)).length === 2);
-  owner.child.kill('SIGCONT');
-  await until(async () => (await members[1].lookUp(post.id)) === post.blob);
-  t.equal(await members[1].post(signedPost({ poster, id: post.id })), 'ok');
-  t.equal(await members[1].post(squat), 'owned');
-});
-
-t.test(
-  'a store that is flushed is filled again, and one that is full is reported',
-  WITH_STORE,
-  async (t) => {
-    const { store, members } = await startPool(t, 2);
-    const [a, b] = members;
-    const admin = await store.client();
-    const first = signedPost();
-    const second = signedPost();
-    await a.post(first);
-    await until(async () => (await admin.keys('*:member:*')).length === 2);
-    await admin.flushAll();
-    t.ok(await until(async () => (await b.lookUp(first.id)) === first.blob));
-    await admin.configSet('maxmemory', '1');
-    t.equal(await a.post(second), 'ok');
-    await until(async () => (await a.metrics()).pool_presence_failing === 1);
-    await admin.configSet('maxmemory', '0');
-    t.ok(await until(async () => (await b.lookUp(second.id)) === second.blob));
-  },
-);
 
 t.test('a store that quotes the password back does not get it logged', WITH_STORE, async (t) => {
   const store = await (

@@ -15,7 +15,6 @@ import {
   startMember,
   startPool,
 } from '../../support/pool.js';
-import { newPresenceId, signedPost, unixNow } from '../../support/presence.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../../support/records.js';
 import { sleep, until } from '../../support/wait.js';
 import { REQUEST, fakeService } from '../../support/wire.js';
@@ -30,31 +29,35 @@ const allList = (members, ns, ...records) =>
     (await pages(members, ns)).every((page) => JSON.stringify(page) === JSON.stringify(records)),
   );
 
-t.test('the directory is one: records, departures, bindings and replays', WITH_STORE, async (t) => {
-  const { members } = await startPool(t);
-  const [a, b, c] = members;
-  const ns = newNamespace();
-  const peer = newSigner();
-  const first = signedPeer(peer, ns);
-  await a.register(first);
-  await allList(members, ns, first);
-  t.equal(await b.register(signedPeer(newSigner(peer.id), newNamespace())), 'identity-mismatch');
-  t.equal(await b.register(signedPeer(peer, ns, { event: 'unregister' })), 'admitted');
-  await allList(members, ns);
-  t.equal(await c.register(first), 'stale-record');
-  t.equal(await a.register(signedPeer(newSigner(peer.id), ns)), 'admitted');
+t.test(
+  'members share one directory: records, departures, bindings and replays',
+  WITH_STORE,
+  async (t) => {
+    const { members } = await startPool(t);
+    const [a, b, c] = members;
+    const ns = newNamespace();
+    const peer = newSigner();
+    const first = signedPeer(peer, ns);
+    await a.register(first);
+    await allList(members, ns, first);
+    t.equal(await b.register(signedPeer(newSigner(peer.id), newNamespace())), 'identity-mismatch');
+    t.equal(await b.register(signedPeer(peer, ns, { event: 'unregister' })), 'admitted');
+    await allList(members, ns);
+    t.equal(await c.register(first), 'stale-record');
+    t.equal(await a.register(signedPeer(newSigner(peer.id), ns)), 'admitted');
 
-  for (let race = 0; race < 20; race++) {
-    const world = newNamespace();
-    const id = newId();
-    const records = members.map(() => signedPeer(newSigner(id), world));
-    await Promise.all(members.map((member, i) => member.register(records[i])));
-    const agreed = async () =>
-      new Set((await pages(members, world)).map((page) => JSON.stringify(page))).size === 1;
-    await until(agreed);
-    t.equal((await a.discover(world)).records.length, 1, 'one winner everywhere');
-  }
-});
+    for (let race = 0; race < 20; race++) {
+      const world = newNamespace();
+      const id = newId();
+      const records = members.map(() => signedPeer(newSigner(id), world));
+      await Promise.all(members.map((member, i) => member.register(records[i])));
+      const agreed = async () =>
+        new Set((await pages(members, world)).map((page) => JSON.stringify(page))).size === 1;
+      await until(agreed);
+      t.equal((await a.discover(world)).records.length, 1, 'one winner everywhere');
+    }
+  },
+);
 
 t.test('a call crosses members, with half-close and an exact limit', WITH_STORE, async (t) => {
   const { members } = await startPool(t, 3, { reservation_max_bytes: 3_000_001 });
@@ -141,16 +144,13 @@ t.test(
   async (t) => {
     const { members } = await startPool(t);
     const ns = newNamespace();
-    for (let i = 0; i < 27; i++) {
+    const placements = members.flatMap((a) =>
+      members.flatMap((b) => members.map((c) => [a, b, c])),
+    );
+    for (const [holderAt, firstSenderAt, secondSenderAt] of placements) {
       const ids = [newId(), newId()];
-      const holders = [
-        await members[0].reserve(ns, ids[0]),
-        await members[i % 3].reserve(ns, ids[1]),
-      ];
-      const senders = [
-        await members[Math.floor(i / 3) % 3].open(),
-        await members[Math.floor(i / 9)].open(),
-      ];
+      const holders = [await members[0].reserve(ns, ids[0]), await holderAt.reserve(ns, ids[1])];
+      const senders = [await firstSenderAt.open(), await secondSenderAt.open()];
       const candidates = [{ kind: 'public', address: '192.0.2.1:1', priority: 1 }];
       await sleep(50);
       senders.forEach((wire, side) =>
@@ -165,46 +165,6 @@ t.test(
       const [left, right] = await Promise.all(holders.map((holder) => holder.next()));
       t.match(left, { goSignalMs: right.goSignalMs, candidates });
     }
-  },
-);
-
-t.test('presence is shared, and one of many racing posters owns an id', WITH_STORE, async (t) => {
-  const { members } = await startPool(t);
-  const id = newPresenceId();
-  const exp = unixNow() + 100;
-  const posters = members.map(() => newSigner());
-  const posts = posters.map((poster) => signedPost({ id, poster, exp }));
-  const verdicts = await Promise.all(members.map((member, i) => member.post(posts[i])));
-  t.strictSame(verdicts.toSorted(), ['ok', 'owned', 'owned']);
-  const winner = verdicts.indexOf('ok');
-  const elsewhere = members[(winner + 1) % 3];
-  t.equal(await elsewhere.lookUp(id), posts[winner].blob);
-  t.equal(await elsewhere.post(signedPost({ id, poster: posters[winner], exp: exp - 1 })), 'stale');
-  const update = signedPost({ id, poster: posters[winner], exp: exp + 1 });
-  t.equal(await elsewhere.post(update), 'ok');
-  t.equal(await members[winner].lookUp(id), update.blob);
-});
-
-t.test(
-  'the store sees no address and no payload, and every key in it expires',
-  WITH_STORE,
-  async (t) => {
-    const { members, store } = await startPool(t);
-    const watcher = await store.client();
-    const reader = await store.client();
-    const seen = [];
-    await watcher.monitor((line) => seen.push(line));
-    await members[0].register(signedPeer(newSigner(), newNamespace()), HOME);
-    await members[0].post(signedPost(), { localAddress: HOME });
-    const { host, caller } = await members[0].circuit({ via: members[1], from: HOME });
-    caller.write(Buffer.alloc(1 << 20, 'payload'));
-    await host.read(1 << 20);
-    const keys = await reader.keys('*');
-    t.equal(keys.filter((key) => key.includes(':presence:')).length, 1);
-    t.ok((await Promise.all(keys.map((key) => reader.pTTL(key)))).every((ms) => ms > 0));
-    await until(() => seen.some((line) => /pttl/i.test(line)));
-    t.notMatch(seen.join(), /127\.0\.77\.|payload/);
-    t.ok(seen.join().length < 200_000);
   },
 );
 

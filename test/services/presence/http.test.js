@@ -88,7 +88,7 @@ t.test('the sender is the rightmost address that is no trusted proxy', async (t)
   t.equal(sender('10.0.0.1', undefined), '10.0.0.1');
 });
 
-t.test('a denied address is closed, and one address cannot take every place', async (t) => {
+t.test('a denied address is closed, and one address cannot take every slot', async (t) => {
   const daemon = await startWithPresence(t, { denied_addresses: ['127.0.0.9'] });
   await t.rejects(daemon.lookUp(id, { localAddress: '127.0.0.9' }));
   const raw = new Dialler(t, daemon.presencePort);

@@ -1,4 +1,5 @@
 import t from 'tap';
+import { startBinary } from '../../support/binary.js';
 import { fakeCollector } from '../../support/fake-services.js';
 import { startOnFakeClock } from '../../support/in-process.js';
 import { newId, newSigner, signedPeer } from '../../support/records.js';
@@ -79,3 +80,14 @@ t.test(
     t.equal(lines.filter(({ msg }) => msg.includes('telemetry')).length, 1);
   },
 );
+
+t.test('telemetry starts with the platform, under an id that outlasts a restart', async (t) => {
+  const { route, batches } = await fakeCollector(t);
+  const first = await startBinary(t, { telemetry_endpoint: route });
+  await until(() => batches.length === 1);
+  await first.stop();
+  await startBinary(t, { telemetry_endpoint: route }, { dir: first.dir });
+  await until(() => batches.length === 2);
+  t.strictSame(Object.keys(batches[0].events[0].attrs), ['os', 'arch']);
+  t.equal(batches[1].install, batches[0].install);
+});

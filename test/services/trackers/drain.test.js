@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import t from 'tap';
-import { startBinary } from '../support/binary.js';
-import { fakeCollector, fakeTracker } from '../support/fake-services.js';
-import { echo, exchange, newWorld } from '../support/peers.js';
-import { until } from '../support/wait.js';
+import { startBinary } from '../../support/binary.js';
+import { fakeTracker } from '../../support/fake-services.js';
+import { echo, exchange, newWorld } from '../../support/peers.js';
+import { until } from '../../support/wait.js';
 
 t.test("a drain sends a peer to the relay that a tracker's list names", async (t) => {
   const tracker = await fakeTracker(t);
@@ -28,15 +28,4 @@ t.test("a drain sends a peer to the relay that a tracker's list names", async (t
     tracker.heard.slice(1).map((r) => r.lifecycle),
     ['serving', 'draining', 'stopped'],
   );
-});
-
-t.test('telemetry starts with the platform, under an id that outlasts a restart', async (t) => {
-  const { route, batches } = await fakeCollector(t);
-  const first = await startBinary(t, { telemetry_endpoint: route });
-  await until(() => batches.length === 1);
-  await first.stop();
-  await startBinary(t, { telemetry_endpoint: route }, { dir: first.dir });
-  await until(() => batches.length === 2);
-  t.strictSame(Object.keys(batches[0].events[0].attrs), ['os', 'arch']);
-  t.equal(batches[1].install, batches[0].install);
 });

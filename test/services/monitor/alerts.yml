@@ -1,5 +1,5 @@
 # For "promtool test rules": the budget alerts fire in turn, and never where there is no budget.
-rule_files: [../../config/alerts.yml]
+rule_files: [../../../config/alerts.yml]
 tests:
   - interval: 1m
     input_series:

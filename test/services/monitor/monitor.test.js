@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import t from 'tap';
-import { execute, inProject, runBinary } from '../support/binary.js';
-import { startMonitored } from '../support/monitor.js';
-import { needs } from '../support/needs.js';
-import { newSigner, newNamespace, signedPeer } from '../support/records.js';
-import { until } from '../support/wait.js';
-import { fakeService } from '../support/wire.js';
+import { execute, inProject, runBinary } from '../../support/binary.js';
+import { startMonitored } from '../../support/monitor.js';
+import { needs } from '../../support/needs.js';
+import { newSigner, newNamespace, signedPeer } from '../../support/records.js';
+import { until } from '../../support/wait.js';
+import { fakeService } from '../../support/wire.js';
 
 const read = (path) => readFileSync(inProject(path), 'utf8');
 
@@ -83,7 +83,7 @@ t.test('the alerts, the dashboard and the docs name only metrics that exist', as
 t.test('promtool accepts the alerts, and the budget ones fire', needs('promtool'), async (t) => {
   for (const args of [
     ['check', 'rules', 'config/alerts.yml'],
-    ['test', 'rules', 'test/e2e/alerts.yml'],
+    ['test', 'rules', 'test/services/monitor/alerts.yml'],
   ]) {
     t.has(await execute('promtool', args, { cwd: inProject('') }), { code: 0 });
   }
