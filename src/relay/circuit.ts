@@ -54,9 +54,8 @@ export class Circuit implements Meter, Shaped {
   }
 
   start(caller: Leg, host: Leg): void {
-    const closed = (): void => this.#legClosed();
     this.#context.openLegs += this.#sockets.length;
-    for (const socket of this.#sockets) socket.on('close', closed);
+    for (const socket of this.#sockets) socket.on('close', () => this.#legClosed());
     this.#toCaller.start(host.early);
     this.#toHost.start(caller.early);
   }

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { Clock } from '../util/clock.js';
+import type { CircuitEnd, Refusal } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
 import { CallQueue } from './call-queue.js';
 import { Circuits } from './circuits.js';
@@ -71,9 +72,12 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
 
   /** Once the budget is spent no call can be relayed, so holders are closed to make them move. */
   enforceBudget(): void {
-    if (this.budget.leftBytes > 0) return;
-    this.calls.refuseAll('budget-exhausted');
-    this.circuits.endAll('budget-exhausted');
+    if (this.budget.leftBytes === 0) this.closeAll('budget-exhausted', 'budget-exhausted');
+  }
+
+  closeAll(refusal: Refusal, end: CircuitEnd): void {
+    this.calls.refuseAll(refusal);
+    this.circuits.endAll(end);
     for (const { holder } of this.reservations.all()) holder.close();
   }
 }

@@ -88,9 +88,8 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   }
 
   get local(): Endpoint {
-    if (this.#local) return this.#local;
     const { localAddress = '', localPort = 0 } = this.#socket;
-    return { host: canonicalIp(localAddress), port: localPort };
+    return this.#local ?? { host: canonicalIp(localAddress), port: localPort };
   }
 
   send(packet: Buffer): void {

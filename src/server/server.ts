@@ -26,7 +26,7 @@ export class Server {
   readonly #context: ConnectionContext;
   readonly #requests: Requests;
   readonly #descriptors: number;
-  readonly #sockets = new Set<Socket>();
+  #connections = 0;
   readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
   constructor(context: RequestContext, descriptors: number) {
@@ -46,7 +46,7 @@ export class Server {
   }
 
   get connections(): number {
-    return this.#sockets.size;
+    return this.#connections;
   }
 
   get maxConnections(): number {
@@ -55,11 +55,8 @@ export class Server {
 
   get sizes() {
     const { limiter, buffers } = this.#context;
-    return {
-      addresses: limiter.addresses,
-      quotaWindows: this.#requests.quotaWindows,
-      requestBufferBytes: buffers.totalBytes,
-    };
+    const { quotaWindows } = this.#requests;
+    return { addresses: limiter.addresses, quotaWindows, requestBufferBytes: buffers.totalBytes };
   }
 
   async listen(address: Endpoint): Promise<void> {
@@ -82,8 +79,10 @@ export class Server {
   }
 
   stop(): void {
+    const { relay, timeouts } = this.#context;
     this.#listener.close();
-    for (const socket of this.#sockets) socket.destroy();
+    relay.closeAll('draining', 'drain-timeout');
+    for (const connection of timeouts.all()) connection.close();
   }
 
   #accept(socket: Socket): void {
@@ -101,9 +100,9 @@ export class Server {
       return;
     }
     let connection: Connection | undefined;
-    this.#sockets.add(socket);
+    this.#connections++;
     socket.on('close', () => {
-      this.#sockets.delete(socket);
+      this.#connections--;
       this.#context.buffers.hold(socket, 0);
       connection?.releaseSlot();
       connection?.close();
