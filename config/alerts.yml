@@ -42,6 +42,27 @@ groups:
         annotations:
           summary: 'Peers are being turned away for lack of room: {{ $labels.reason }}.'
 
+      - alert: RelayDisplacing
+        expr: rate(nodera_rendezvous_displacements_total[10m]) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A table is full, and its heaviest users are losing entries: {{ $labels.table }}.'
+
+      - alert: RelayBudgetPaced
+        expr: nodera_rendezvous_budget_pace_bytes_per_second > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: Heavy users are being slowed, so that the budget lasts the month.
+
+      - alert: RelayBytesWaiting
+        expr: sum without (place) (nodera_rendezvous_waiting_bytes) > 128 * 1024 * 1024
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Over half of the memory for waiting bytes is taken, by peers that read slowly or not at all.
+
       - alert: RelayLagging
         expr: nodera_rendezvous_event_loop_lag_seconds{stat="p99"} > 0.1
         for: 10m

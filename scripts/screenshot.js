@@ -8,6 +8,8 @@ const status = {
   nodeId: '3f9c1a7be2d04c58a6b19e0d47c2f813',
   sizes: { records: 412, namespaces: 37, reservations: 388, circuits: 21 },
   budget: { month: '2030-01', usedBytes: 312e9, limitBytes: 800e9 },
+  waitingBytes: { heap: 400e3, sockets: 6.2e6 },
+  displacements: {},
   problems: [],
   services: [
     {

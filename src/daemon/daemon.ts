@@ -62,13 +62,20 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
       services: running().flatMap((service) => service.status?.() ?? []),
       nodeId: identity.id,
       sizes: { ...directory.sizes, ...relay.sizes, ...server.sizes },
-      budget: { month: budget.month, usedBytes: budget.usedBytes, limitBytes: budget.limitBytes },
+      budget: {
+        month: budget.month,
+        usedBytes: budget.usedBytes,
+        limitBytes: budget.limitBytes,
+        pace: usageFile.pace,
+      },
+      waitingBytes: { heap: server.memory.heapBytes, sockets: server.memory.socketBytes },
+      displacements: activity.displacements,
     }),
     reload(wanted) {
       const reloaded = reloadInto(SCHEMA, settings, wanted);
       log.level = settings.log_level;
-      relay.enforceBudget();
       for (const service of running()) service.reload?.();
+      relay.enforceBudget();
       warnOfDescriptorLimit();
       return reloaded;
     },

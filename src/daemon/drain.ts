@@ -18,6 +18,6 @@ export async function drain(host: Host, services: Service[], reason: DrainReason
 
   await waitUntil(clock, graceMs, () => circuits.size === 0);
   circuits.endAll('drain-timeout');
-  const isFlushed = (): boolean => circuits.openLegs === 0 && server.sizes.requestBufferBytes === 0;
+  const isFlushed = (): boolean => circuits.openLegs === 0 && server.memory.heapBytes === 0;
   await waitUntil(clock, LAST_READS_MS, isFlushed);
 }

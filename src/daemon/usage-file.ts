@@ -3,11 +3,14 @@ import { StartError, messageOf } from '../util/errors.js';
 import { readIfPresent, writeAtomically } from '../util/files.js';
 import { PeriodicSave } from '../util/periodic-save.js';
 import type { Logger } from '../util/log.js';
-import type { Budget, Usage } from '../relay/budget.js';
+import type { Budget } from '../relay/budget.js';
+import type { Usage } from '../relay/monthly-counts.js';
 
 const FORMAT_VERSION = 1;
 const REVIEW_MS = 1000;
 const WARN_SHARE = 0.8;
+/** The count crosses the line back and forth, so pacing is reported as over only after this long. */
+const PACING_QUIET_MS = 60_000;
 
 /** A damaged file stops the start: counting from zero again could double the month's bill. */
 export async function loadUsage(path: string): Promise<Usage> {
@@ -36,13 +39,18 @@ type Level = 'ample' | 'low' | 'spent';
 
 /** Saves the budget's count, starts each new month, and logs when the budget runs low or returns. */
 export class UsageFile {
+  /** The budget's pace, in bytes per second, for as long as pacing is reported. */
+  pace: number | undefined;
+  readonly #clock: Clock;
   readonly #budget: Budget;
   readonly #log: Logger;
   readonly #saver: PeriodicSave;
   readonly #reviews: Timer;
   #level: Level = 'ample';
+  #pacedUntilMs = Infinity;
 
   constructor(clock: Clock, budget: Budget, path: string, log: Logger) {
+    this.#clock = clock;
     this.#budget = budget;
     this.#log = log;
     const content = (): string => JSON.stringify({ version: FORMAT_VERSION, months: budget.usage });
@@ -67,13 +75,38 @@ export class UsageFile {
     return this.#saver.failing;
   }
 
+  reload(): void {
+    this.#review();
+  }
+
   stop(): Promise<void> {
     this.#reviews.cancel();
     return this.#saver.stop();
   }
 
   #review(): void {
-    this.#budget.followCalendar();
+    this.#budget.update();
+    this.#logLevel();
+    this.#logPacing();
+  }
+
+  #logPacing(): void {
+    const { pace, month, usedBytes } = this.#budget;
+    const nowMs = this.#clock.monotonicMs();
+    if (pace < Infinity) {
+      const details = { month, usedBytes, bytesPerSecond: Math.round(pace) };
+      if (this.pace === undefined)
+        this.#log.warn(details, 'traffic is paced, so that the budget lasts');
+      this.pace = pace;
+      this.#pacedUntilMs = nowMs + PACING_QUIET_MS;
+    } else if (nowMs >= this.#pacedUntilMs) {
+      this.#log.info({ month, usedBytes }, 'traffic is no longer paced');
+      this.pace = undefined;
+      this.#pacedUntilMs = Infinity;
+    }
+  }
+
+  #logLevel(): void {
     const { month, usedBytes, leftBytes } = this.#budget;
     const isLow = usedBytes >= WARN_SHARE * (usedBytes + leftBytes);
     let level: Level = isLow ? 'low' : 'ample';

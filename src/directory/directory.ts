@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { addressOf, type Address } from '../net/address.js';
+import { shareKeyOf } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
 import type { NatPair, Refusal } from '../wire/reasons.js';
 import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
@@ -12,19 +13,18 @@ import { Bindings } from './bindings.js';
 import type { RecordKey } from './record-key.js';
 import { Departures } from './departures.js';
 import { PageCache } from './page-cache.js';
-import { Leases, MAX_EXCESS_BYTES, excessBytesOf, type Lease } from './leases.js';
+import type { Lease } from './lease.js';
+import { Leases } from './leases.js';
+import { Room, type DirectoryTable, type Newcomer } from './room.js';
 import type { DirectorySettings } from './settings.js';
 import { natOf, natPairOf } from './nat.js';
 import { Replica, leaseUpdate, type DirectoryUpdate } from './replica.js';
 
 /** A registration under way, with what several steps need worked out once. */
-interface Registration extends RecordKey {
+interface Registration extends RecordKey, Newcomer {
   readonly record: PeerRecord;
-  readonly element: string;
   readonly ip: string;
-  /** The live lease under this id in this namespace. */
-  readonly held: Lease | undefined;
-  readonly nowMs: number;
+  readonly address: Address;
   readonly wallMs: number;
 }
 
@@ -32,7 +32,10 @@ interface Registration extends RecordKey {
  * Admits registrations and serves discovery. It emits each change that it admits as an `update`,
  * and takes changes from other copies of the directory through `replica`.
  */
-export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
+export class Directory extends EventEmitter<{
+  update: [DirectoryUpdate];
+  displaced: [DirectoryTable];
+}> {
   readonly replica: Replica;
   readonly #clock: Clock;
   readonly #settings: DirectorySettings;
@@ -40,6 +43,7 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
   readonly #leases: Leases;
   readonly #pageCache = new PageCache();
   readonly #departures: Departures;
+  readonly #room: Room;
 
   constructor(clock: Clock, settings: DirectorySettings) {
     super();
@@ -50,10 +54,12 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
       this.#pageCache.delete(namespace),
     );
     this.#departures = new Departures(clock, settings);
+    this.#room = new Room(this.#leases, settings, (table, leases) => this.#displace(table, leases));
     this.replica = new Replica(clock, settings, {
       bindings: this.#bindings,
       leases: this.#leases,
       departures: this.#departures,
+      room: this.#room,
     });
   }
 
@@ -93,9 +99,10 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
     const isCacheable = cursor === 0 && size === maxSize && !this.#leases.sweep(nowMs);
     const cached = isCacheable && this.#pageCache.get(namespace, size);
     if (cached) return cached;
-    const live = this.#leases.live(namespace, nowMs);
-    const packet = encodePage(live.slice(cursor, size), cursor, live.size);
-    if (isCacheable && live.size > 0) this.#pageCache.set(namespace, size, packet);
+    const world = this.#leases.world(namespace, nowMs);
+    if (!world) return encodePage([], 0, 0);
+    const packet = encodePage(world.order.slice(cursor, size), cursor, world.byId.size);
+    if (isCacheable) this.#pageCache.set(namespace, size, packet);
     return packet;
   }
 
@@ -113,6 +120,7 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
     if (record instanceof WireError) return record;
     const { namespace, id } = record;
     const nowMs = this.#clock.monotonicMs();
+    const address = addressOf(ip);
     return {
       namespace,
       id,
@@ -120,6 +128,8 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
       record,
       element: pageElement(signed),
       ip,
+      address,
+      share: shareKeyOf(address),
       held: this.#leases.find(namespace, id, nowMs),
       nowMs,
       wallMs: this.#clock.wallMs(),
@@ -135,22 +145,29 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
     );
   }
 
-  #lacksRoom({ namespace, record, element, held, nowMs }: Registration): Refusal | undefined {
-    if (record.event === 'unregister') return undefined;
-    const leases = this.#leases;
-    const settings = this.#settings;
-    const growthBytes = excessBytesOf(element) - excessBytesOf(held?.element);
-    const lacksNamespace = (): boolean =>
-      leases.namespaces >= settings.max_namespaces && !leases.has(namespace);
-    const lacksRecord = (): boolean =>
-      (!held && leases.size >= settings.max_records) ||
-      leases.excessBytes + growthBytes > MAX_EXCESS_BYTES;
+  #lacksRoom(registration: Registration): Refusal | undefined {
+    return registration.record.event === 'unregister' ? undefined : this.#room.make(registration);
+  }
 
-    if (!held && leases.live(namespace, nowMs).size >= settings.max_records_per_namespace) {
-      return 'namespace-full';
+  /** Anyone can replay a record that they have discovered. That must not move it to their address. */
+  #isReplay({ held, element, address }: Registration): boolean {
+    return held?.element === element && held.address !== address;
+  }
+
+  /** A displaced record keeps its binding. */
+  #displace(table: DirectoryTable, leases: readonly Lease[]): void {
+    this.emit('displaced', table);
+    for (const lease of leases) {
+      const { id, world, binding, issuedAtMs } = lease;
+      this.#leases.remove(lease);
+      this.emit('update', {
+        type: 'displacement',
+        namespace: world.namespace,
+        id,
+        key: binding.key,
+        issuedAtMs,
+      });
     }
-    if (leases.staysFull(nowMs, lacksNamespace)) return 'namespace-limit';
-    return leases.staysFull(nowMs, lacksRecord) ? 'record-limit' : undefined;
   }
 
   #apply(registration: Registration): PeerRecord {
@@ -165,22 +182,26 @@ export class Directory extends EventEmitter<{ update: [DirectoryUpdate] }> {
   }
 
   #list(registration: Registration): void {
-    const { record, element, ip, held, nowMs, wallMs } = registration;
-    const address = addressOf(ip);
-    // Anyone can replay a record that they have discovered. That must not move it to their address.
-    if (held?.element === element && held.address !== address) return;
+    if (this.#isReplay(registration)) return;
+    const { namespace, id, key, record, element, ip, address, nowMs, wallMs } = registration;
     const lifeMs = Math.min(
       this.#settings.registration_ttl_seconds * 1000,
       record.expiresAtMs - wallMs,
     );
-    const data = {
-      element,
-      issuedAtMs: record.issuedAtMs,
-      admittedAtMs: wallMs,
-      address,
-      nat: natOf(record, ip),
-    };
-    const lease = this.#leases.put(registration, data, nowMs + lifeMs, wallMs);
+    const lease = this.#leases.put(
+      {
+        namespace,
+        id,
+        key,
+        element,
+        address,
+        issuedAtMs: record.issuedAtMs,
+        admittedAtMs: wallMs,
+        boundAtMs: wallMs,
+        nat: natOf(record, ip),
+      },
+      nowMs + lifeMs,
+    );
     if (this.listenerCount('update') > 0) this.emit('update', leaseUpdate(lease, nowMs));
   }
 }

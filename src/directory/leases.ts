@@ -1,53 +1,29 @@
-import type { Address } from '../net/address.js';
+import { shareKeyOf, type ShareKey } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
-import { Deadlines, UNSCHEDULED, type Scheduled } from '../util/deadlines.js';
-import type { Namespace, NodeId } from '../wire/ids.js';
-import type { Binding, Bindings } from './bindings.js';
-import type { RecordKey } from './record-key.js';
-import type { Nat } from './nat.js';
+import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
 import { SortedList } from '../util/sorted-list.js';
-
-export interface World {
-  readonly namespace: Namespace;
-  readonly leases: SortedList<Lease>;
-}
-
-/** What is stored of a registration. */
-export interface LeaseData {
-  /**
-   * The signed record, encoded for a page, one character per byte. A string costs a third of
-   * what a small Buffer does, and cannot pin the buffer that it was read into.
-   */
-  element: string;
-  issuedAtMs: number;
-  /** Wall time, at the daemon that admitted it. */
-  admittedAtMs: number;
-  address: Address;
-  nat: Nat;
-}
-
-export interface Lease extends LeaseData, Scheduled {
-  readonly id: NodeId;
-  readonly world: World;
-  readonly binding: Binding;
-}
-
-/** Every record may take this many bytes in a page. A Java peer's takes about 330. */
-const RECORD_ALLOWANCE_BYTES = 448;
-/** What all records together may take beyond their allowances. Without it they could take 800 MiB. */
-export const MAX_EXCESS_BYTES = 32 * 1024 * 1024;
-
-export const excessBytesOf = (element = ''): number =>
-  Math.max(0, element.length - RECORD_ALLOWANCE_BYTES);
+import type { Namespace, NodeId } from '../wire/ids.js';
+import type { Bindings } from './bindings.js';
+import { excessBytesOf, type Lease, type LeaseData, type World } from './lease.js';
+import { PageOrder } from './page-order.js';
+import type { RecordKey } from './record-key.js';
+import { RecordShares } from './record-shares.js';
 
 /** How many lapsed leases a request clears before it is served. The timer clears the rest. */
 const SWEEP_PER_REQUEST = 16;
 
+export interface NewLease extends RecordKey, LeaseData {
+  readonly boundAtMs: number;
+  /** Who opened the world, if another copy of the directory knows that. */
+  readonly opener?: ShareKey;
+}
+
 /**
  * The records, by namespace and by expiry. After a mass expiry, lapsed ones are cleared over many
- * event loop iterations, and look-ups skip them meanwhile.
+ * event loop iterations, and look-ups clear those that they meet.
  */
 export class Leases {
+  readonly shares = new RecordShares();
   readonly #bindings: Bindings;
   readonly #changed: (namespace: Namespace) => void;
   readonly #worlds = new Map<Namespace, World>();
@@ -73,24 +49,32 @@ export class Leases {
   }
 
   find(namespace: Namespace, id: NodeId, nowMs: number): Lease | undefined {
-    const lease = this.#worlds.get(namespace)?.leases.get(id);
+    const lease = this.#worlds.get(namespace)?.byId.get(id);
     if (!lease || lease.dueMs > nowMs) return lease;
     this.remove(lease);
     return undefined;
   }
 
-  put(owner: RecordKey, given: LeaseData, dueMs: number, boundAtMs: number): Lease {
-    const { namespace, id, key } = owner;
-    const { element, issuedAtMs, admittedAtMs, address, nat } = given;
-    let world = this.#worlds.get(namespace);
-    if (!world) this.#worlds.set(namespace, (world = { namespace, leases: new SortedList() }));
-    let lease = world.leases.get(id);
-    this.#excessBytes += excessBytesOf(given.element) - excessBytesOf(lease?.element);
+  /** Returns a world with only its live leases in it, or undefined if it has none. */
+  world(namespace: Namespace, nowMs: number): World | undefined {
+    if (this.sweep(nowMs)) {
+      const lapsed = this.#worlds.get(namespace)?.byId.filter((lease) => lease.dueMs <= nowMs);
+      for (const lease of lapsed ?? []) this.remove(lease);
+    }
+    return this.#worlds.get(namespace);
+  }
+
+  put(given: NewLease, dueMs: number): Lease {
+    const { namespace, element, issuedAtMs, admittedAtMs, address, nat } = given;
+    const world =
+      this.#worlds.get(namespace) ?? this.#open(namespace, given.opener ?? shareKeyOf(address));
+    let lease = world.byId.get(given.id);
+    const isSameInShares = lease?.address === address && lease.element.length === element.length;
     if (lease) {
+      if (!isSameInShares) this.#unindex(lease);
       Object.assign(lease, { element, issuedAtMs, admittedAtMs, address, nat });
     } else {
-      const binding = this.#bindings.hold(id, key, boundAtMs);
-      const heapIndex = UNSCHEDULED;
+      const binding = this.#bindings.hold(given.id, given.key, given.boundAtMs);
       // Spelled out: V8 stores the fields of a literal inside the object, and spread ones outside.
       lease = {
         id: binding.id,
@@ -102,10 +86,12 @@ export class Leases {
         address,
         nat,
         dueMs,
-        heapIndex,
+        heapIndex: UNSCHEDULED,
+        shareIndex: 0,
       };
-      world.leases.add(lease);
+      world.byId.add(lease);
     }
+    if (!isSameInShares) this.#index(lease);
     this.#deadlines.set(lease, dueMs);
     this.#changed(namespace);
     return lease;
@@ -118,20 +104,23 @@ export class Leases {
 
   /** Searches every namespace. Only a conflict between copies of the directory needs this. */
   removeEverywhere(id: NodeId): void {
-    for (const { leases } of this.#worlds.values()) {
-      const lease = leases.get(id);
+    for (const { byId } of this.#worlds.values()) {
+      const lease = byId.get(id);
       if (lease) this.remove(lease, true);
     }
   }
 
   remove(lease: Lease, departed = false): void {
-    const { namespace, leases } = lease.world;
+    const { world } = lease;
     this.#deadlines.delete(lease);
-    leases.delete(lease);
-    this.#excessBytes -= excessBytesOf(lease.element);
-    if (leases.size === 0) this.#worlds.delete(namespace);
+    this.#unindex(lease);
+    world.byId.delete(lease);
+    if (world.byId.size === 0) {
+      this.#worlds.delete(world.namespace);
+      this.shares.deleteWorld(world);
+    }
     this.#bindings.drop(lease.binding, departed);
-    this.#changed(namespace);
+    this.#changed(world.namespace);
   }
 
   /** Clears a few lapsed leases. Returns true if some are left. */
@@ -147,16 +136,28 @@ export class Leases {
     return false;
   }
 
-  /** The live leases of a namespace, in order of id. */
-  live(namespace: Namespace, nowMs: number): Pick<SortedList<Lease>, 'size' | 'slice'> {
-    const hasLapsed = this.sweep(nowMs);
-    const listed = this.#worlds.get(namespace)?.leases;
-    if (listed && !hasLapsed) return listed;
-    const leases = listed?.filter((lease) => lease.dueMs > nowMs) ?? [];
-    return { size: leases.length, slice: (offset, count) => leases.slice(offset, offset + count) };
+  #open(namespace: Namespace, opener: ShareKey): World {
+    const world = {
+      namespace,
+      opener,
+      byId: new SortedList<Lease>(),
+      order: new PageOrder<Lease>(),
+      lightRecords: 0,
+    };
+    this.#worlds.set(namespace, world);
+    this.shares.addWorld(world);
+    return world;
   }
 
-  has(namespace: Namespace): boolean {
-    return this.#worlds.has(namespace);
+  #index(lease: Lease): void {
+    lease.world.order.add(shareKeyOf(lease.address), lease);
+    this.shares.add(lease);
+    this.#excessBytes += excessBytesOf(lease.element);
+  }
+
+  #unindex(lease: Lease): void {
+    lease.world.order.delete(shareKeyOf(lease.address), lease);
+    this.shares.delete(lease);
+    this.#excessBytes -= excessBytesOf(lease.element);
   }
 }

@@ -1,40 +1,47 @@
 // Keeps copies of the directory in agreement. Each applies the others' updates by the same rules,
 // which pick the same owner for an id, and the same record of that owner, in any order of arrival.
 // A record whose key is losing a conflict when it arrives is dropped, until its next refresh.
+import { shareKeyOf } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
 import { UNSCHEDULED } from '../util/deadlines.js';
 import type { Bindings, Ownership } from './bindings.js';
 import type { RecordKey } from './record-key.js';
 import type { Departures } from './departures.js';
-import { MAX_EXCESS_BYTES, type Lease, type LeaseData, type Leases } from './leases.js';
+import { MAX_EXCESS_BYTES, type Lease, type LeaseData } from './lease.js';
+import type { Leases, NewLease } from './leases.js';
+import type { Room } from './room.js';
 import type { DirectorySettings } from './settings.js';
 
 /** Each copy admits on its own, so together they can pass a limit. Merging stops at this multiple. */
 const OVERSHOOT = 1.25;
 
-export type LeaseUpdate = RecordKey &
-  LeaseData &
-  Ownership & { readonly type: 'lease'; readonly lifeMs: number };
+export type LeaseUpdate = NewLease & { readonly type: 'lease'; readonly lifeMs: number };
 export type DepartureUpdate = RecordKey & {
   readonly type: 'departure';
   readonly issuedAtMs: number;
 };
+/** A record that was removed to make room. Unlike a departure, it does not block a later one. */
+export type DisplacementUpdate = RecordKey & {
+  readonly type: 'displacement';
+  readonly issuedAtMs: number;
+};
 /** A binding whose records have lapsed. */
 export type BindingUpdate = Ownership & { readonly type: 'binding'; readonly lifeMs: number };
-export type DirectoryUpdate = LeaseUpdate | DepartureUpdate | BindingUpdate;
+export type DirectoryUpdate = LeaseUpdate | DepartureUpdate | DisplacementUpdate | BindingUpdate;
 
 export interface Tables {
   readonly bindings: Bindings;
   readonly leases: Leases;
   readonly departures: Departures;
+  readonly room: Room;
 }
 
 export function leaseUpdate(lease: Lease, nowMs: number): LeaseUpdate {
   const { id, world, binding, element, issuedAtMs, admittedAtMs, address, nat, dueMs } = lease;
   const { key, boundAtMs } = binding;
-  const { namespace } = world;
+  const { namespace, opener } = world;
   const data = { element, issuedAtMs, admittedAtMs, address, nat };
-  return { type: 'lease', namespace, id, key, boundAtMs, ...data, lifeMs: dueMs - nowMs };
+  return { type: 'lease', namespace, opener, id, key, boundAtMs, ...data, lifeMs: dueMs - nowMs };
 }
 
 function supersedes(update: LeaseData, held: LeaseData): boolean {
@@ -66,6 +73,9 @@ export class Replica {
       case 'departure':
         if (!this.#tables.departures.overrides(update, update.issuedAtMs))
           this.depart(update, update.issuedAtMs);
+        break;
+      case 'displacement':
+        this.#mergeDisplacement(update);
         break;
       case 'binding':
         if (this.#settleOwner(update)) this.#tables.bindings.remember(update, update.lifeMs);
@@ -105,15 +115,23 @@ export class Replica {
   }
 
   #mergeLease(update: LeaseUpdate): void {
-    const { leases, departures } = this.#tables;
+    const { leases, departures, room } = this.#tables;
     if (departures.overrides(update, update.issuedAtMs) || !this.#settleOwner(update)) return;
     const nowMs = this.#clock.monotonicMs();
     const held = leases.find(update.namespace, update.id, nowMs);
     if (held && !supersedes(update, held)) return;
-    if (!held && leases.size >= Math.ceil(OVERSHOOT * this.#settings.max_records)) return;
-    const grows = update.element.length > (held?.element.length ?? 0);
-    if (grows && leases.excessBytes > OVERSHOOT * MAX_EXCESS_BYTES) return;
-    leases.put(update, update, nowMs + update.lifeMs, update.boundAtMs);
+    const { namespace, element, address } = update;
+    const newcomer = { namespace, element, share: shareKeyOf(address), held, nowMs };
+    const fits =
+      room.makeForBytes(newcomer, OVERSHOOT * MAX_EXCESS_BYTES) &&
+      room.makeForRecord(newcomer, Math.ceil(OVERSHOOT * this.#settings.max_records));
+    if (fits) leases.put(update, nowMs + update.lifeMs);
+  }
+
+  #mergeDisplacement({ namespace, id, key, issuedAtMs }: DisplacementUpdate): void {
+    const { leases } = this.#tables;
+    const held = leases.find(namespace, id, this.#clock.monotonicMs());
+    if (held?.binding.key === key && held.issuedAtMs <= issuedAtMs) leases.remove(held);
   }
 
   /** Of two keys under one id, the one bound first keeps it. Returns true if that is the given key. */

@@ -5,18 +5,13 @@ import { ignore } from '../util/errors.js';
 const MAX_REQUESTS_PER_SOCKET = 16;
 
 /** An HTTP server that disconnects slow and idle clients. */
-export function createHttpServer(
-  maxConnections: number,
-  timeoutMs: number,
-  listener: RequestListener,
-): Server {
+export function createHttpServer(timeoutMs: number, listener: RequestListener): Server {
   const limits = {
     requireHostHeader: false,
     maxHeaderSize: 8192,
     connectionsCheckingInterval: 500,
   };
   const server = createServer(limits, listener);
-  server.maxConnections = maxConnections;
   server.maxRequestsPerSocket = MAX_REQUESTS_PER_SOCKET;
   setHttpTimeout(server, timeoutMs);
   server.on('dropRequest', (_request, socket) => socket.destroy());

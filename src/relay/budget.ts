@@ -1,36 +1,48 @@
 import type { Clock } from '../util/clock.js';
+import { MonthlyCounts, type Usage } from './monthly-counts.js';
 import type { RelaySettings } from './settings.js';
 
-/** Bytes relayed, by UTC month as `YYYY-MM`. The last entry is the month being counted. */
-export type Usage = Readonly<Record<string, number>>;
+const MIN_PACED_BYTES = 10e9;
+/** The part of an allowance that may be used at once, at the start of its time. */
+const UP_FRONT = 0.1;
+const RESERVE_SHARE = 0.02;
+const MIN_RESERVE_BYTES = 100e6;
 
-const MONTHS_KEPT = 12;
-
-/** The bytes relayed this month, against `relay_monthly_bytes`. They are counted with no limit too. */
+/**
+ * Counts every byte sent for peers against `relay_monthly_bytes`, and works out the pace at which the
+ * rest lasts. After the budget comes a small reserve, for everything but circuits.
+ */
 export class Budget {
+  /** Called when a write spends the last of the budget. */
+  onSpent = (): void => undefined;
   readonly #clock: Clock;
   readonly #settings: RelaySettings;
-  readonly #otherMonths: Map<string, number>;
-  #month: string;
-  #usedBytes: number;
+  readonly #counts: MonthlyCounts;
   /** Wall time less monotonic time, which changes only when the wall clock is set. */
   #offsetMs = NaN;
+  /** The wall time from which the reserve is paced, once the budget is spent. */
+  #spentAtMs: number | undefined;
+  /** While the count is below this line, nothing is slowed. */
+  #lineBytes = Infinity;
+  #pace = Infinity;
 
   constructor(clock: Clock, settings: RelaySettings, usage: Usage) {
     this.#clock = clock;
     this.#settings = settings;
-    const months = Object.entries(usage);
-    [this.#month, this.#usedBytes] = months.pop() ?? ['', 0];
-    this.#otherMonths = new Map(months);
-    this.followCalendar();
+    this.#counts = new MonthlyCounts(usage);
+    this.update();
   }
 
   get month(): string {
-    return this.#month;
+    return this.#counts.month;
+  }
+
+  get usage(): Usage {
+    return this.#counts.usage;
   }
 
   get usedBytes(): number {
-    return this.#usedBytes;
+    return this.#counts.usedBytes;
   }
 
   get limitBytes(): number {
@@ -38,32 +50,52 @@ export class Budget {
   }
 
   get leftBytes(): number {
-    return this.limitBytes === 0 ? Infinity : Math.max(0, this.limitBytes - this.#usedBytes);
+    return this.limitBytes === 0 ? Infinity : Math.max(0, this.limitBytes - this.usedBytes);
   }
 
-  get usage(): Usage {
-    const months = [...this.#otherMonths, [this.#month, this.#usedBytes] as const];
-    return Object.fromEntries(months.slice(-MONTHS_KEPT));
+  /** What is left of the budget and the reserve together. */
+  get leftWithReserveBytes(): number {
+    return this.limitBytes === 0
+      ? Infinity
+      : Math.max(0, this.limitBytes + this.#reserveBytes - this.usedBytes);
+  }
+
+  /** The rate, in bytes per second, to which traffic is held. It is Infinity below the line. */
+  get pace(): number {
+    return this.usedBytes < this.#lineBytes ? Infinity : this.#pace;
+  }
+
+  get #reserveBytes(): number {
+    return Math.max(MIN_RESERVE_BYTES, Math.floor(RESERVE_SHARE * this.limitBytes));
   }
 
   spend(bytes: number): void {
-    this.#usedBytes += bytes;
+    this.#counts.usedBytes += bytes;
+    if (this.leftBytes > 0 || this.#spentAtMs !== undefined) return;
+    this.update();
+    if (this.leftBytes === 0) this.onSpent();
   }
 
-  /**
-   * Starts a new count in a new month. If the clock moves back, or is corrected to a month already
-   * seen, the current count is kept, so a clock change grants no budget.
-   */
-  followCalendar(): void {
-    const month = new Date(this.#clock.wallMs()).toISOString().slice(0, 7);
-    const offsetMs = this.#clock.wallMs() - this.#clock.monotonicMs();
+  /** Follows the calendar and the settings. Call it every second or so. */
+  update(): void {
+    const wallMs = this.#clock.wallMs();
+    const date = new Date(wallMs);
+    const offsetMs = wallMs - this.#clock.monotonicMs();
     const wasSet = Math.abs(offsetMs - this.#offsetMs) > 60_000;
     this.#offsetMs = offsetMs;
-    if (month === this.#month) return;
-    if (this.#month) this.#otherMonths.set(this.#month, this.#usedBytes);
-    const keepsCount = month < this.#month || (wasSet && this.#otherMonths.has(month));
-    this.#usedBytes = Math.max(this.#otherMonths.get(month) ?? 0, keepsCount ? this.#usedBytes : 0);
-    this.#otherMonths.delete(month);
-    this.#month = month;
+    this.#counts.moveTo(date.toISOString().slice(0, 7), wasSet);
+
+    const startMs = Date.UTC(date.getUTCFullYear(), date.getUTCMonth());
+    const endMs = Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1);
+    const isSpent = this.leftBytes === 0;
+    this.#spentAtMs = isSpent ? Math.min(this.#spentAtMs ?? wallMs, wallMs) : undefined;
+    const fromMs = Math.max(startMs, this.#spentAtMs ?? startMs);
+    const allowedShare = UP_FRONT + ((1 - UP_FRONT) * (wallMs - fromMs)) / (endMs - fromMs);
+    const isPaced = this.#settings.budget_pacing && (isSpent || this.limitBytes >= MIN_PACED_BYTES);
+    if (!isPaced) this.#lineBytes = Infinity;
+    else if (isSpent) this.#lineBytes = this.limitBytes + allowedShare * this.#reserveBytes;
+    else this.#lineBytes = allowedShare * this.limitBytes;
+    const leftBytes = isSpent ? this.leftWithReserveBytes : this.leftBytes;
+    this.#pace = Math.max(1, (1000 * leftBytes) / (endMs - wallMs));
   }
 }

@@ -1,4 +1,4 @@
-import type { Address } from '../net/address.js';
+import { Shares } from '../net/shares.js';
 import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
 import { hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Pair } from '../wire/message-types.js';
@@ -61,7 +61,9 @@ export class CallQueue {
       const reservation = index.choose(namespace, id);
       if (typeof reservation !== 'object' || reservation.holder?.midRequest) return;
       if (source?.defers(call, reservation)) return;
-      if (reservation.holder) {
+      if (!call.caller.claimHostSlot(reservation)) {
+        this.#refuse(call, 'connection-limit');
+      } else if (reservation.holder) {
         this.remove(call);
         this.bridge(call.caller, call.pair, reservation);
       } else {
@@ -81,7 +83,7 @@ export class CallQueue {
       return;
     }
     holder.send(encodeMessage('incoming', { ...pair, proof: hexBytes(proof) }));
-    circuits.open(pair, caller.bridge(), holder.bridge(), reservation);
+    circuits.open(pair, caller.bridge(), holder.bridge(caller), reservation);
   }
 
   remove(call: Call): void {
@@ -135,10 +137,10 @@ export class CallQueue {
     this.#deadlines.set(call, call.arrivedMs + MAX_WAIT_MS);
     index.remove(reservation);
     index.startGracePeriod(reservation, true);
-    const remote = await reservation.dial(call.pair);
+    const remote = await reservation.dial(call);
     const hasEnded = call.heapIndex === UNSCHEDULED;
     if (hasEnded) {
-      remote?.leg.socket.destroy();
+      remote?.leg.account.socket.destroy();
     } else if (remote) {
       this.remove(call);
       circuits.open(call.pair, call.caller.bridge(), remote.leg, remote.limits);
@@ -150,8 +152,9 @@ export class CallQueue {
 
 /** If several addresses tie for the most waiting calls, the latest of all their calls is chosen. */
 function latestOfBusiestAddress(queue: readonly Call[]): Call | undefined {
-  const counts = new Map<Address, number>();
-  for (const { caller } of queue) counts.set(caller.address, (counts.get(caller.address) ?? 0) + 1);
-  const most = Math.max(...counts.values());
-  return queue.findLast(({ caller }) => counts.get(caller.address) === most);
+  const shares = new Shares(() => undefined, 0);
+  for (const { caller } of queue) shares.add(caller.share, 1);
+  return queue.findLast(
+    ({ caller }) => shares.get(caller.share)?.amount === shares.largest?.amount,
+  );
 }

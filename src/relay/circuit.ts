@@ -1,84 +1,76 @@
-import type { Socket } from 'node:net';
-import type { BufferLimit } from '../net/buffer-limit.js';
+import type { SocketAccount } from '../net/socket-account.js';
 import type { Clock, Timer } from '../util/clock.js';
-import { closeAfterFlush } from '../net/linger.js';
 import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
 import { Flow, type Direction, type Meter } from './flow.js';
 import type { CircuitLimits, Leg } from './interfaces.js';
-import { Bucket, type Shaped, type Shaper } from './shaper.js';
+import type { RelaySettings } from './settings.js';
+import { Shaper } from './shaper.js';
 
 /** What all circuits share. */
 export interface CircuitContext {
   readonly clock: Clock;
+  readonly settings: RelaySettings;
   /** Bytes relayed since the start. */
   readonly traffic: Record<Direction, number>;
   readonly budget: Budget;
   readonly shaper: Shaper;
-  readonly buffers: BufferLimit;
   /** How many sockets of live or ended circuits are not closed yet. */
   openLegs: number;
-  budgetSpent(): void;
   ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
 }
 
 /** Pipes two legs together, until a limit or a peer ends the circuit. */
-export class Circuit implements Meter, Shaped {
-  readonly bucket = new Bucket();
+export class Circuit implements Meter {
+  readonly sharedShaper: Shaper;
   readonly #context: CircuitContext;
-  readonly #sockets: readonly [caller: Socket, host: Socket];
+  readonly #legs: readonly [caller: SocketAccount, host: SocketAccount];
   readonly #toHost: Flow;
   readonly #toCaller: Flow;
   readonly #startedMs: number;
   readonly #deadline: Timer;
   readonly #isForwarded: boolean;
   readonly #callerLingerMs: number | undefined;
+  #ownShaper: Shaper | undefined;
   #bytesLeft: number;
-  #lastActiveMs: number;
-  /** Set for each chunk, which is cheaper than reading the clock. `idleMs` turns it into a time. */
-  #active = false;
+  #idleMs = 0;
+  /** Set for each chunk, which is cheaper than reading the clock. */
+  #active = true;
   /** One leg has failed. The circuit lasts until the shaper has released what was read from it. */
   #broken = false;
   #ended = false;
 
   constructor(context: CircuitContext, caller: Leg, host: Leg, limits: CircuitLimits) {
     this.#context = context;
-    this.#sockets = [caller.socket, host.socket];
-    this.#toHost = new Flow('toHost', caller, host, this);
-    this.#toCaller = new Flow('toCaller', host, caller, this);
+    this.sharedShaper = context.shaper;
+    this.#legs = [caller.account, host.account];
+    this.#toHost = new Flow('toHost', caller.account, host.account, this);
+    this.#toCaller = new Flow('toCaller', host.account, caller.account, this);
     this.#bytesLeft = limits.maxBytes;
     this.#isForwarded = limits.isForwarded === true;
     this.#callerLingerMs = caller.lingerMs;
-    this.#startedMs = this.#lastActiveMs = context.clock.monotonicMs();
+    this.#startedMs = context.clock.monotonicMs();
     this.#deadline = context.clock.after(limits.maxDurationMs, () => this.end('duration-limit'));
   }
 
   start(caller: Leg, host: Leg): void {
-    this.#context.openLegs += this.#sockets.length;
-    for (const socket of this.#sockets) socket.on('close', () => this.#legClosed());
+    const closed = (): void => this.#legClosed();
+    this.#context.openLegs += this.#legs.length;
+    for (const { socket } of this.#legs) socket.on('close', closed);
     this.#toCaller.start(host.early);
     this.#toHost.start(caller.early);
   }
 
-  get buffers(): BufferLimit {
-    return this.#context.buffers;
+  get ownShaper(): Shaper | undefined {
+    const { clock, settings } = this.#context;
+    if (settings.circuit_bytes_per_second > 0) {
+      this.#ownShaper ??= new Shaper(clock, () => settings.circuit_bytes_per_second || Infinity);
+    }
+    return this.#ownShaper;
   }
 
-  get heldBytes(): number {
-    return this.#toHost.heldBytes + this.#toCaller.heldBytes;
-  }
-
-  pace(bytes: number): number {
-    return this.#context.shaper.take(this, bytes);
-  }
-
-  /** Splits the shaper's grant: each direction gets half, and whatever the other does not need. */
-  release(bytes: number): void {
-    const share = Math.max(Math.floor(bytes / 2), bytes - this.#toCaller.heldBytes);
-    const toHost = Math.min(this.#toHost.heldBytes, share);
-    this.#toHost.release(toHost);
-    this.#toCaller.release(bytes - toHost);
-    if (this.#broken && this.heldBytes === 0) this.end('error');
+  get #isHolding(): boolean {
+    return this.#toHost.heldBytes + this.#toCaller.heldBytes > 0;
   }
 
   account(): void {
@@ -102,43 +94,44 @@ export class Circuit implements Meter, Shaped {
     this.#active = true;
     const awaitsLastBytes = this.#isForwarded && !this.#toCaller.isFinished;
     if (this.#bytesLeft <= 0 && !awaitsLastBytes) this.end('byte-limit');
-    if (this.#context.budget.leftBytes === 0) this.#context.budgetSpent();
+    if (this.#broken && !this.#isHolding) this.end('error');
+    if (this.#context.budget.leftBytes === 0) this.end('budget-exhausted');
   }
 
-  /** Time since the last byte. Activity is sampled, so this may be low by one check interval. */
-  idleMs(nowMs: number): number {
-    // Waiting for the shaper is not idleness.
-    if (this.#active || this.heldBytes > 0) this.#lastActiveMs = nowMs;
+  /** Adds `elapsedMs` to the idle time unless a byte has moved, and returns the idle time. */
+  addIdleTime(elapsedMs: number): number {
+    // Waiting for a shaper is not idleness, and nor is reading from the kernel's queue.
+    const isActive = this.#active || this.#isHolding || this.#legs.some((leg) => leg.hasDrained);
+    this.#idleMs = isActive ? 0 : this.#idleMs + elapsedMs;
     this.#active = false;
-    return nowMs - this.#lastActiveMs;
+    for (const leg of this.#legs) leg.hasDrained = false;
+    return this.#idleMs;
   }
 
   end(reason: CircuitEnd): void {
     if (this.#ended) return;
     this.#ended = true;
-    const { clock, shaper } = this.#context;
-    shaper.forget(this);
+    const { clock } = this.#context;
     this.#deadline.cancel();
     this.#toHost.stop();
     this.#toCaller.stop();
-    const [caller, host] = this.#sockets;
-    closeAfterFlush(caller, clock, this.#callerLingerMs);
-    closeAfterFlush(host, clock);
+    const [caller, host] = this.#legs;
+    caller.close(this.#callerLingerMs);
+    host.close();
     this.#context.ended(this, reason, clock.monotonicMs() - this.#startedMs);
   }
 
   /** If one leg closes cleanly, the other may take as long as it needs to flush. */
   #legClosed(): void {
     this.#context.openLegs--;
-    const closed = this.#sockets.filter((socket) => socket.destroyed);
-    for (const socket of closed) this.buffers.hold(socket, 0);
+    const closed = this.#legs.map(({ socket }) => socket).filter((socket) => socket.destroyed);
     const hasFailed = closed.some((socket) => !socket.readableEnded || !socket.writableFinished);
     if (hasFailed) {
       this.#broken = true;
       this.#toHost.salvage();
       this.#toCaller.salvage();
-      if (this.heldBytes === 0) this.end('error');
-    } else if (closed.length === this.#sockets.length) {
+      if (!this.#isHolding) this.end('error');
+    } else if (closed.length === this.#legs.length) {
       this.end('remote-closed');
     }
   }

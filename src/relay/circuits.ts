@@ -1,37 +1,35 @@
-import { BufferLimit } from '../net/buffer-limit.js';
 import { every, type Clock, type Timer } from '../util/clock.js';
-import type { CircuitEnd } from '../wire/reasons.js';
 import type { Pair } from '../wire/message-types.js';
+import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
 import { Circuit, type CircuitContext } from './circuit.js';
 import type { CircuitLimits, Leg, RelayContext } from './interfaces.js';
+import type { RelaySettings } from './settings.js';
 import { Shaper } from './shaper.js';
 
 const IDLE_CHECK_MS = 250;
-/** Enough for 1024 bulk transfers to wait at once, for a slow reader or for the shaper. */
-const MAX_CIRCUIT_BUFFER_BYTES = 128 * 1024 * 1024;
 
 /** The live circuits. One timer watches them all for idleness, and only while there are any. */
 export class Circuits implements CircuitContext {
   readonly clock: Clock;
+  readonly settings: RelaySettings;
   readonly traffic = { toHost: 0, toCaller: 0 };
-  openLegs = 0;
   readonly budget: Budget;
+  /** Holds all circuits to `relay_bytes_per_second` and to the budget's pace. */
   readonly shaper: Shaper;
-  readonly buffers: BufferLimit;
-  readonly budgetSpent: () => void;
+  openLegs = 0;
   readonly #relay: RelayContext;
   readonly #live = new Set<Circuit>();
   #idleCheck: Timer | undefined;
 
-  constructor(relay: RelayContext, budget: Budget, budgetSpent: () => void) {
+  constructor(relay: RelayContext, budget: Budget) {
+    const { clock, settings } = relay;
+    this.clock = clock;
+    this.settings = settings;
     this.budget = budget;
-    this.shaper = new Shaper(relay.clock, relay.settings);
-    this.buffers = new BufferLimit(MAX_CIRCUIT_BUFFER_BYTES, (socket) =>
-      relay.emit('refused', 'buffer-limit', socket.remoteAddress ?? ''),
+    this.shaper = new Shaper(clock, () =>
+      Math.min(settings.relay_bytes_per_second || Infinity, budget.pace),
     );
-    this.budgetSpent = budgetSpent;
-    this.clock = relay.clock;
     this.#relay = relay;
   }
 
@@ -58,12 +56,12 @@ export class Circuits implements CircuitContext {
     this.#relay.emit('circuitEnded', reason, durationMs);
   }
 
+  /** Idle time is counted in checks, so time for which the process was stopped is not counted. */
   #checkIdle(): void {
-    const nowMs = this.clock.monotonicMs();
-    const limitMs = this.#relay.settings.circuit_idle_timeout_seconds * 1000;
+    const limitMs = this.settings.circuit_idle_timeout_seconds * 1000;
     for (const circuit of this.#live) {
       circuit.account();
-      if (circuit.idleMs(nowMs) >= limitMs) circuit.end('idle-timeout');
+      if (circuit.addIdleTime(IDLE_CHECK_MS) >= limitMs) circuit.end('idle-timeout');
     }
   }
 }

@@ -1,15 +1,15 @@
-import type { Socket } from 'node:net';
-import type { BufferLimit } from '../net/buffer-limit.js';
+import type { ShareKey } from '../net/shares.js';
+import { UNTRACKED_BYTES, type SocketAccount } from '../net/socket-account.js';
 import { freeChunk } from './free-chunk.js';
-import type { Leg } from './interfaces.js';
+import { Sender, type Shaper } from './shaper.js';
 
 export type Direction = 'toHost' | 'toCaller';
 
 /** What one direction needs from its circuit. */
 export interface Meter {
-  readonly buffers: BufferLimit;
-  /** Returns how many of `bytes` may go now. The others are held until `Flow.release`. */
-  pace(bytes: number): number;
+  /** A chunk passes the circuit's own shaper, if it has one, and then the one that all share. */
+  readonly ownShaper: Shaper | undefined;
+  readonly sharedShaper: Shaper;
   /** Returns how many of `bytes` the limits allow, and counts those as sent. */
   admit(direction: Direction, bytes: number): number;
   /** Called after each write, when a stalled one completes, and at the end of input. */
@@ -19,22 +19,30 @@ export interface Meter {
 /** One direction of a circuit. It reads on only once the kernel has taken the last chunk. */
 export class Flow {
   readonly #direction: Direction;
-  readonly #from: Socket;
-  readonly #to: Socket;
+  readonly #from: SocketAccount;
+  readonly #to: SocketAccount;
   readonly #meter: Meter;
-  /** Bytes that have been read and wait for the shaper. */
+  readonly #ownSender: Sender;
+  readonly #sharedSender: Sender;
+  /** Bytes that have been read and wait for a shaper. */
   #held: Buffer | undefined;
   /** The destination has not taken all that was written to it. */
   #stalled = false;
-  /** The memory behind the chunk that is held or stalled. */
+  /** The memory behind the last chunk, for as long as the flow is paused. */
   #waitingBytes = 0;
   #stopped = false;
 
-  constructor(direction: Direction, from: Leg, to: Leg, meter: Meter) {
+  constructor(direction: Direction, from: SocketAccount, to: SocketAccount, meter: Meter) {
     this.#direction = direction;
-    this.#from = from.socket;
-    this.#to = to.socket;
+    this.#from = from;
+    this.#to = to;
     this.#meter = meter;
+    to.source = from;
+    this.#sharedSender = new Sender(from.share, (bytes) => this.#release(bytes));
+    // The two directions share the circuit's own rate, as if each were an address.
+    this.#ownSender = new Sender(direction as ShareKey, (bytes) =>
+      this.#release(meter.sharedShaper.request(this.#sharedSender, bytes)),
+    );
   }
 
   get heldBytes(): number {
@@ -43,73 +51,83 @@ export class Flow {
 
   /** The end of input has been passed on. */
   get isFinished(): boolean {
-    return this.#to.writableEnded;
+    return this.#to.socket.writableEnded;
   }
 
   start(early: Buffer): void {
-    this.#from.on('data', (chunk: Buffer) => this.#carry(chunk));
-    this.#from.on('end', () => {
+    const { socket } = this.#from;
+    socket.on('data', (chunk: Buffer) => this.#carry(chunk));
+    socket.on('end', () => {
       // libuv reports a reset right behind data as an end. An empty write fails only after a reset.
-      if (this.#from.writable) this.#from.write('');
+      if (socket.writable) socket.write('');
       this.#proceed();
     });
     if (early.length > 0) this.#carry(early);
     this.#proceed();
   }
 
-  release(bytes: number): void {
-    if (!this.#held || bytes === 0) return;
-    this.#send(this.#held, bytes);
-    this.#proceed();
-  }
-
   /** Records the buffered bytes. Call it repeatedly: a paused socket silently takes in one more read. */
   account(): void {
     if (this.#waitingBytes === 0) return;
-    // The destination is charged, so that the peer that does not read is cut if room runs out.
-    this.#meter.buffers.hold(this.#to, this.#waitingBytes + this.#from.readableLength);
+    this.#to.sourcePays = this.#held !== undefined && !this.#stalled;
+    // Even a tiny chunk is tracked, because the paused source's receive queue can grow behind it.
+    this.#to.hold(Math.max(UNTRACKED_BYTES, this.#waitingBytes + this.#from.socket.readableLength));
   }
 
   /** Stops if the destination has failed. If only the source has, its buffered input is still sent. */
   salvage(): void {
-    if (this.#to.destroyed) this.stop();
-    if (!this.#from.destroyed) return;
-    const unread = this.#from.removeAllListeners('data').read() as Buffer | null;
-    if (!unread) return;
-    if (this.#held) this.#held = Buffer.concat([this.#held, unread]);
-    else this.#carry(unread);
+    if (this.#to.socket.destroyed) this.stop();
+    if (!this.#from.socket.destroyed) return;
+    const unread = this.#from.socket.removeAllListeners('data').read() as Buffer | null;
+    if (unread) this.#carry(unread);
   }
 
   /** Drops the held bytes, and any that are read later. */
   stop(): void {
     this.#stopped = true;
     this.#held = undefined;
+    this.#meter.ownShaper?.cancel(this.#ownSender);
+    this.#meter.sharedShaper.cancel(this.#sharedSender);
   }
 
   #carry(chunk: Buffer): void {
-    if (!this.#stopped) this.#send(chunk, this.#meter.pace(chunk.length));
+    if (this.#stopped) return;
+    const { ownShaper, sharedShaper } = this.#meter;
+    const cleared = ownShaper ? ownShaper.request(this.#ownSender, chunk.length) : chunk.length;
+    const granted = sharedShaper.request(this.#sharedSender, cleared);
+    this.#send(this.#held ? Buffer.concat([this.#held, chunk]) : chunk, granted);
+  }
+
+  #release(bytes: number): void {
+    if (!this.#held || bytes === 0) return;
+    if (!this.#stalled) this.#to.markProgress();
+    this.#send(this.#held, bytes);
+    this.#proceed();
   }
 
   #send(chunk: Buffer, bytes: number): void {
+    const to = this.#to;
     this.#held = bytes < chunk.length ? chunk.subarray(bytes) : undefined;
     const allowed = this.#meter.admit(this.#direction, bytes);
-    if (allowed > 0) this.#to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
-    if (this.#to.writableLength > 0 && !this.#stalled) this.#stall(chunk);
-    if (this.#held || this.#stalled) {
-      this.#from.pause();
-      this.#waitingBytes = chunk.buffer.byteLength;
+    if (allowed > 0) to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
+    if (to.socket.writableLength > 0 && !this.#stalled) this.#stall(chunk);
+    const isPending = this.#held !== undefined || this.#stalled;
+    if (isPending || to.isWindowFull) {
+      this.#from.socket.pause();
+      this.#waitingBytes = isPending ? chunk.buffer.byteLength : 1;
       this.account();
+      if (!isPending) this.#proceed();
     } else {
-      freeChunk(chunk, this.#from, this.#to);
+      freeChunk(chunk, this.#from.socket, to.socket);
     }
     this.#meter.progressed();
   }
 
   #stall(chunk: Buffer): void {
     this.#stalled = true;
-    this.#to.once('drain', () => {
+    this.#to.socket.once('drain', () => {
       this.#stalled = false;
-      if (!this.#held) freeChunk(chunk, this.#from, this.#to);
+      if (!this.#held) freeChunk(chunk, this.#from.socket, this.#to.socket);
       this.#meter.progressed();
       this.#proceed();
     });
@@ -118,13 +136,14 @@ export class Flow {
   /** Resumes reading, or passes on the end of input, unless bytes are still waiting. */
   #proceed(): void {
     if (this.#held || this.#stalled || this.#stopped) return;
-    this.#waitingBytes = 0;
-    this.#meter.buffers.hold(this.#to, 0);
-    if (this.#from.readableEnded) {
-      this.#to.end();
-      this.#meter.progressed();
-    } else {
-      this.#from.resume();
+    const hasEnded = this.#from.socket.readableEnded;
+    if (this.#to.isWindowFull && !hasEnded) {
+      this.#to.afterWindow(() => this.#proceed());
+      return;
     }
+    this.#waitingBytes = 0;
+    this.#to.hold(0);
+    if (hasEnded) this.#to.end(() => this.#meter.progressed());
+    else this.#from.socket.resume();
   }
 }

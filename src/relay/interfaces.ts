@@ -1,7 +1,8 @@
 // The types that the relay shares with the server and with services.
 import type { EventEmitter } from 'node:events';
-import type { Socket } from 'node:net';
 import type { Address } from '../net/address.js';
+import type { Payer } from '../net/connection-limiter.js';
+import type { SocketAccount } from '../net/socket-account.js';
 import type { Clock } from '../util/clock.js';
 import type { Scheduled } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
@@ -11,7 +12,7 @@ import type { RelaySettings } from './settings.js';
 
 /** One of a circuit's two sockets. The circuit owns it, and closes it. */
 export interface Leg {
-  readonly socket: Socket;
+  readonly account: SocketAccount;
   /** Bytes that were read behind the connection's last frame. */
   readonly early: Buffer;
   /** Overrides how long the peer may take to read what is left when the circuit ends. */
@@ -27,13 +28,15 @@ export interface Holder {
   /** True while the socket has output that the kernel has not taken. */
   readonly backlogged: boolean;
   send(packet: Buffer): void;
-  bridge(): Leg;
+  /** Gives up the socket, whose slot `caller` pays for from now on. */
+  bridge(caller: Payer): Leg;
   close(): void;
 }
 
 /** The connection that sent a RelayConnect. */
-export interface Caller {
-  readonly address: Address;
+export interface Caller extends Payer {
+  /** Returns false if the caller's address has no slot left for the host's leg. */
+  claimHostSlot(host: Reservation | RemoteReservation): boolean;
   refuseCall(reason: Refusal): void;
   bridge(): Leg;
 }
@@ -83,7 +86,7 @@ export interface RemoteLeg {
 export interface RemoteReservation extends ReservationInfo {
   readonly holder?: undefined;
   /** Resolves to undefined if the reservation is gone or unreachable. It never rejects. */
-  dial(pair: Pair): Promise<RemoteLeg | undefined>;
+  dial(call: Call): Promise<RemoteLeg | undefined>;
 }
 
 /** The extension point for reaching reservations that other daemons hold. */
@@ -108,7 +111,6 @@ export interface RelayEvents {
   punchSignalled: [pair: Pair];
   circuitOpened: [pair: Pair];
   circuitEnded: [reason: CircuitEnd, durationMs: number];
-  refused: [reason: Refusal, ip: string];
 }
 
 /** What the parts of the relay share. */

@@ -36,7 +36,9 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     this.budget = budget;
     this.index = new ReservationIndex(clock, registeredFrom);
     this.reservations = new Reservations(this, this.index);
-    this.circuits = new Circuits(this, budget, () => this.enforceBudget());
+    this.circuits = new Circuits(this, budget);
+    // The write that spends the budget may be in the middle of a grant or a bridge.
+    budget.onSpent = () => queueMicrotask(() => this.enforceBudget());
     this.calls = new CallQueue(this);
     this.punches = new Punches(this, this.index);
   }
@@ -49,7 +51,6 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
       reservations: this.reservations.size,
       waitingCalls: this.calls.waiting,
       circuits: this.circuits.size,
-      circuitBufferBytes: this.circuits.buffers.totalBytes,
       punchPairs: this.punches.pairs,
     };
   }

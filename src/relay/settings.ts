@@ -8,6 +8,7 @@ export const RELAY_SETTINGS = {
   circuit_idle_timeout_seconds: setting(as.seconds(1), 60),
   reservation_hmac_key_hex: setting(as.optional(as.hex), '', SECRET),
   relay_monthly_bytes: setting(as.count(0), 0),
+  budget_pacing: setting(as.flag, true),
   relay_bytes_per_second: setting(as.count(0), 0),
   circuit_bytes_per_second: setting(as.count(0), 0),
 };

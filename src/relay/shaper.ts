@@ -1,100 +1,193 @@
-import type { Clock, Timer } from '../util/clock.js';
-import type { RelaySettings } from './settings.js';
+import { Shares, type Share, type ShareKey } from '../net/shares.js';
+import type { Clock } from '../util/clock.js';
+import { ignore } from '../util/errors.js';
+import { Heap, NOT_IN_HEAP, type HeapItem } from '../util/heap.js';
 
 const TICK_MS = 10;
 const BURST_SECONDS = 0.25;
 /** About one packet. Smaller grants would spend more on system calls than they gain in fairness. */
 const QUANTUM_BYTES = 1400;
+/** Past this many addresses, a new one is given no debt to run up. */
+const MAX_ADDRESSES = 20_000;
 
-const burstBytes = (rate: number): number =>
-  rate === 0 ? Infinity : Math.max(1, Math.floor(rate * BURST_SECONDS));
+/** One connection that sends through a shaper. */
+export class Sender implements HeapItem {
+  heapIndex = NOT_IN_HEAP;
+  waitingBytes = 0;
+  /** Its position among the senders of its address. It rises by each byte granted. */
+  tag = 0;
+  readonly share: ShareKey;
+  readonly onGrant: (bytes: number) => void;
 
-/** A token bucket. It starts full, and a rate of 0 means no limit. */
-export class Bucket {
-  bytes = Infinity;
-  #filledMs = 0;
-
-  refill(rate: number, nowMs: number): void {
-    const earned = rate === 0 ? Infinity : (rate * (nowMs - this.#filledMs)) / 1000;
-    this.bytes = Math.min(burstBytes(rate), this.bytes + earned);
-    this.#filledMs = nowMs;
+  constructor(share: ShareKey, onGrant: (bytes: number) => void) {
+    this.share = share;
+    this.onGrant = onGrant;
   }
 }
 
-export interface Shaped {
-  readonly bucket: Bucket;
-  /** Bytes that are read and wait for the shaper. */
-  readonly heldBytes: number;
-  release(bytes: number): void;
+/** One address's senders, and its position among the addresses. */
+class AddressQueue {
+  /** Ordered by where each tag would be after its next grant, so a small message goes first. */
+  readonly senders = new Heap<Sender>(
+    ({ tag, waitingBytes }) => tag + Math.min(waitingBytes, QUANTUM_BYTES),
+  );
+  tag = -Infinity;
+  /** The tag of the sender that was served last. */
+  senderTag = 0;
+  debt: Sender | undefined;
 }
 
-/** Limits each circuit's rate and the relay's total rate. Waiting circuits are served round-robin. */
+/**
+ * Holds traffic to a rate, divided equally between addresses and then between each one's senders.
+ * This is start-time fair queueing: a tag counts the bytes granted, and the lowest tag goes next.
+ */
 export class Shaper {
   readonly #clock: Clock;
-  readonly #rates: RelaySettings;
-  readonly #shared = new Bucket();
-  /** The circuit that was served longest ago comes first. */
-  readonly #waiting = new Set<Shaped>();
-  #tick: Timer | undefined;
+  readonly #rate: () => number;
+  /** An address that waits is ranked by how far its tag is behind, so the largest is owed the most. */
+  readonly #addresses = new Shares(() => new AddressQueue(), -Infinity);
+  /** The tag of the address that was served last. */
+  #tag = 1;
+  #tokens = Infinity;
+  #filledMs = 0;
+  #sweptMs = 0;
+  #waitingSenders = 0;
+  #isScheduled = false;
 
-  constructor(clock: Clock, rates: RelaySettings) {
+  /** `rate` gives bytes per second, or Infinity for no limit. It may change at any time. */
+  constructor(clock: Clock, rate: () => number) {
     this.#clock = clock;
-    this.#rates = rates;
+    this.#rate = rate;
   }
 
-  /** Returns how many of `bytes` may go now. The rest are granted later, through `release`. */
-  take(circuit: Shaped, bytes: number): number {
-    const { circuit_bytes_per_second: ownRate, relay_bytes_per_second: sharedRate } = this.#rates;
-    if (ownRate === 0 && sharedRate === 0) return bytes;
-    const nowMs = this.#clock.monotonicMs();
-    circuit.bucket.refill(ownRate, nowMs);
-    // While circuits wait, new tokens go to them first.
-    if (this.#waiting.size === 0) this.#shared.refill(sharedRate, nowMs);
-    const granted = this.#spend(circuit, bytes);
-    if (granted < bytes) this.#wait(circuit);
+  /** Returns how many of `bytes` may go now. The rest are granted later, through `onGrant`. */
+  request(sender: Sender, bytes: number): number {
+    if (sender.waitingBytes > 0) {
+      sender.waitingBytes += bytes;
+      this.#requeue(this.#addressOf(sender.share), sender);
+      return 0;
+    }
+    const rate = this.#rate();
+    if (rate === Infinity) return bytes;
+    this.#refill(rate);
+    const address = this.#addressOf(sender.share);
+    const queue = address.items;
+    queue.tag = Math.max(queue.tag, this.#tag - headStartBytes(rate));
+    // An address that is behind the others may borrow tokens, so that a light user does not wait.
+    const owed = Math.min(this.#tag - queue.tag, this.#tokens + burstBytes(rate));
+    const spare = this.#waitingSenders === 0 ? this.#tokens : 0;
+    const granted =
+      queue.senders.size > 0 ? 0 : Math.floor(Math.min(bytes, Math.max(0, owed, spare)));
+    if (granted > 0) this.#spend(queue, granted);
+    if (granted < bytes) this.#enqueue(address, sender, bytes - granted);
     return granted;
   }
 
-  forget(circuit: Shaped): void {
-    this.#waiting.delete(circuit);
+  cancel(sender: Sender): void {
+    if (sender.waitingBytes === 0) return;
+    sender.waitingBytes = 0;
+    this.#requeue(this.#addressOf(sender.share), sender);
   }
 
-  #spend({ bucket }: Shaped, most: number): number {
-    const bytes = Math.floor(Math.min(most, bucket.bytes, this.#shared.bytes));
-    bucket.bytes -= bytes;
-    this.#shared.bytes -= bytes;
-    return bytes;
+  /** Charges an address for bytes that have been sent already. It pays them off out of its share. */
+  addDebt(share: ShareKey, bytes: number): void {
+    if (this.#isFullFor(share)) return;
+    this.#refill(this.#rate());
+    const queue = this.#addressOf(share).items;
+    queue.debt ??= new Sender(share, ignore);
+    this.request(queue.debt, bytes);
   }
 
-  #wait(circuit: Shaped): void {
-    this.#waiting.add(circuit);
-    this.#schedule();
+  /** Estimates how long an address would take to pay off its debt, and `moreBytes` on top. */
+  payOffMs(share: ShareKey, moreBytes: number): number {
+    if (this.#isFullFor(share)) return Infinity;
+    const queue = this.#addresses.get(share)?.items;
+    const bytes = (queue?.debt?.waitingBytes ?? 0) + moreBytes;
+    const competitors =
+      Math.max(1, this.#addresses.heavyCount) * Math.max(1, queue?.senders.size ?? 0);
+    return Math.max(0, Math.ceil((1000 * bytes * competitors) / this.#rate()));
   }
 
-  #schedule(): void {
-    if (this.#tick) return;
-    this.#tick = this.#clock.after(TICK_MS, () => {
-      this.#tick = undefined;
-      this.#serveRound();
-      if (this.#waiting.size > 0) this.#schedule();
-    });
+  #isFullFor(share: ShareKey): boolean {
+    return this.#addresses.heavyCount >= MAX_ADDRESSES && !this.#addresses.get(share);
   }
 
-  #serveRound(): void {
-    const { circuit_bytes_per_second: ownRate, relay_bytes_per_second: sharedRate } = this.#rates;
+  #addressOf(share: ShareKey): Share<AddressQueue> {
+    return this.#addresses.get(share) ?? this.#addresses.add(share, -Infinity);
+  }
+
+  #spend(queue: AddressQueue, bytes: number): void {
+    this.#tag = Math.max(this.#tag, queue.tag);
+    this.#tokens -= bytes;
+    queue.tag += bytes;
+  }
+
+  #enqueue(address: Share<AddressQueue>, sender: Sender, bytes: number): void {
+    const { senderTag } = address.items;
+    sender.waitingBytes = bytes;
+    sender.tag = Math.min(Math.max(sender.tag, senderTag), senderTag + QUANTUM_BYTES);
+    this.#waitingSenders++;
+    this.#requeue(address, sender);
+    if (!this.#isScheduled) this.#clock.after(TICK_MS, () => this.#serve());
+    this.#isScheduled = true;
+  }
+
+  #requeue(address: Share<AddressQueue>, sender: Sender): void {
+    const { senders, tag } = address.items;
+    if (sender.waitingBytes > 0) {
+      senders.update(sender);
+    } else {
+      senders.delete(sender);
+      this.#waitingSenders--;
+    }
+    // The half keeps the amount from being 0, at which a share is forgotten.
+    this.#addresses.set(address, senders.size > 0 ? 0.5 - tag : -Infinity);
+  }
+
+  #serve(): void {
+    const rate = this.#rate();
+    this.#refill(rate);
+    const evenShare = Math.floor(this.#tokens / this.#waitingSenders);
+    const quantum = Math.max(evenShare, Math.min(QUANTUM_BYTES, burstBytes(rate)));
+    for (;;) {
+      const address = this.#addresses.largest;
+      const sender = address?.items.senders.top;
+      if (!address || !sender) break;
+      const bytes = Math.min(quantum, sender.waitingBytes);
+      if (bytes > this.#tokens) {
+        const delayMs = Math.min(1000, Math.max(TICK_MS, (1000 * (bytes - this.#tokens)) / rate));
+        this.#clock.after(delayMs, () => this.#serve());
+        return;
+      }
+      this.#spend(address.items, bytes);
+      address.items.senderTag = Math.max(address.items.senderTag, sender.tag);
+      sender.tag += bytes;
+      sender.waitingBytes -= bytes;
+      this.#requeue(address, sender);
+      sender.onGrant(bytes);
+    }
+    this.#isScheduled = false;
+  }
+
+  #refill(rate: number): void {
     const nowMs = this.#clock.monotonicMs();
-    const quantum = Math.min(QUANTUM_BYTES, burstBytes(ownRate), burstBytes(sharedRate));
-    this.#shared.refill(sharedRate, nowMs);
-    let unserved = this.#waiting.size;
-    for (const circuit of [...this.#waiting]) {
-      const fairShare = Math.max(quantum, this.#shared.bytes / unserved--);
-      const minGrant = Math.min(quantum, circuit.heldBytes);
-      if (this.#shared.bytes < minGrant) return;
-      circuit.bucket.refill(ownRate, nowMs);
-      if (circuit.bucket.bytes < minGrant) continue;
-      this.#waiting.delete(circuit);
-      circuit.release(this.#spend(circuit, Math.min(fairShare, circuit.heldBytes)));
-      if (circuit.heldBytes > 0) this.#waiting.add(circuit);
+    const earned = rate === Infinity ? Infinity : (rate * (nowMs - this.#filledMs)) / 1000;
+    this.#tokens = Math.min(burstBytes(rate), this.#tokens + earned);
+    this.#filledMs = nowMs;
+    if (nowMs - this.#sweptMs < 1000) return;
+    // An idle address is forgotten once that gives it nothing that it would not have anyway.
+    this.#sweptMs = nowMs;
+    const isUncontended = this.#waitingSenders === 0 && this.#tokens === burstBytes(rate);
+    for (const address of this.#addresses.all()) {
+      const { senders, tag } = address.items;
+      const isCaughtUp = isUncontended || tag <= this.#tag - headStartBytes(rate);
+      if (senders.size === 0 && isCaughtUp) this.#addresses.set(address, 0);
     }
   }
 }
+
+const burstBytes = (rate: number): number => Math.max(1, Math.floor(rate * BURST_SECONDS));
+
+/** How far an idle address may fall behind, and so how much it may send at once when it returns. */
+const headStartBytes = (rate: number): number =>
+  Math.min(burstBytes(rate), Math.max(QUANTUM_BYTES, Math.floor((2 * TICK_MS * rate) / 1000)));

@@ -1,4 +1,5 @@
 import type { Directory } from '../directory/directory.js';
+import { DIRECTORY_TABLES } from '../directory/room.js';
 import type { Relay } from '../relay/relay.js';
 import type { Clock } from '../util/clock.js';
 import { zeroes } from '../util/counts.js';
@@ -14,13 +15,19 @@ export class Activity {
   readonly refusals = zeroes(REFUSALS);
   readonly circuitEnds = zeroes(CIRCUIT_ENDS);
   readonly punches = zeroes(NAT_PAIRS);
+  /** By table. A service adds its own tables when it starts. */
+  readonly displacements: Record<string, number> = zeroes([
+    'connections',
+    'buffers',
+    ...DIRECTORY_TABLES,
+  ]);
   readonly #log: Logger;
   readonly #rateLimited: RateLimitedLog;
 
   constructor(clock: Clock, log: Logger, directory: Directory, relay: Relay) {
     this.#log = log;
     this.#rateLimited = new RateLimitedLog(clock, log);
-    relay.on('refused', (reason, ip) => this.refused(reason, ip));
+    directory.on('displaced', (table) => this.displaced(table));
     relay.on('punchSignalled', (pair) => this.punches[directory.natPair(pair)]++);
     relay.on('circuitOpened', () => this.servedByType.connect++);
     relay.on('circuitEnded', (reason, durationMs) => {
@@ -35,6 +42,11 @@ export class Activity {
     if (type) this.refusedByType[type]++;
     this.#rateLimited.write('info', 'refused', reason);
     this.#log.debug({ reason, ip, type }, 'refusal');
+  }
+
+  displaced(table: string): void {
+    this.displacements[table] = (this.displacements[table] ?? 0) + 1;
+    this.#rateLimited.write('info', 'displaced', table);
   }
 
   /** Reports a fault that is not the peer's doing. */

@@ -1,23 +1,32 @@
 import type { Socket } from 'node:net';
 import { canonicalIp, type Address } from '../net/address.js';
-import { READ_BYTES, type BufferLimit } from '../net/buffer-limit.js';
-import type { ConnectionLimiter } from '../net/connection-limiter.js';
+import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
 import type { Endpoint } from '../net/endpoint.js';
-import { closeAfterFlush } from '../net/linger.js';
+import type { MemoryGuard } from '../net/memory-guard.js';
 import { opensLikeProxyHeader } from '../net/proxy-header.js';
-import { KEEPALIVE_MS } from '../net/sockets.js';
-import type { Call, Caller, Holder, Leg, Reservation } from '../relay/interfaces.js';
+import type { ShareKey } from '../net/shares.js';
+import type { SocketAccount } from '../net/socket-account.js';
+import { KEEPALIVE_MS, READ_BYTES, reset } from '../net/sockets.js';
+import type {
+  Call,
+  Caller,
+  Holder,
+  Leg,
+  RemoteReservation,
+  Reservation,
+} from '../relay/interfaces.js';
 import type { Relay } from '../relay/relay.js';
-import type { Clock } from '../util/clock.js';
+import type { Clock, Timer } from '../util/clock.js';
 import { UNSCHEDULED, type Deadlines, type Scheduled } from '../util/deadlines.js';
 import { FrameReader } from '../wire/frame-reader.js';
 import { PREFIX_BYTES, peekHeader, type Header } from '../wire/frame.js';
 import { requestTypeOf, type Refusal } from '../wire/reasons.js';
 import type { Activity } from './activity.js';
 import { refusalPacket } from './refusals.js';
+import type { Replies } from './replies.js';
 import type { RequestScheduler, Waiter } from './request-scheduler.js';
 import type { CoreSettings } from './settings.js';
-import { nextState, servesRequests, type Event, type State } from './states.js';
+import { DISPLACEMENT_RANK, nextState, servesRequests, type Event, type State } from './states.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
@@ -40,37 +49,47 @@ export interface ConnectionContext {
   readonly relay: Relay;
   readonly requests: FrameHandler;
   readonly limiter: ConnectionLimiter;
-  readonly buffers: BufferLimit;
+  readonly memory: MemoryGuard;
+  readonly replies: Replies;
   readonly scheduler: RequestScheduler;
   readonly timeouts: Deadlines<Connection>;
 }
 
 /** Feeds one socket's frames to the handler in order, until it closes or joins a circuit. */
-export class Connection implements Holder, Caller, Scheduled, Waiter {
+export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
   queued = false;
   dueMs = 0;
   heapIndex = UNSCHEDULED;
   readonly remote: Endpoint;
-  readonly address: Address;
+  address: Address;
+  share: ShareKey;
+  held: Slot['held'];
   readonly #socket: Socket;
+  readonly #account: SocketAccount;
   readonly #context: ConnectionContext;
   readonly #reader = new FrameReader();
   readonly #local: Endpoint | undefined;
   #state: State = 'open';
-  #hasSlot = true;
+  /** Set while a call pays for a leg to another daemon, which has no slot of its own. */
+  #paysForRemoteLeg = false;
+  /** Set while a reply waits for the budget's pace. */
+  #delayedReply: Timer | undefined;
   /** Passed on to the circuit's leg. See `Leg.lingerMs`. */
   lingerMs: number | undefined;
   #reservation: Reservation | undefined;
   #call: Call | undefined;
   #callHeader: Header | undefined;
 
-  /** The caller has acquired a slot for `address`. `local` is given if a load balancer stated it. */
-  constructor(socket: Socket, ends: Ends, address: Address, context: ConnectionContext) {
+  /** The server has made room for it. `ends.local` is given if a load balancer stated it. */
+  constructor(socket: Socket, ends: Ends, payer: Payer, context: ConnectionContext) {
     this.remote = ends.remote;
     this.#local = ends.local;
-    this.address = address;
+    this.address = payer.address;
+    this.share = payer.share;
     this.#socket = socket;
     this.#context = context;
+    this.#account = context.memory.open(socket, payer.share);
+    context.limiter.charge(this, payer);
     socket.on('data', this.#serve).on('end', this.#serve);
     this.#restartTimeout();
   }
@@ -80,7 +99,11 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   }
 
   get midRequest(): boolean {
-    return this.#reader.size > 0;
+    return this.#reader.size > 0 || this.#delayedReply !== undefined;
+  }
+
+  get rank(): number {
+    return DISPLACEMENT_RANK[this.#state];
   }
 
   get backlogged(): boolean {
@@ -93,10 +116,25 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   }
 
   send(packet: Buffer): void {
-    this.#socket.write(packet);
+    if (!this.#context.replies.spend(packet.length)) {
+      this.#socket.destroy();
+      return;
+    }
+    this.#account.write(packet);
     // Only the first write to stall needs to ask for a wake-up.
     if (this.#socket.writableLength === packet.length) this.#socket.once('drain', this.#serve);
-    if (this.backlogged) this.#account();
+    if (this.backlogged) this.#recordBuffers();
+  }
+
+  /** Later requests wait until the reply has been sent. */
+  sendAfter(delayMs: number, packet: Buffer): void {
+    this.#context.timeouts.delete(this);
+    this.#delayedReply = this.#context.clock.after(delayMs, () => {
+      this.#delayedReply = undefined;
+      this.send(packet);
+      this.#restartTimeout();
+      this.#serve();
+    });
   }
 
   /** Serves what has arrived. `input` is any data that was read before this object had the socket. */
@@ -126,10 +164,35 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     if (this.#state === 'calling') this.#call = call;
   }
 
-  /** Stops counting this connection against its address. */
-  releaseSlot(): void {
-    if (this.#hasSlot) this.#context.limiter.release(this.address);
-    this.#hasSlot = false;
+  claimHostSlot(host: Reservation | RemoteReservation): boolean {
+    const { limiter, settings } = this.#context;
+    this.#payForRemoteLeg(false);
+    const isAlreadyPaid = host.holder?.address === this.address;
+    if (!isAlreadyPaid && !limiter.isBelow(this.address, settings.max_connections_per_ip))
+      return false;
+    this.#payForRemoteLeg(!host.holder);
+    return true;
+  }
+
+  /** Treats this connection as coming from `payer`, for which another daemon has opened it. */
+  actFor(payer: Payer): void {
+    this.address = payer.address;
+    this.share = this.#account.share = payer.share;
+    if (this.held) this.#context.limiter.charge(this, payer);
+  }
+
+  displace(): void {
+    this.#context.activity.displaced('connections');
+    reset(this.#socket);
+    this.close();
+  }
+
+  /** The server calls it when the socket has closed, whoever owns the socket by then. */
+  socketClosed(): void {
+    this.close();
+    this.#context.limiter.release(this);
+    this.#payForRemoteLeg(false);
+    this.#account.closed();
   }
 
   refuseCall(reason: Refusal): void {
@@ -139,7 +202,10 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
   refuse(reason: Refusal, header?: Header): void {
     this.#context.activity.refused(reason, this.remote.host, header && requestTypeOf(header));
     const packet = header && refusalPacket(header, reason);
-    if (packet) this.send(packet);
+    if (packet) {
+      this.#context.replies.charge(this.share, packet.length);
+      this.send(packet);
+    }
     this.close();
   }
 
@@ -149,19 +215,30 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     else this.refuse('request-timeout');
   }
 
-  bridge(): Leg {
+  bridge(caller?: Payer): Leg {
     this.#enter('bridge');
+    if (caller && this.held)
+      this.#context.limiter.charge(this, { address: caller.address, share: caller.share });
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return { socket: this.#socket, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
+    return { account: this.#account, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
   }
 
   close(): void {
     if (!this.#enter('close')) return;
-    const held = this.#reservation;
+    const reservation = this.#reservation;
     this.#detach();
-    closeAfterFlush(this.#socket, this.#context.clock);
+    this.#account.close();
     // A call may have been waiting for this holder to finish a frame.
-    if (held) this.#context.relay.calls.match(held.namespace, held.peer);
+    if (reservation) this.#context.relay.calls.match(reservation.namespace, reservation.peer);
+  }
+
+  get #mayServe(): boolean {
+    return servesRequests(this.#state) && !this.#delayedReply;
+  }
+
+  #payForRemoteLeg(pays: boolean): void {
+    if (pays !== this.#paysForRemoteLeg) this.#context.limiter.count(this.address, pays ? 1 : -1);
+    this.#paysForRemoteLeg = pays;
   }
 
   #enter(event: Event): boolean {
@@ -175,28 +252,30 @@ export class Connection implements Holder, Caller, Scheduled, Waiter {
     const { relay, timeouts } = this.#context;
     this.#socket.off('data', this.#serve).off('end', this.#serve);
     timeouts.delete(this);
+    this.#delayedReply?.cancel();
+    this.#delayedReply = undefined;
     if (this.#reservation) relay.reservations.end(this.#reservation, 'closed');
     if (this.#call) relay.calls.remove(this.#call);
     this.#reservation = this.#call = this.#callHeader = undefined;
     const rest = this.#reader.takeRest();
-    this.#account();
+    this.#recordBuffers();
     return rest;
   }
 
-  #account(): void {
+  #recordBuffers(): void {
     const socket = this.#socket;
     const inSocket = this.midRequest && socket.isPaused() ? READ_BYTES : 0;
-    this.#context.buffers.hold(socket, this.#reader.heldBytes + inSocket + socket.writableLength);
+    this.#account.hold(this.#reader.heldBytes + inSocket + socket.writableLength);
   }
 
   /** Runs on input, on the end of input, when a stalled reply has left, and when it is scheduled. */
   readonly #serve = (chunk?: Buffer): void => {
     if (chunk) this.#reader.push(chunk);
     try {
-      while (servesRequests(this.#state) && this.#serveFrame());
-      if (servesRequests(this.#state)) this.#awaitRequest();
-      else if (this.#state === 'calling') this.#readAhead();
-      this.#account();
+      while (this.#mayServe && this.#serveFrame());
+      if (this.#mayServe) this.#awaitRequest();
+      else if (this.#state === 'calling' || this.#delayedReply) this.#readAhead();
+      if (this.#state !== 'bridged') this.#recordBuffers();
     } catch (error) {
       // A bug met by one peer must not take every circuit down with it.
       this.#context.activity.failed('request', error);

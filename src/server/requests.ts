@@ -7,19 +7,20 @@ import { answerTo, isRequest, peekHeader, readHeader, type Header } from '../wir
 import { hexBytes, isAllowed } from '../wire/ids.js';
 import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
-import { MAX_FRAME_BYTES, WireError, tryDecode } from '../wire/rules.js';
+import { WireError, tryDecode } from '../wire/rules.js';
 import type { Connection, ConnectionContext, FrameHandler } from './connection.js';
 import { refusalPacket } from './refusals.js';
 
-/** A PunchSync grows by this much if its sender left the go-signal out. */
-const GO_SIGNAL_FIELD_BYTES = 15;
+const MAX_PUNCH_BYTES = 4096;
+/** About the size of a RelayIncoming, which the caller pays for. */
+const INCOMING_BYTES = 200;
 
-/** The reply to send, the reason for a refusal, or nothing where a request has no reply. */
+/** A small reply to send, the reason for a refusal, or nothing if no more is to be sent. */
 type Outcome = Buffer | Refusal | undefined;
 
 export interface RequestContext extends Pick<
   ConnectionContext,
-  'clock' | 'settings' | 'activity' | 'relay'
+  'clock' | 'settings' | 'activity' | 'relay' | 'replies'
 > {
   readonly directory: Directory;
 }
@@ -71,7 +72,9 @@ export class Requests implements FrameHandler {
     }
     // A call counts as served once its circuit opens.
     if (type !== 'connect') this.#context.activity.servedByType[type]++;
-    if (outcome) peer.send(answerTo(header, outcome));
+    if (!outcome) return;
+    this.#context.replies.charge(peer.share, outcome.length);
+    peer.send(answerTo(header, outcome));
   }
 
   #refuseKind(peer: Connection, header: Header): void {
@@ -80,6 +83,7 @@ export class Requests implements FrameHandler {
     if (nack && this.#spendQuery(peer)) {
       // A newer peer may be finding out what this service can do, so it keeps its connection.
       this.#context.activity.refused(reason, peer.remote.host);
+      this.#context.replies.charge(peer.share, nack.length);
       peer.send(nack);
     } else {
       peer.refuse(reason, header);
@@ -93,7 +97,7 @@ export class Requests implements FrameHandler {
       case 'register':
         return this.#register(peer, decodeBody(type, frame));
       case 'discover':
-        return this.#discover(peer, decodeBody(type, frame));
+        return this.#discover(peer, decodeBody(type, frame), header);
       case 'reserve':
         return this.#reserve(peer, decodeBody(type, frame));
       case 'connect':
@@ -110,9 +114,14 @@ export class Requests implements FrameHandler {
     return encodeMessage('observed', { peer: admitted.id, route: formatEndpoint(peer.remote) });
   }
 
-  #discover(peer: Connection, { namespace, cursor, limit }: Bodies['discover']): Outcome {
+  #discover(peer: Connection, query: Bodies['discover'], header: Header): Outcome {
     if (!this.#spendQuery(peer)) return 'quota';
-    return this.#context.directory.page(namespace, cursor, limit);
+    const page = this.#context.directory.page(query.namespace, query.cursor, query.limit);
+    const delayMs = this.#context.replies.admit(peer.share, page.length);
+    if (delayMs === 'quota') return delayMs;
+    if (delayMs > 0) peer.sendAfter(delayMs, answerTo(header, page));
+    else peer.send(answerTo(header, page));
+    return undefined;
   }
 
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
@@ -144,14 +153,24 @@ export class Requests implements FrameHandler {
     const { unavailable } = this.#context.relay;
     if (unavailable) return unavailable;
     if (!isAllowed(this.#context.settings.allowed_network_ids, pair.namespace)) return 'denied';
+    this.#context.replies.charge(peer.share, INCOMING_BYTES);
     if (peer.beginCall(header)) peer.trackCall(this.#context.relay.calls.place(peer, pair));
     return undefined;
   }
 
   #punch(peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
     if (!this.#spendQuery(peer)) return 'quota';
-    if (frame.length > MAX_FRAME_BYTES - GO_SIGNAL_FIELD_BYTES) return 'too-large';
-    this.#context.relay.punches.forward(pair, frame);
+    if (frame.length > MAX_PUNCH_BYTES) return 'too-large';
+    const { clock, relay, replies } = this.#context;
+    const delayMs = replies.admit(peer.share, frame.length);
+    if (delayMs === 'quota') return delayMs;
+    if (delayMs === 0) {
+      relay.punches.forward(pair, frame);
+    } else {
+      // The frame is a view of a read buffer, which may be much larger.
+      const copy = Buffer.from(frame);
+      clock.after(delayMs, () => relay.punches.forward(pair, copy));
+    }
     return undefined;
   }
 

@@ -1,47 +1,62 @@
 import { createServer, type Socket } from 'node:net';
 import { addressOf, canonicalIp } from '../net/address.js';
-import { BufferLimit } from '../net/buffer-limit.js';
-import { Deadlines } from '../util/deadlines.js';
-import { ConnectionLimiter } from '../net/connection-limiter.js';
+import { ConnectionLimiter, type Payer } from '../net/connection-limiter.js';
 import type { Endpoint } from '../net/endpoint.js';
-import { ignore } from '../util/errors.js';
 import { listen } from '../net/listen.js';
+import { MemoryGuard } from '../net/memory-guard.js';
 import { inRanges } from '../net/ranges.js';
-import type { Refusal } from '../wire/reasons.js';
+import { shareKeyOf } from '../net/shares.js';
 import { CIRCUIT_SOCKET } from '../net/sockets.js';
-import { RequestScheduler } from './request-scheduler.js';
+import { Deadlines } from '../util/deadlines.js';
+import { ignore } from '../util/errors.js';
+import { LinkedList, type ListNode } from '../util/linked-list.js';
 import { isAllowed } from '../wire/ids.js';
-import { Connection, type Ends, type ConnectionContext } from './connection.js';
+import type { Refusal } from '../wire/reasons.js';
+import { Connection, type ConnectionContext, type Ends } from './connection.js';
 import { awaitProxyHeader } from './proxy-handshake.js';
+import { Replies } from './replies.js';
+import { RequestScheduler } from './request-scheduler.js';
 import { Requests, type KindHandler, type RequestContext } from './requests.js';
 
-/** The limit on half-read frames, unread replies and the early bytes of waiting calls together. */
-const MAX_REQUEST_BUFFER_BYTES = 64 * 1024 * 1024;
+/** A full table takes this many more sockets from a balancer, since only their headers say who they are. */
+const SPARE_PROXY_SOCKETS = 32;
 
 /** Accepts peers' connections. Each socket is counted until it closes, even as a circuit's leg. */
 export class Server {
   /** The bound address, once `listen` has resolved. */
   address: Endpoint = { host: '', port: 0 };
   readonly scheduler: RequestScheduler;
+  readonly replies: Replies;
+  readonly memory: MemoryGuard;
   readonly #context: ConnectionContext;
   readonly #requests: Requests;
   readonly #descriptors: number;
   #connections = 0;
+  /** The sockets whose PROXY header has not arrived yet, oldest first. */
+  readonly #awaitingHeader = new LinkedList<Socket>();
   readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
-  constructor(context: RequestContext, descriptors: number) {
+  constructor(core: Omit<RequestContext, 'replies'>, descriptors: number) {
+    const { clock, settings, activity, relay } = core;
     this.#descriptors = descriptors;
-    this.scheduler = new RequestScheduler(context.relay.circuits);
-    this.#requests = new Requests(context);
+    this.scheduler = new RequestScheduler(relay.circuits);
+    this.replies = new Replies(settings, relay);
+    this.memory = new MemoryGuard(clock, {
+      reset(account) {
+        activity.displaced('buffers');
+        activity.refused('buffer-limit', account.share);
+      },
+      failed: (error) => activity.failed('socket-queues', error),
+    });
+    this.#requests = new Requests({ ...core, replies: this.replies });
     this.#context = {
-      ...context,
+      ...core,
       limiter: new ConnectionLimiter(),
       requests: this.#requests,
       scheduler: this.scheduler,
-      buffers: new BufferLimit(MAX_REQUEST_BUFFER_BYTES, (socket) =>
-        context.activity.refused('buffer-limit', socket.remoteAddress ?? ''),
-      ),
-      timeouts: new Deadlines<Connection>(context.clock, (late) => late.timeOut()),
+      replies: this.replies,
+      memory: this.memory,
+      timeouts: new Deadlines<Connection>(clock, (late) => late.timeOut()),
     };
   }
 
@@ -54,13 +69,16 @@ export class Server {
   }
 
   get sizes() {
-    const { limiter, buffers } = this.#context;
-    const { quotaWindows } = this.#requests;
-    return { addresses: limiter.addresses, quotaWindows, requestBufferBytes: buffers.totalBytes };
+    return {
+      addresses: this.#context.limiter.addresses,
+      quotaWindows: this.#requests.quotaWindows + this.replies.quotaWindows,
+      bufferBytes: this.memory.heapBytes,
+    };
   }
 
   async listen(address: Endpoint): Promise<void> {
     this.address = await listen(this.#listener, address, 'bind_addr');
+    this.memory.port = this.address.port;
     this.#listener.on('error', (error) => this.#context.activity.failed('accept', error));
   }
 
@@ -95,27 +113,23 @@ export class Server {
     }
     const { clock, settings } = this.#context;
     const remote = { host: canonicalIp(remoteAddress), port: remotePort };
-    if (this.connections >= this.maxConnections) {
-      this.#reject(socket, 'connection-limit', remote);
-      return;
-    }
     let connection: Connection | undefined;
     this.#connections++;
     socket.on('close', () => {
       this.#connections--;
-      this.#context.buffers.hold(socket, 0);
-      connection?.releaseSlot();
-      connection?.close();
+      connection?.socketClosed();
     });
     if (!inRanges(settings.proxy_protocol_from, remote.host)) {
       connection = this.#admit(socket, { remote });
       return;
     }
+    const awaiting = this.#addAwaitingHeader(socket);
     awaitProxyHeader(socket, {
       clock,
       timeoutMs: settings.request_timeout_seconds * 1000,
       exemptKinds: this.#requests.handlers,
       opened: (ends, rest) => {
+        this.#awaitingHeader.delete(awaiting);
         connection = this.#admit(socket, ends ?? { remote });
         if (rest.length > 0) connection?.resume(rest);
       },
@@ -123,15 +137,36 @@ export class Server {
     });
   }
 
-  #admit(socket: Socket, ends: Ends): Connection | undefined {
-    const { settings, limiter } = this.#context;
-    const address = addressOf(ends.remote.host);
-    const isDenied = inRanges(settings.denied_addresses, ends.remote.host);
-    if (!isDenied && limiter.acquire(address, settings.max_connections_per_ip)) {
-      return new Connection(socket, ends, address, this.#context);
+  #addAwaitingHeader(socket: Socket): ListNode<Socket> {
+    const waiting = this.#awaitingHeader;
+    const room =
+      Math.max(0, this.maxConnections - this.#context.limiter.size) + SPARE_PROXY_SOCKETS;
+    const node = waiting.add(socket);
+    socket.on('close', () => waiting.delete(node));
+    for (const oldest of waiting.size > room ? waiting : []) {
+      if (oldest.destroyed) continue;
+      this.#reject(oldest, 'connection-limit', { host: oldest.remoteAddress ?? '', port: 0 });
+      break;
     }
-    this.#reject(socket, isDenied ? 'denied' : 'connection-limit', ends.remote);
+    return node;
+  }
+
+  #admit(socket: Socket, ends: Ends): Connection | undefined {
+    const address = addressOf(ends.remote.host);
+    const payer = { address, share: shareKeyOf(address) };
+    const refusal = this.#refusalOf(ends.remote.host, payer);
+    if (!refusal) return new Connection(socket, ends, payer, this.#context);
+    this.#reject(socket, refusal, ends.remote);
     return undefined;
+  }
+
+  #refusalOf(ip: string, { address, share }: Payer): Refusal | undefined {
+    const { settings, limiter } = this.#context;
+    if (inRanges(settings.denied_addresses, ip)) return 'denied';
+    const refusal = this.replies.refusalAtAccept(share);
+    if (refusal) return refusal;
+    if (!limiter.isBelow(address, settings.max_connections_per_ip)) return 'connection-limit';
+    return limiter.makeRoom(share, this.maxConnections) ? undefined : 'connection-limit';
   }
 
   #reject(socket: Socket, reason: Refusal, { host }: Endpoint): void {

@@ -12,6 +12,7 @@ export const SERVER_SETTINGS = {
   refresh_interval_seconds: setting(as.seconds(1), 120),
   per_ip_request_quota: setting(as.count(0), 120),
   per_ip_query_quota: setting(as.count(0), 6000),
+  per_ip_reply_bytes: setting(as.count(0), 16_777_216),
   max_connections: setting(as.count(1), 10_000),
   max_connections_per_ip: setting(as.count(0), 1024),
   max_frame_bytes: setting(as.count(1, MAX_FRAME_BYTES), 262_144),

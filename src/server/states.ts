@@ -27,3 +27,12 @@ export const nextState = (state: State, event: Event): State | undefined =>
   TRANSITIONS[state][event];
 
 export const servesRequests = (state: State): boolean => state === 'open' || state === 'reserved';
+
+/** When connections run short, idle ones are displaced first, and a circuit only as a last resort. */
+export const DISPLACEMENT_RANK: Record<State, number> = {
+  closed: 0,
+  open: 0,
+  reserved: 1,
+  calling: 1,
+  bridged: 2,
+};

@@ -37,7 +37,12 @@ export interface StatusSnapshot {
     Record<'records' | 'namespaces' | 'reservations' | 'waitingCalls' | 'circuits', number>
   >;
   /** `limitBytes` is 0 if there is no budget. */
-  readonly budget: Pick<Budget, 'month' | 'usedBytes' | 'limitBytes'>;
+  readonly budget: Pick<Budget, 'month' | 'usedBytes' | 'limitBytes'> & {
+    /** The rate in bytes per second, while traffic is being paced. */
+    readonly pace: number | undefined;
+  };
+  readonly waitingBytes: { readonly heap: number; readonly sockets: number };
+  readonly displacements: Readonly<Record<string, number>>;
   /** The core's own problems. */
   readonly problems: readonly Problem[];
   readonly services: readonly ServiceStatus[];

@@ -63,6 +63,11 @@ export const oneOf = (choices: readonly string[]): Parser<string> =>
     choices.find((choice) => choice === value.toLowerCase()),
   );
 
+export const flag: Parser<boolean> = (raw) => {
+  const word = ['string', 'boolean'].includes(typeof raw) ? String(raw).trim().toLowerCase() : '';
+  return word === 'true' || (word !== 'false' && invalid('true or false'));
+};
+
 export const path = textAs('a path', (value) => value);
 
 export const hex = textAs(

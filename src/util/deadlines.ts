@@ -1,22 +1,21 @@
 import type { Clock, Timer } from './clock.js';
+import { Heap, NOT_IN_HEAP, type HeapItem } from './heap.js';
 
-/** An item stores its own heap index, so that moving or removing it needs no search. */
-export interface Scheduled {
+export interface Scheduled extends HeapItem {
   dueMs: number;
-  /** `UNSCHEDULED` while the item has no deadline. */
-  heapIndex: number;
 }
 
-export const UNSCHEDULED = -1;
+/** The `heapIndex` of an item that has no deadline. */
+export const UNSCHEDULED = NOT_IN_HEAP;
 
 /** How many items expire per event loop iteration, so that a mass expiry does not stall circuits. */
 const BATCH = 64;
 
-/** Runs any number of deadlines on one timer. They are kept in a binary heap, soonest first. */
+/** Runs any number of deadlines on one timer. */
 export class Deadlines<T extends Scheduled> {
   readonly #clock: Clock;
   readonly #expire: (item: T) => void;
-  readonly #heap: T[] = [];
+  readonly #heap = new Heap<T>((item) => item.dueMs);
   #timer: Timer | undefined;
   #timerDueMs = Infinity;
 
@@ -26,31 +25,28 @@ export class Deadlines<T extends Scheduled> {
   }
 
   get size(): number {
-    return this.#heap.length;
+    return this.#heap.size;
   }
 
   /** Returns a copy of the items, in no particular order. */
   all(): T[] {
-    return this.#heap.slice();
+    return this.#heap.all();
   }
 
   set(item: T, dueMs: number): void {
     item.dueMs = dueMs;
-    this.#place(item, item.heapIndex === UNSCHEDULED ? this.#heap.length : item.heapIndex);
+    this.#heap.update(item);
     this.#arm();
   }
 
   /** The timer is left running: one idle wake-up is cheaper than a reset per removal. */
   delete(item: T): void {
-    if (item.heapIndex === UNSCHEDULED) return;
-    const last = this.#heap.pop();
-    if (last && last !== item) this.#place(last, item.heapIndex);
-    item.heapIndex = UNSCHEDULED;
+    this.#heap.delete(item);
   }
 
   /** Expires up to `limit` items that are due. Returns true if more are due. */
   expireDue(nowMs: number, limit = BATCH): boolean {
-    for (let item = this.#heap[0]; item && item.dueMs <= nowMs; item = this.#heap[0]) {
+    for (let item = this.#heap.top; item && item.dueMs <= nowMs; item = this.#heap.top) {
       if (limit-- === 0) return true;
       this.delete(item);
       this.#expire(item);
@@ -59,7 +55,7 @@ export class Deadlines<T extends Scheduled> {
   }
 
   #arm(): void {
-    const dueMs = this.#heap[0]?.dueMs ?? Infinity;
+    const dueMs = this.#heap.top?.dueMs ?? Infinity;
     if (dueMs >= this.#timerDueMs) return;
     this.#timer?.cancel();
     this.#timerDueMs = dueMs;
@@ -68,33 +64,5 @@ export class Deadlines<T extends Scheduled> {
       this.#timerDueMs = Infinity;
       this.#arm();
     });
-  }
-
-  /** Sifts `item` up or down from index `start` to where it belongs. */
-  #place(item: T, start: number): void {
-    const heap = this.#heap;
-    let index = start;
-    while (index > 0) {
-      const parent = heap[(index - 1) >> 1];
-      if (!parent || parent.dueMs <= item.dueMs) break;
-      index = this.#move(parent, index);
-    }
-    while (index >= start) {
-      const left = heap[2 * index + 1];
-      const right = heap[2 * index + 2];
-      const child = left && right && right.dueMs < left.dueMs ? right : left;
-      if (!child || child.dueMs >= item.dueMs) break;
-      index = this.#move(child, index);
-    }
-    heap[index] = item;
-    item.heapIndex = index;
-  }
-
-  /** Returns the index that the item has vacated. */
-  #move(item: T, index: number): number {
-    const vacated = item.heapIndex;
-    this.#heap[index] = item;
-    item.heapIndex = index;
-    return vacated;
   }
 }

@@ -10,13 +10,20 @@ export interface Expiring<V> extends Scheduled {
 export class ExpiringMap<V> {
   readonly #clock: Clock;
   readonly #capacity: () => number;
+  readonly #onRemove: ((key: string, value: V) => void) | undefined;
   readonly #entries = new Map<string, Expiring<V>>();
   readonly #deadlines: Deadlines<Expiring<V>>;
 
-  constructor(clock: Clock, capacity = (): number => Infinity) {
+  /** `onRemove` is called for each entry that expires, is evicted or is deleted. */
+  constructor(
+    clock: Clock,
+    capacity = (): number => Infinity,
+    onRemove?: (key: string, value: V) => void,
+  ) {
+    this.#onRemove = onRemove;
     this.#clock = clock;
     this.#capacity = capacity;
-    this.#deadlines = new Deadlines(clock, (entry) => this.#entries.delete(entry.key));
+    this.#deadlines = new Deadlines(clock, (entry) => this.delete(entry.key));
   }
 
   get size(): number {
@@ -45,6 +52,7 @@ export class ExpiringMap<V> {
     if (!entry) return;
     this.#deadlines.delete(entry);
     this.#entries.delete(key);
+    this.#onRemove?.(key, entry.value);
   }
 
   /** The iterator stays valid while the map changes, so it can be read a little at a time. */

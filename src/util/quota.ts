@@ -16,12 +16,16 @@ export class Quota {
     return this.#windows.size;
   }
 
-  /** Counts one request and tells whether it is within `limit`. A limit of 0 is no limit. */
-  spend(key: string, limit: number, windowMs: number): boolean {
+  spent(key: string): number {
+    return this.#windows.get(key)?.spent ?? 0;
+  }
+
+  /** Counts `amount`, and tells whether the total is within `limit`. A limit of 0 is no limit. */
+  spend(key: string, limit: number, windowMs: number, amount = 1): boolean {
     if (limit === 0) return true;
     const window = this.#windows.get(key);
-    if (window) return ++window.spent <= limit;
-    this.#windows.set(key, { spent: 1 }, windowMs);
-    return true;
+    if (window) return (window.spent += amount) <= limit;
+    this.#windows.set(key, { spent: amount }, windowMs);
+    return amount <= limit;
   }
 }

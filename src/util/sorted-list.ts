@@ -21,7 +21,7 @@ const lastId = (block: readonly { readonly id: string }[]): string => block.at(-
  * circuits by 11 ms rather than 3 ms (p99).
  */
 export class SortedList<T extends { readonly id: string }> {
-  readonly #blocks: T[][] = [];
+  #blocks: T[][] = [];
   #size = 0;
 
   get size(): number {
@@ -40,7 +40,8 @@ export class SortedList<T extends { readonly id: string }> {
     const index = this.#blockIndex(item.id);
     const block = this.#blocks[index];
     if (!block) {
-      this.#blocks.push([item]);
+      // A literal has no spare capacity, and most lists never get a second item.
+      this.#blocks = [[item]];
       return;
     }
     block.splice(lowerBound(block, ownId, item.id), 0, item);
@@ -56,6 +57,24 @@ export class SortedList<T extends { readonly id: string }> {
     const block = this.#blocks[index] ?? [];
     block.splice(block.indexOf(item), 1);
     if (block.length === 0) this.#blocks.splice(index, 1);
+  }
+
+  at(index: number): T | undefined {
+    for (const block of this.#blocks) {
+      if (index < block.length) return block[index];
+      index -= block.length;
+    }
+    return undefined;
+  }
+
+  /** Returns how many items have a lower id. */
+  rankOf(id: string): number {
+    let rank = 0;
+    for (const block of this.#blocks) {
+      if (lastId(block) >= id) return rank + lowerBound(block, ownId, id);
+      rank += block.length;
+    }
+    return rank;
   }
 
   slice(offset: number, count: number): T[] {

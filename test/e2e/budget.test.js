@@ -19,19 +19,23 @@ async function relay(daemon, bytes) {
 
 t.test('the budget holds to the byte across a clean stop and a kill', async (t) => {
   const dir = scratch(t);
-  const settings = { relay_monthly_bytes: 1000 };
+  const settings = { relay_monthly_bytes: 100_000 };
   const stored = () => JSON.parse(readFileSync(join(dir, USAGE_FILE)));
-  const first = await startBinary(t, settings, { dir });
-  await relay(first, 500);
+  const used = async (daemon) => (await daemon.metrics()).budget_used_bytes;
+  const first = await startMonitored(t, settings, { dir });
+  await relay(first, 50_000);
+  const atStop = await used(first);
   await first.stop();
-  t.strictSame(stored(), { version: 1, months: { [MONTH]: 500 } });
+  t.ok(atStop > 50_000, 'the frames that set the circuit up count too');
+  t.strictSame(stored(), { version: 1, months: { [MONTH]: atStop } });
   t.equal(statSync(join(dir, USAGE_FILE)).mode & 0o777, 0o600);
   t.notMatch(first.program.stderr, '80%');
 
   const second = await startBinary(t, settings, { dir });
-  await relay(second, 300);
-  t.match(await second.logged('80%'), { level: 40, usedBytes: 800 });
-  await until(() => stored().months[MONTH] === 800);
+  await relay(second, 30_000);
+  const atKill = 2 * atStop - 20_000;
+  t.match(await second.logged('80%'), { level: 40, usedBytes: atKill });
+  await until(() => stored().months[MONTH] === atKill);
   await second.stop('SIGKILL');
 
   const third = await startMonitored(t, settings, { dir });
@@ -39,7 +43,10 @@ t.test('the budget holds to the byte across a clean stop and a kill', async (t) 
   const id = newId();
   const holder = await third.reserve(ns, id);
   const bystander = await third.circuit();
-  t.equal(await relay(third, 5000), 200);
+  const { host, caller } = await third.circuit();
+  const leftBytes = 100_000 - (await used(third));
+  caller.write(Buffer.alloc(50_000));
+  t.equal((await host.rest()).length, leftBytes);
   t.equal((await bystander.host.rest()).length, 0, 'other circuits end');
   t.equal(await holder.next(), undefined, 'holders are freed to go elsewhere');
   t.equal((await third.reserve(ns, id)).grant.reason, 'budget-exhausted');

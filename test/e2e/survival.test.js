@@ -97,7 +97,8 @@ t.test(
     await daemon.logged('ENOSPC');
     rmSync(`${state}/filler`);
     await daemon.logged('saved again');
-    t.strictSame(Object.values(JSON.parse(readFileSync(`${state}/id.usage.json`)).months), [2000]);
+    const [savedBytes] = Object.values(JSON.parse(readFileSync(`${state}/id.usage.json`)).months);
+    t.ok(savedBytes >= 2000);
 
     const remount = ['mount', '-o', 'remount,bind,ro', join(dir, 'state')];
     t.has(

@@ -6,7 +6,8 @@ import { RELAY_IP, buildNetwork } from './network.js';
 
 const ROUTE = `${RELAY_IP}:25601`;
 const PEER = [process.execPath, inProject('test/nat/peer.js'), ROUTE];
-const ROUND_TRIP_BYTES = 200_000;
+const PAYLOAD_BYTES = 100_000;
+const TO_HOST = 'relayed_bytes_total.direction="to_host".';
 
 async function setUp(t, masquerade) {
   const { inside, shell } = buildNetwork(t, masquerade);
@@ -39,17 +40,13 @@ t.test('port-preserving NATs get a direct connection', PATIENT, async (t) => {
   const direct = results.filter((result) => result.direct).length;
   t.ok(direct >= 19, `${direct} of 20 were direct`);
   t.ok(results.every(({ intact }) => intact));
-  t.equal(
-    await metric('budget_used_bytes'),
-    (20 - direct) * ROUND_TRIP_BYTES,
-    'no direct payload was relayed',
-  );
+  t.equal(await metric(TO_HOST), (20 - direct) * PAYLOAD_BYTES, 'no direct payload was relayed');
 });
 
 t.test('port-randomising NATs fall back to a circuit, and lose nothing', PATIENT, async (t) => {
   const { connect, metric } = await setUp(t, 'masquerade fully-random');
   t.strictSame(await connect(20), Array(20).fill({ direct: false, intact: true }));
-  t.equal(await metric('budget_used_bytes'), 20 * ROUND_TRIP_BYTES);
+  t.equal(await metric(TO_HOST), 20 * PAYLOAD_BYTES);
 });
 
 t.test('a peer whose link is cut has its reservation released', PATIENT, async (t) => {

@@ -42,12 +42,13 @@ t.test('a reset is an error, and closes the other leg', async (t) => {
 
 t.test('the byte limit is exact across both directions', async (t) => {
   const { host, caller, ends, relay } = await setUp(t, { reservation_max_bytes: 10 });
+  const usedBytes = relay.budget.usedBytes;
   caller.write('1234567');
   await host.read(7);
   host.write('abcdefg');
   t.equal(`${await caller.rest()}`, 'abc');
   t.strictSame(relay.circuits.traffic, { toHost: 7, toCaller: 3 });
-  t.equal(relay.budget.usedBytes, 10);
+  t.equal(relay.budget.usedBytes, usedBytes + 10);
   t.strictSame(ends(), [['byte-limit', 1]]);
 });
 

@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { PassThrough } from 'node:stream';
 import t from 'tap';
+import { MemoryGuard } from '#dist/net/memory-guard.js';
+import { FakeClock } from '../support/fake-clock.js';
 import { Flow } from '#dist/relay/flow.js';
 import { until } from '../support/wait.js';
 
 const UNLIMITED = {
-  buffers: { hold() {} },
-  pace: (bytes) => bytes,
+  sharedShaper: { request: (_sender, bytes) => bytes },
   admit: (_direction, bytes) => bytes,
   progressed() {},
 };
@@ -16,7 +17,10 @@ t.test(
   async (t) => {
     const from = new PassThrough();
     const to = new PassThrough({ highWaterMark: 1 << 20 });
-    new Flow('toHost', { socket: from }, { socket: to }, UNLIMITED).start(Buffer.alloc(0));
+    const memory = new MemoryGuard(new FakeClock(), {});
+    new Flow('toHost', memory.open(from, 'a'), memory.open(to, 'b'), UNLIMITED).start(
+      Buffer.alloc(0),
+    );
     const sent = randomBytes(64 * 1024);
     const expected = Buffer.from(sent);
     from.write(sent);

@@ -77,7 +77,7 @@ t.test('the quota counts unreadable requests too, and returns with the interval'
 t.test(
   'a peer that asks without reading is held back, then gets every answer in order',
   async (t) => {
-    const { net, ns, clock, activity } = await startOnFakeClock(t);
+    const { net, ns, clock, activity } = await startOnFakeClock(t, { per_ip_reply_bytes: 0 });
     const record = () => signedPeer(newSigner(), ns, { issuedAtMs: clock.wallMs() });
     await inParallel(4, 50, () => net.register(record()));
     const wire = await net.open();
@@ -142,13 +142,6 @@ t.test('a connection that never sends a byte is closed without being counted', a
   t.strictSame(counted(activity.refusals), {});
 });
 
-t.test('a PunchSync that its go-signal would push past the cap is refused', async (t) => {
-  const { net } = await startOnFakeClock(t, { max_frame_bytes: 2 ** 24 });
-  const fields = [field.bytes(2, Buffer.of(1)), field.bytes(99, Buffer.alloc(2 ** 24 - 37))];
-  const wire = (await net.open()).write(encodePacket(KIND.punch, fields, REQUEST));
-  t.equal((await wire.next()).detail, 'too-large');
-});
-
 t.test('a refusal is logged without its address', async (t) => {
   const { net, ns, id, lines } = await startOnFakeClock(t);
   await (await net.dial(ns, id, '127.0.0.9')).rest();
@@ -179,4 +172,25 @@ t.test('a malformed RelayReserve counts against the quota', async (t) => {
   const wire = (await net.open()).write(encodePacket(KIND.reserve, [field.text(3, 'x')]));
   await wire.rest();
   t.equal((await net.reserve(ns, id)).grant.reason, 'quota');
+});
+
+t.test('a PunchSync may be 4096 bytes, and no more', async (t) => {
+  const { net, ns, id } = await startOnFakeClock(t);
+  const host = await net.reserve(ns, id);
+  const signal = encodeMessage('punch', {
+    namespace: ns,
+    source: id,
+    target: id,
+    candidates: [],
+    goSignalMs: 0,
+  });
+  const sized = (bytes) =>
+    encodePacket(
+      KIND.punch,
+      [signal.subarray(26), field.bytes(99, Buffer.alloc(bytes - signal.length - 3))],
+      REQUEST,
+    );
+  const wire = (await net.open()).write(sized(4096), sized(4097));
+  t.equal((await host.frame()).length, 4096);
+  t.equal((await wire.next()).detail, 'too-large');
 });

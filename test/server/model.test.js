@@ -174,6 +174,7 @@ async function agree({ status, directory }, model, wires) {
   for (const ns of WORLDS) {
     const page = () => decodeBody('peers', directory.page(ns, 0, 0).subarray(4));
     const listedIds = () => page().records.map(({ record }) => decodePeerRecord(record).id);
+    // A world has two records at most, and any two are in order of id.
     const liveIds = model.leases.filter((lease) => lease.ns === ns).map(({ id }) => id);
     await settlesTo(listedIds, liveIds.sort());
   }

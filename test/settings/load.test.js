@@ -116,3 +116,10 @@ t.test('a file loads alike however it was saved or typed', async (t) => {
   t.match(problems('max_records\u00a0= 1'), [/invisible character/]);
   t.match(problems('\nmax_records = 1,000'), [/^FILE: line 2, column \d+: /]);
 });
+
+t.test('a switch is true or false, in the file and in the environment', async (t) => {
+  t.equal(load('budget_pacing = false').settings.budget_pacing, false);
+  t.equal(load('budget_pacing = false', { _BUDGET_PACING: ' TRUE ' }).settings.budget_pacing, true);
+  t.equal(load('', { _BUDGET_PACING: 'False' }).settings.budget_pacing, false);
+  t.match(problems('budget_pacing = "off"'), [/must be true or false/]);
+});

@@ -75,8 +75,19 @@ function statusMetrics(host: Host): Metric[] {
     counter('relayed_bytes_total', 'Bytes carried by circuits', () =>
       by('direction', { to_host: traffic.toHost, to_caller: traffic.toCaller }),
     ),
-    gauge('budget_used_bytes', 'Bytes relayed this month', () => budget.usedBytes),
+    gauge('budget_used_bytes', 'Bytes sent for peers this month', () => budget.usedBytes),
     gauge('budget_limit_bytes', 'The budget; 0 is none', () => budget.limitBytes),
+    gauge(
+      'budget_pace_bytes_per_second',
+      'The rate that traffic is paced to; 0 while it is not',
+      () => budget.pace ?? 0,
+    ),
+    gauge('waiting_bytes', 'Bytes that wait for a peer or a shaper', () =>
+      by('place', status.waitingBytes),
+    ),
+    counter('displacements_total', 'Entries taken from the address that held the most', () =>
+      by('table', status.displacements),
+    ),
     gauge('state_save_failing', '1 while a state file cannot be written', () =>
       Number(problems.includes(STATE_NOT_SAVED)),
     ),

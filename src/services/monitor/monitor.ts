@@ -54,7 +54,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
     }
   }
 
-  const server = createHttpServer(MAX_CONNECTIONS, TIMEOUT_MS, ({ method, url }, response) => {
+  const server = createHttpServer(TIMEOUT_MS, ({ method, url }, response) => {
     answer(method, url).then(
       ([status, body, type = 'text/plain']) => {
         response.writeHead(status, { ...HEADERS, 'Content-Type': type }).end(body);
@@ -65,6 +65,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
       },
     );
   });
+  server.maxConnections = MAX_CONNECTIONS;
   await listen(server, requireEndpoint(bindAddress), 'metrics_bind_addr');
   lag.enable();
   const minutes = every(clock, 60_000, () => {

@@ -1,4 +1,5 @@
 // The status page is self-contained: it has no script, and fetches nothing.
+import { MAX_WAITING_BYTES } from '../../net/memory-guard.js';
 import { PROGRAM, VERSION } from '../../version.js';
 import { MINUTES_KEPT, type Counts } from './history.js';
 import { html, type Html } from './html.js';
@@ -20,7 +21,10 @@ function size(bytes: number): string {
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${unit}`;
 }
 
-function budgetCard({ budget: { month, usedBytes, limitBytes }, problems }: StatusSnapshot): Html {
+function budgetCard({
+  budget: { month, usedBytes, limitBytes, pace },
+  problems,
+}: StatusSnapshot): Html {
   const share = Math.min(1, usedBytes / limitBytes);
   let tone = share >= 0.8 ? 'warn' : 'good';
   if (share === 1) tone = 'bad';
@@ -37,8 +41,25 @@ function budgetCard({ budget: { month, usedBytes, limitBytes }, problems }: Stat
   return html`<section id="budget">
     <h2>Budget</h2>
     ${summary}
-    <small>${size(usedBytes)} relayed in ${month} (UTC)</small>
+    <small>${size(usedBytes)} sent in ${month} (UTC)</small>
+    ${pace ? html`<p class="warn">Paced to ${size(pace)}/s, so that it lasts. Heavy users are slowed.</p>` : ''}
     ${problemLines(problems)}
+  </section>`;
+}
+
+function sharesCard({ waitingBytes: { heap, sockets }, displacements }: StatusSnapshot): Html {
+  const displaced = Object.entries(displacements).filter(([, times]) => times > 0);
+  const rows = displaced.map(
+    ([table, times]) =>
+      html`<p class="row">
+        ${table.replace('_', ' ')} <b class="warn">${count(times)} displaced</b>
+      </p>`,
+  );
+  return html`<section id="shares">
+    <h2>Fair shares</h2>
+    <p>${size(heap + sockets)} waiting, of ${size(MAX_WAITING_BYTES)}</p>
+    <small>${size(sockets)} of it in sockets</small>
+    ${rows.length > 0 ? rows : html`<p>Nothing has been displaced.</p>`}
   </section>`;
 }
 
@@ -117,7 +138,9 @@ export function statusPage(status: StatusSnapshot, minutes: readonly Counts[]): 
           <b id="state" class="${tone}">${state}</b>
         </header>
         <dl>${tiles}</dl>
-        <div class="cards">${budgetCard(status)} ${status.services.map(serviceCard)}</div>
+        <div class="cards">
+          ${budgetCard(status)} ${sharesCard(status)} ${status.services.map(serviceCard)}
+        </div>
         <div class="cards">
           ${chart('Traffic', series('bytes'), size)}
           ${chart('Circuits opened', series('circuits'), count)}

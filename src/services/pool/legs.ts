@@ -1,10 +1,11 @@
 // A leg carries one call from the member that took it to the member that holds its reservation:
 // an encrypted request one way, a RelayReservation back, and from then on the circuit's own bytes.
 import { connect } from 'node:net';
+import type { Address } from '../../net/address.js';
+import { shareKeyOf } from '../../net/shares.js';
 import { requireEndpoint } from '../../net/endpoint.js';
 import { request } from '../../net/exchange.js';
 import { CIRCUIT_SOCKET, KEEPALIVE_MS } from '../../net/sockets.js';
-import type { RemoteLeg } from '../../relay/interfaces.js';
 import type { Relay } from '../../relay/relay.js';
 import type { Connection } from '../../server/connection.js';
 import { NO_GRANT } from '../../server/refusals.js';
@@ -25,6 +26,8 @@ export interface LegRequest {
   readonly member: string;
   readonly ticket: number;
   readonly pair: Pair;
+  /** Who pays for the circuit. Release 1.0.0 does not say. */
+  readonly caller?: Address;
 }
 
 export class Legs {
@@ -43,9 +46,8 @@ export class Legs {
       leg.refuse('denied', header);
       return;
     }
-    // The other member has already counted the caller against its address.
-    leg.releaseSlot();
-    const { pair, ticket } = call;
+    const { pair, ticket, caller = 'unknown' as Address } = call;
+    leg.actFor({ address: caller, share: shareKeyOf(caller) });
     const listed = relay.index.list(pair.namespace, pair.target);
     const reservation = listed.find((each) => each.holder && each.ticket === ticket);
     if (relay.unavailable || !reservation?.holder || reservation.holder.midRequest) {
@@ -63,7 +65,7 @@ export class Legs {
   }
 
   /** Resolves to the other member's reason if it declines, and rejects if it cannot be asked. */
-  async open(route: string, call: LegRequest): Promise<RemoteLeg | string> {
+  async open(route: string, call: LegRequest) {
     const keepAlive = { keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS };
     const socket = connect({ ...requireEndpoint(route), ...CIRCUIT_SOCKET, ...keepAlive });
     const packet = encodePacket(LEG_KIND, [field.bytes(1, this.#cipher.encrypt(call))]);
@@ -75,6 +77,6 @@ export class Legs {
     const grant = answer.body;
     if (!grant.accepted) return grant.reason;
     const maxDurationMs = grant.maxDurationMs + DURATION_MARGIN_MS;
-    return { leg: { socket, early: rest }, limits: { ...grant, maxDurationMs, isForwarded: true } };
+    return { socket, early: rest, limits: { ...grant, maxDurationMs, isForwarded: true as const } };
   }
 }

@@ -1,3 +1,6 @@
+import type { Address } from '../../net/address.js';
+import { shareKeyOf } from '../../net/shares.js';
+import type { RemoteLeg } from '../../relay/interfaces.js';
 import { every, pause, waitUntil, type Timer } from '../../util/clock.js';
 import { zeroes } from '../../util/counts.js';
 import { messageOf } from '../../util/errors.js';
@@ -115,6 +118,7 @@ export class Pool implements Service {
     switch (update.type) {
       case 'lease':
       case 'departure':
+      case 'displacement':
       case 'binding':
         this.#host.directory.replica.merge(fromBase64(update));
         break;
@@ -149,8 +153,10 @@ export class Pool implements Service {
   #member(id: string): Member {
     const known = this.#members.get(id);
     if (known) return known;
-    const reservations = new RemoteReservations(this.#host.relay, (ticket, pair) =>
-      this.#dial(member.route, { member: id, ticket, pair }),
+    const reservations = new RemoteReservations(
+      this.#host.relay,
+      ({ ticket, address }, { pair, caller }) =>
+        this.#dial(member.route, { member: id, ticket, pair, caller: caller.address }, address),
     );
     const member: Member = new Member(id, this.#host.clock, this.#bus, {
       apply: (update) => this.#apply(update, reservations),
@@ -161,11 +167,19 @@ export class Pool implements Service {
     return member;
   }
 
-  async #dial(route: string, request: LegRequest) {
+  async #dial(
+    route: string,
+    request: LegRequest,
+    hostAddress: Address,
+  ): Promise<RemoteLeg | undefined> {
     try {
       const answer = await this.#legs.open(route, request);
       this.#legCounts[typeof answer === 'string' ? 'declined' : 'bridged']++;
-      return typeof answer === 'string' ? undefined : answer;
+      if (typeof answer === 'string') return undefined;
+      const { socket, early, limits } = answer;
+      const account = this.#host.server.memory.open(socket, shareKeyOf(hostAddress));
+      socket.once('close', () => account.closed());
+      return { leg: { account, early }, limits };
     } catch (error) {
       this.#legCounts.failed++;
       const cause = `cannot reach the member at ${route}: ${messageOf(error)}`;

@@ -8,8 +8,6 @@ import { infoOf, type WaitingCall } from './messages.js';
 
 /** A call can arrive just before the update that lists its reservation. */
 const LOOKUP_DELAY_MS = 200;
-/** Far above any honest PunchSync. It keeps the store from becoming a channel for payload. */
-const MAX_PUNCH_BYTES = 4096;
 
 /** Plugs into the relay, and tells the other members of its reservations, calls and punches. */
 export class RelayLink implements ReservationSource {
@@ -41,7 +39,7 @@ export class RelayLink implements ReservationSource {
   }
 
   broadcastPunch({ namespace, source, target }: Pair, goSignalMs: number, bytes?: Buffer): boolean {
-    if (!this.#hasOthers() || (bytes?.length ?? 0) > MAX_PUNCH_BYTES) return false;
+    if (!this.#hasOthers()) return false;
     const frame = bytes?.toString('base64');
     this.#bus.broadcast({ type: 'punched', namespace, source, target, goSignalMs, frame });
     return true;

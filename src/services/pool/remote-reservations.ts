@@ -1,12 +1,16 @@
-import type { RemoteLeg, RemoteReservation, ReservationInfo } from '../../relay/interfaces.js';
+import type {
+  Call,
+  RemoteLeg,
+  RemoteReservation,
+  ReservationInfo,
+} from '../../relay/interfaces.js';
 import type { Relay } from '../../relay/relay.js';
-import type { Pair } from '../../wire/message-types.js';
 import { infoOf } from './messages.js';
 
 /** If a call could not use a reservation, it is listed again after this long, unless withdrawn. */
 const RETRY_MS = 250;
 
-type Dial = (ticket: number, pair: Pair) => Promise<RemoteLeg | undefined>;
+type Dial = (reservation: ReservationInfo, call: Call) => Promise<RemoteLeg | undefined>;
 
 /** Lists one other member's reservations in this daemon's index. */
 export class RemoteReservations {
@@ -22,8 +26,8 @@ export class RemoteReservations {
   add(info: ReservationInfo): void {
     const reservation: RemoteReservation = {
       ...infoOf(info),
-      dial: async (pair) => {
-        const remote = await this.#dial(reservation.ticket, pair);
+      dial: async (call) => {
+        const remote = await this.#dial(reservation, call);
         if (!remote) this.#relay.clock.after(RETRY_MS, () => this.#list(reservation));
         return remote;
       },

@@ -2,6 +2,7 @@
 import { hmac } from '@noble/hashes/hmac.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import type { Address } from '../../net/address.js';
+import type { ShareKey } from '../../net/shares.js';
 import type { Clock } from '../../util/clock.js';
 import { Quota } from '../../util/quota.js';
 import type { Fault } from './outcomes.js';
@@ -35,7 +36,7 @@ export class PresenceApi {
     return this.#quota.spend(key, PER_MINUTE[limit], 60_000);
   }
 
-  async post(body: Body): Promise<Result> {
+  async post(body: Body, share: ShareKey): Promise<Result> {
     const writtenAtMs = this.#clock.wallMs();
     const post = verifyPost(body, Math.floor(writtenAtMs / 1000));
     if (typeof post === 'string') return post;
@@ -43,7 +44,7 @@ export class PresenceApi {
     if (!this.allows('postsByKey', post.from)) return 'rate_limited';
     const owner = latin1(hmac(sha256, this.#ownerSecret, post.from));
     const record = { blob: latin1(post.blob), exp: post.exp, writtenAtMs, owner };
-    const verdict = await this.#store.put(post.id, record);
+    const verdict = await this.#store.put(post.id, record, share);
     return verdict === 'ok' ? { ok: true } : verdict;
   }
 

@@ -1,18 +1,20 @@
 import { STATUS_CODES, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
 import { addressOf, canonicalIp } from '../../net/address.js';
-import { ConnectionLimiter } from '../../net/connection-limiter.js';
 import { createHttpServer } from '../../net/http.js';
 import { inRanges } from '../../net/ranges.js';
+import type { ShareKey } from '../../net/shares.js';
+import { pause } from '../../util/clock.js';
+import { PresenceConnections } from './connections.js';
 import type { Host } from '../service.js';
 import type { PresenceApi, Result } from './api.js';
 import { STATUS, type Outcome, type Route } from './outcomes.js';
 import { readBody, senderOf } from './request.js';
-import { MAX_CONNECTIONS, type Settings } from './settings.js';
+import { type Settings } from './settings.js';
 import { parseBody } from './validate.js';
 
-const MAX_CONNECTIONS_PER_ADDRESS = 256;
+/** Counted for each answer besides its body. Its status line and headers never take more. */
+const HEADER_BYTES = 256;
 const MAX_BODY_BYTES = { post: 8192, lookup: 1024 };
 const HEADERS = { 'Cache-Control': 'no-store', 'Content-Type': 'application/json' };
 
@@ -35,10 +37,19 @@ function routeOf(path: string): Route {
 
 const methodOf = (route: Route): string => (route === 'get' ? 'GET' : 'POST');
 
-async function decide(context: Context, request: IncomingMessage, route: Route): Promise<Result> {
+interface Sender {
+  readonly ip: string;
+  readonly share: ShareKey;
+}
+
+async function decide(
+  context: Context,
+  request: IncomingMessage,
+  route: Route,
+  { ip, share }: Sender,
+): Promise<Result> {
   const { host, api, settings } = context;
   const { method, url = '' } = request;
-  const ip = senderOf(request, settings.trusted_proxies);
   if (inRanges(settings.denied_addresses, ip)) return 'denied';
   if (route === 'other') return 'not_found';
   if (method !== methodOf(route)) return 'method_not_allowed';
@@ -52,27 +63,66 @@ async function decide(context: Context, request: IncomingMessage, route: Route):
   if (typeof body === 'string') return body;
   // A post verifies a signature, so it is scheduled like a registration.
   return route === 'post'
-    ? host.server.scheduler.run(host.clock, () => api.post(body))
+    ? host.server.scheduler.run(host.clock, () => api.post(body, share))
     : api.lookUp(body.id);
 }
 
-async function serve(context: Context, request: IncomingMessage, response: ServerResponse) {
+function encode(route: Route, result: Result): string {
+  if (typeof result !== 'string') return JSON.stringify(result);
+  return JSON.stringify(route === 'post' ? { ok: false, error: result } : { error: result });
+}
+
+/** Charges the sender for the answer. A lookup is a query, which may be delayed or refused. */
+async function meter(
+  { host }: Context,
+  route: Route,
+  result: Result,
+  share: ShareKey,
+): Promise<Result> {
+  const { replies } = host.server;
+  if (typeof result === 'object' && 'blob' in result) {
+    const delayMs = replies.admit(share, HEADER_BYTES + encode(route, result).length);
+    if (delayMs !== 'quota') {
+      if (delayMs > 0) await pause(host.clock, delayMs);
+      return result;
+    }
+    result = 'rate_limited';
+  }
+  replies.charge(share, HEADER_BYTES + encode(route, result).length);
+  return result;
+}
+
+async function serve(
+  context: Context,
+  sender: Sender,
+  request: IncomingMessage,
+  response: ServerResponse,
+) {
+  const { host, counts } = context;
   const route = routeOf(request.url?.replace(/\?.*/s, '') ?? '');
-  const result = await decide(context, request, route).catch((error: unknown): Result => {
-    context.host.activity.failed('presence', error);
+  const decided = await decide(context, request, route, sender).catch((error: unknown): Result => {
+    host.activity.failed('presence', error);
     return route === 'post' ? 'store_failed' : 'read_failed';
   });
+  const result = await meter(context, route, decided, sender.share);
   const outcome = typeof result === 'string' ? result : 'ok';
-  const failure = route === 'post' ? { ok: false, error: outcome } : { error: outcome };
-  const body = outcome === 'ok' ? result : failure;
-  context.counts[route][outcome]++;
+  const body = encode(route, result);
+  counts[route][outcome]++;
   if (outcome === 'method_not_allowed') response.setHeader('Allow', methodOf(route));
-  response.writeHead(STATUS[outcome], HEADERS).end(JSON.stringify(body));
+  if (!host.server.replies.spend(HEADER_BYTES + body.length)) response.destroy();
+  else response.writeHead(STATUS[outcome], HEADERS).end(body);
 }
 
 /** Node's own answers to broken and slow requests would be neither JSON nor marked no-store. */
-function answerBroken(context: Context, error: NodeJS.ErrnoException, socket: Duplex): void {
-  if (socket.writable && socket.writableLength === 0) {
+function answerBroken(
+  context: Context,
+  error: NodeJS.ErrnoException,
+  socket: Socket,
+  { share }: Sender,
+): void {
+  const { replies } = context.host.server;
+  if (socket.writable && socket.writableLength === 0 && replies.spend(HEADER_BYTES)) {
+    replies.charge(share, HEADER_BYTES);
     const outcome = error.code === 'ERR_HTTP_REQUEST_TIMEOUT' ? 'timeout' : 'bad_request';
     const body = JSON.stringify({ error: outcome });
     const headers = Object.entries({
@@ -88,19 +138,27 @@ function answerBroken(context: Context, error: NodeJS.ErrnoException, socket: Du
 }
 
 export function createPresenceServer(context: Context): Server {
-  const { settings } = context;
-  const limiter = new ConnectionLimiter();
-  const listener = (request: IncomingMessage, response: ServerResponse): void =>
-    void serve(context, request, response);
-  return createHttpServer(MAX_CONNECTIONS, timeoutMsOf(settings), listener)
+  const { host, settings } = context;
+  const connections = new PresenceConnections(host, settings);
+  const senderOn = (socket: Socket, ip: string): Sender => ({
+    ip,
+    share: connections.identify(socket, ip),
+  });
+  const listener = (request: IncomingMessage, response: ServerResponse): void => {
+    const sender = senderOn(request.socket, senderOf(request, settings.trusted_proxies));
+    // Behind a proxy, this is the first chance to turn away an address that floods.
+    if (host.server.replies.refusalAtAccept(sender.share)) response.destroy();
+    else void serve(context, sender, request, response);
+  };
+  return createHttpServer(timeoutMsOf(settings), listener)
     .on('checkExpectation', listener)
-    .on('clientError', (error, socket) => answerBroken(context, error, socket))
-    .on('connection', (socket: Socket) => {
-      const ip = canonicalIp(socket.remoteAddress ?? '0.0.0.0');
-      if (inRanges(settings.trusted_proxies, ip)) return;
-      const address = addressOf(ip);
-      const isDenied = inRanges(settings.denied_addresses, ip);
-      if (isDenied || !limiter.acquire(address, MAX_CONNECTIONS_PER_ADDRESS)) socket.destroy();
-      else socket.on('close', () => limiter.release(address));
+    .on('connection', (socket: Socket) => connections.accept(socket))
+    .on('clientError', (error, socket: Socket) => {
+      answerBroken(
+        context,
+        error,
+        socket,
+        senderOn(socket, canonicalIp(socket.remoteAddress ?? '0.0.0.0')),
+      );
     });
 }

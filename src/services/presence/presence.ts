@@ -25,6 +25,9 @@ export async function startPresence(host: Host, settings: Settings): Promise<Ser
   const ownerSecret = sharedStore
     ? deriveSecret(sharedStore.secret, OWNER_PURPOSE)
     : identity.derive(OWNER_PURPOSE);
+  host.activity.displacements.presence_records =
+    host.activity.displacements.presence_connections = 0;
+  table.onDisplace.push(() => host.activity.displaced('presence_records'));
   const api = new PresenceApi(clock, shared ?? table, ownerSecret);
   const none = () => zeroes(OUTCOMES);
   const counts = { post: none(), lookup: none(), get: none(), other: none() };

@@ -1,3 +1,4 @@
+import type { ShareKey } from '../../net/shares.js';
 import { every, type Clock, type Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
@@ -64,6 +65,10 @@ export class SharedTable implements PresenceStore {
     this.#table = table;
     this.#unconfirmed = new ExpiringMap(clock);
     this.#activity = activity;
+    table.onDisplace.push((id) => {
+      this.#unconfirmed.delete(id);
+      void this.#ask(() => store.command('DEL', this.#prefix + id));
+    });
   }
 
   start(): void {
@@ -74,23 +79,23 @@ export class SharedTable implements PresenceStore {
     this.#checks?.cancel();
   }
 
-  async put(id: string, record: PresenceRecord): Promise<Verdict> {
-    const local = this.#table.check(id, record);
+  async put(id: string, record: PresenceRecord, share: ShareKey): Promise<Verdict> {
+    const local = this.#table.check(id, record, share);
     if (local === 'stale') return local;
     const mode = local === 'ok' ? 'post' : 'update';
     const verdict = await this.#ask(() => this.#write(id, record, mode));
-    if (verdict === undefined) return this.#putLocally(id, record);
+    if (verdict === undefined) return this.#putLocally(id, record, share);
     if (verdict !== 'ok') return verdict === 'store_failed' ? local : verdict;
     // The store has overruled a local copy under another owner.
-    if (local === 'owned') this.#table.set(id, record);
-    else this.#table.put(id, record);
+    if (local === 'owned') this.#table.set(id, record, share);
+    else this.#table.put(id, record, share);
     this.#unconfirmed.delete(id);
     return verdict;
   }
 
-  #putLocally(id: string, record: PresenceRecord): Verdict {
+  #putLocally(id: string, record: PresenceRecord, share: ShareKey): Verdict {
     const isUnconfirmed = !this.#table.get(id) || this.#unconfirmed.get(id);
-    const verdict = this.#table.put(id, record);
+    const verdict = this.#table.put(id, record, share);
     if (verdict !== 'ok') return verdict;
     if (isUnconfirmed) this.#unconfirmed.set(id, true, record.exp * 1000 - this.#clock.wallMs());
     this.#isBehind = true;

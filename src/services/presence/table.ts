@@ -1,3 +1,4 @@
+import { Shares, type ShareKey } from '../../net/shares.js';
 import type { Clock } from '../../util/clock.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
 
@@ -15,22 +16,26 @@ export type Verdict = 'ok' | 'owned' | 'stale' | 'store_failed';
 
 /** Stores and finds records: the daemon's own table, or one shared with other daemons. */
 export interface PresenceStore {
-  put(id: string, record: PresenceRecord): Verdict | Promise<Verdict>;
+  put(id: string, record: PresenceRecord, share: ShareKey): Verdict | Promise<Verdict>;
   get(id: string): PresenceRecord | undefined | Promise<PresenceRecord | undefined>;
 }
 
 export class PresenceTable implements PresenceStore {
   /** Called with each id that is written. */
   onWrite: (id: string) => void = () => undefined;
+  /** Called with each id that is removed to make room. */
+  readonly onDisplace: ((id: string) => void)[] = [];
+  readonly #shares = new Shares(() => new Set<string>());
   readonly #clock: Clock;
   readonly #limits: { readonly max_presence_records: number };
-  readonly #records: ExpiringMap<PresenceRecord>;
+  readonly #records: ExpiringMap<{ readonly record: PresenceRecord; readonly share: ShareKey }>;
 
   constructor(clock: Clock, limits: { readonly max_presence_records: number }) {
     this.#clock = clock;
     this.#limits = limits;
-    // A full table refuses in `put`; it never drops a live record.
-    this.#records = new ExpiringMap(clock);
+    this.#records = new ExpiringMap(clock, undefined, (id, { share }) =>
+      this.#shares.add(share, -1).items.delete(id),
+    );
   }
 
   get size(): number {
@@ -38,27 +43,41 @@ export class PresenceTable implements PresenceStore {
   }
 
   get(id: string): PresenceRecord | undefined {
-    const record = this.#records.get(id);
+    const record = this.#records.get(id)?.record;
     return record && record.exp * 1000 > this.#clock.wallMs() ? record : undefined;
   }
 
-  put(id: string, record: PresenceRecord): Verdict {
-    const verdict = this.check(id, record);
-    if (verdict === 'ok') this.set(id, record);
+  /** If the table is full, a newcomer displaces the oldest record of the address with the most. */
+  put(id: string, record: PresenceRecord, share: ShareKey): Verdict {
+    const verdict = this.check(id, record, share);
+    if (verdict !== 'ok') return verdict;
+    const [victim] = (this.#isFullFor(id) && this.#shares.toDisplace(share)?.items) || [];
+    if (victim) {
+      this.#records.delete(victim);
+      for (const listener of this.onDisplace) listener(victim);
+    }
+    this.set(id, record, share);
     return verdict;
   }
 
-  check(id: string, record: PresenceRecord): Verdict {
+  check(id: string, record: PresenceRecord, share: ShareKey): Verdict {
     const held = this.get(id);
-    if (!held) return this.size < this.#limits.max_presence_records ? 'ok' : 'store_failed';
+    if (!held)
+      return this.#isFullFor(id) && !this.#shares.toDisplace(share) ? 'store_failed' : 'ok';
     if (held.owner !== record.owner) return 'owned';
     return record.exp < held.exp ? 'stale' : 'ok';
   }
 
-  /** Stores a record without checking it. */
-  set(id: string, record: PresenceRecord): void {
-    this.#records.set(id, record, record.exp * 1000 - this.#clock.wallMs());
+  /** Stores a record without checking it. No address is saved, so a loaded one counts by its poster. */
+  set(id: string, record: PresenceRecord, share = record.owner as ShareKey): void {
+    this.#records.delete(id);
+    this.#records.set(id, { record, share }, record.exp * 1000 - this.#clock.wallMs());
+    this.#shares.add(share, 1).items.add(id);
     this.onWrite(id);
+  }
+
+  #isFullFor(id: string): boolean {
+    return this.size >= this.#limits.max_presence_records && !this.#records.get(id);
   }
 
   ids(): string[] {

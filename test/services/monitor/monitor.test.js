@@ -34,7 +34,6 @@ t.test('every series is there from the start, and counts what happens', async (t
     'punches_total{nat_pair="unknown"}': 1,
     'trackers{state="down"}': 1,
     circuit_duration_seconds_count: 1,
-    budget_used_bytes: 512,
     records: 0,
   });
   t.notMatch(await (await daemon.get('/metrics')).text(), /^(?!#|nodera_rendezvous_|$)|127\.0\.0/m);
@@ -102,7 +101,11 @@ t.test('--probe shows each step with its time', async (t) => {
 });
 
 t.test('--probe gives the cause of a failure and its cure, and leaves no record', async (t) => {
-  const broke = await startMonitored(t, { relay_monthly_bytes: 1 });
+  const ample = await startMonitored(t);
+  await runBinary(t, ['--probe', ample.route]);
+  // This budget runs out in the middle of the probe's circuit.
+  const relay_monthly_bytes = (await ample.metrics()).budget_used_bytes - 700;
+  const broke = await startMonitored(t, { relay_monthly_bytes });
   const cases = [
     ['127.0.0.1:1', /FAIL register.*nothing listens.*cure: +start the daemon/s],
     [broke.metrics_bind_addr, /FAIL register.*not a Nodera relay/s],

@@ -266,3 +266,32 @@ t.test('a slow forwarder still delivers all that the holder let through', WITH_S
   t.teardown(() => clearInterval(chatter));
   t.equal((await caller.rest()).length, 1_200_000);
 });
+
+t.test('members agree on the order of pages, and on what is displaced', WITH_STORE, async (t) => {
+  const { members } = await startPool(t, 2, {
+    max_records_per_namespace: 70,
+    discover_page_limit: 100,
+  });
+  const [a, b] = members;
+  const ns = newNamespace();
+  for (let i = 0; i < 70; i++) await a.register(signedPeer(newSigner(), ns), AWAY);
+  await allList(members, ns, ...(await a.discover(ns)).records);
+  const newcomer = signedPeer(newSigner('f'.repeat(32)), ns);
+  t.equal(await b.register(newcomer, HOME), 'admitted');
+  const { records } = await b.discover(ns);
+  t.same([records.length, records[1]], [70, newcomer]);
+  t.ok(await allList(members, ns, ...records));
+});
+
+t.test('across members too, a caller pays for both legs', WITH_STORE, async (t) => {
+  const [a, b] = (await startPool(t, 2, { max_connections_per_ip: 4 })).members;
+  const ns = newNamespace();
+  const id = newId();
+  for (let i = 0; i < 2; i++) {
+    const host = await a.reserve(ns, id, HOME);
+    await b.dial(ns, id, AWAY);
+    await host.next();
+  }
+  for (let i = 0; i < 4; i++) t.equal((await a.reserve(ns, newId(), HOME)).grant.accepted, true);
+  for (const member of [a, b]) t.equal(await member.discover(ns, AWAY), undefined);
+});

@@ -106,3 +106,19 @@ t.test(
     t.ok(await until(async () => (await b.lookUp(post.id)) === post.blob));
   },
 );
+
+t.test('a displaced record leaves the store too', WITH_STORE, async (t) => {
+  const { members } = await startPool(
+    t,
+    2,
+    { max_presence_records: 65 },
+    { start: startWithPresence },
+  );
+  const [a, b] = members;
+  const crowd = Array.from({ length: 65 }, () => signedPost());
+  for (const post of crowd) await a.post(post, { localAddress: HOME });
+  const newcomer = signedPost();
+  t.equal(await a.post(newcomer), 'ok');
+  t.equal(await b.lookUp(newcomer.id), newcomer.blob);
+  t.ok(await until(async () => (await b.lookUp(crowd[0].id)) === 'not_found'));
+});

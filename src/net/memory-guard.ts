@@ -1,0 +1,184 @@
+import type { Socket } from 'node:net';
+import type { Clock } from '../util/clock.js';
+import { LinkedList } from '../util/linked-list.js';
+import { chargesOf, inResetOrder } from './memory-victims.js';
+import type { ShareKey } from './shares.js';
+import { SocketAccount, type Ledger } from './socket-account.js';
+import { sampleQueues, type QueueSample } from './socket-queues.js';
+import { reset } from './sockets.js';
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+/** The limit on the bytes that wait in the heap and in the kernel's queues together. */
+export const MAX_WAITING_BYTES = 256 * MIB;
+/** The heap's own limit applies at once, without waiting for a sample. */
+export const MAX_HEAP_BYTES = 96 * MIB;
+/** From here on, each send queue is held to its reader's pace. */
+const PACING_BYTES = 128 * MIB;
+/** A closed socket cannot be reset, so only this much may be left for the kernel to deliver. */
+const MAX_ORPHAN_BYTES = 64 * MIB;
+/** Readers that make progress get this long to bring the total down, before they are reset too. */
+const PACING_GRACE_MS = 2000;
+const CHECK_MS = 250;
+/** A socket is sampled once it may have this much queued. */
+const WATCHED_BYTES = 4 * KIB;
+
+export interface GuardEvents {
+  reset(account: SocketAccount): void;
+  failed(error: unknown): void;
+}
+
+/**
+ * Bounds the bytes that wait for peers. Node cannot cap a socket's kernel queues, so the guard samples
+ * them, slows writers as they fill, and past the limit resets sockets of the address charged the most.
+ */
+export class MemoryGuard implements Ledger {
+  readonly clock: Clock;
+  /** The listener's port, by which closed sockets are recognised. */
+  port = 0;
+  heapBytes = 0;
+  /** The bytes in the kernel's queues at the last sample. */
+  socketBytes = 0;
+  readonly #events: GuardEvents;
+  readonly #watched = new LinkedList<SocketAccount>();
+  /** `socketBytes`, adjusted for what has been written and closed since. */
+  #estimatedBytes = 0;
+  /** Bytes in sockets that have been ended: as sampled, and with the large ones ended since. */
+  #sampledOrphanBytes = 0;
+  #orphanBytes = 0;
+  #endedSinceSampleBytes = 0;
+  /** The part of `socketBytes` that is in closed sockets. */
+  #closedBytes = 0;
+  #overSinceMs = Infinity;
+  #sampledMs = -Infinity;
+  #sampleCostMs = 0;
+  #isScheduled = false;
+
+  constructor(clock: Clock, events: GuardEvents) {
+    this.clock = clock;
+    this.#events = events;
+  }
+
+  get isPacing(): boolean {
+    return this.heapBytes + this.#estimatedBytes > PACING_BYTES;
+  }
+
+  open(socket: Socket, share: ShareKey): SocketAccount {
+    return new SocketAccount(this, socket, share);
+  }
+
+  record(account: SocketAccount, heapChange: number, queueChange: number): void {
+    this.heapBytes += heapChange;
+    this.#estimatedBytes += queueChange;
+    const hasGrown = heapChange > 0 || (queueChange > 0 && account.queuedBytes >= WATCHED_BYTES);
+    if (!hasGrown) return;
+    account.watched ??= this.#watched.add(account);
+    this.#schedule();
+    // Going well under the limit saves ranking every account again at the next read.
+    if (this.heapBytes > MAX_HEAP_BYTES)
+      this.#relieve(this.heapBytes - 0.9 * MAX_HEAP_BYTES, false, true);
+  }
+
+  mayEnd({ queuedBytes }: SocketAccount): boolean {
+    // Ordinary replies are let through uncounted, unless a sample shows that they add up.
+    const smallBytes = this.#sampledOrphanBytes > MAX_ORPHAN_BYTES ? WATCHED_BYTES : 64 * KIB;
+    if (queuedBytes > smallBytes) {
+      if (this.#orphanBytes + queuedBytes > MAX_ORPHAN_BYTES) return false;
+      this.#orphanBytes += queuedBytes;
+    }
+    this.#endedSinceSampleBytes += queuedBytes;
+    return true;
+  }
+
+  forget(account: SocketAccount): void {
+    this.#unwatch(account);
+    this.heapBytes -= account.heapBytes;
+    this.#estimatedBytes -= account.queuedBytes + account.receiveBytes;
+  }
+
+  #unwatch(account: SocketAccount): void {
+    this.#watched.delete(account.watched);
+    account.watched = undefined;
+  }
+
+  #schedule(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    this.clock.after(CHECK_MS, () => void this.#sampleIfDue());
+  }
+
+  /** Reading the kernel's table takes time for each socket on the host, so it is done only as needed. */
+  #sampleIntervalMs(): number {
+    const relaxedMs = Math.max(1000, 50 * this.#sampleCostMs);
+    const urgentMs = Math.min(1000, 10 * this.#sampleCostMs);
+    if (this.isPacing) return urgentMs;
+    const unsampledBytes = this.#estimatedBytes + this.#endedSinceSampleBytes;
+    let intervalMs = this.socketBytes > 0 || unsampledBytes > 16 * MIB ? relaxedMs : Infinity;
+    for (const account of this.#watched) {
+      if (account.awaitsSample) return urgentMs;
+      // Its source may be paused, and the receive queue then grows unseen.
+      if (account.heapBytes > 0) intervalMs = 1000;
+      else if (account.queuedBytes > 64 * KIB) intervalMs = Math.min(intervalMs, relaxedMs);
+    }
+    return intervalMs;
+  }
+
+  async #sampleIfDue(): Promise<void> {
+    const intervalMs = this.#sampleIntervalMs();
+    if (intervalMs < Infinity && this.clock.monotonicMs() - this.#sampledMs >= intervalMs) {
+      const accounts = [...this.#watched];
+      this.#sampledMs = this.clock.monotonicMs();
+      for (const account of accounts) account.beginSample();
+      try {
+        this.#apply(await sampleQueues(), accounts);
+      } catch (error) {
+        this.#events.failed(error);
+      }
+    }
+    this.#isScheduled = false;
+    if (intervalMs < Infinity) this.#schedule();
+  }
+
+  #apply(sample: QueueSample, accounts: readonly SocketAccount[]): void {
+    const closedBytes = sample.orphanBytes.get(this.port) ?? 0;
+    const open = accounts.filter((account) => account.watched);
+    this.#estimatedBytes += closedBytes - this.#closedBytes;
+    this.socketBytes = this.#orphanBytes = this.#closedBytes = closedBytes;
+    for (const account of open) {
+      this.#estimatedBytes -= account.queuedBytes + account.receiveBytes;
+      account.applySample(sample);
+      this.#estimatedBytes += account.queuedBytes + account.receiveBytes;
+      this.socketBytes += account.sendBytes + account.receiveBytes;
+      if (account.socket.writableEnded) this.#orphanBytes += account.sendBytes;
+      const isEmpty = account.queuedBytes + account.receiveBytes + account.heapBytes === 0;
+      if (isEmpty) this.#unwatch(account);
+    }
+    this.#sampledOrphanBytes = this.#orphanBytes;
+    this.#endedSinceSampleBytes = 0;
+    this.#sampleCostMs = sample.costMs;
+
+    // If closed sockets ever take more than their limit, resetting open ones would not help.
+    const unresettableBytes = Math.max(0, closedBytes - 2 * MAX_ORPHAN_BYTES);
+    const excessBytes = this.heapBytes + this.socketBytes - unresettableBytes - MAX_WAITING_BYTES;
+    const nowMs = this.clock.monotonicMs();
+    this.#overSinceMs = excessBytes > 0 ? Math.min(this.#overSinceMs, nowMs) : Infinity;
+    if (excessBytes > 0)
+      this.#relieve(excessBytes, true, nowMs - this.#overSinceMs >= PACING_GRACE_MS);
+    for (const account of open) account.wake();
+  }
+
+  #relieve(excessBytes: number, withQueues: boolean, withProgressing: boolean): void {
+    const charges = [...this.#watched].flatMap((account) => chargesOf(account, withQueues));
+    for (const { account, share, bytes } of inResetOrder(charges, withProgressing)) {
+      const payer = share === account.share ? account : account.source;
+      if (!account.socket.destroyed) this.#events.reset(payer);
+      reset(account.socket);
+      reset(payer.socket);
+      account.hold(0);
+      excessBytes -= bytes;
+      if (excessBytes > 0) continue;
+      if (withQueues) this.#overSinceMs = Infinity;
+      return;
+    }
+  }
+}

@@ -1,0 +1,189 @@
+import type { Socket } from 'node:net';
+import type { Clock } from '../util/clock.js';
+import type { ListNode } from '../util/linked-list.js';
+import type { ShareKey } from './shares.js';
+import { rowKeyOf, type QueueSample } from './socket-queues.js';
+import { reset } from './sockets.js';
+
+/** Smaller amounts, such as any ordinary request, are bounded by the connection limit instead. */
+export const UNTRACKED_BYTES = 1024;
+/** Linux's largest send buffer by default, and so the most that unsampled writes are taken to add. */
+const MAX_SEND_QUEUE_BYTES = 4 * 1024 * 1024;
+const MIN_WINDOW_BYTES = 128 * 1024;
+/** Even a peer that never reads fills its own receive buffer, which takes less time than this. */
+const FILLING_MS = 1000;
+/** TCP shows a slow reader's progress in large steps, which can be this far apart. */
+const PROGRESS_MS = 10_000;
+/** Both sockets of an ended circuit must be released within 5 s, unless the peer is still reading. */
+const LINGER_MS = 4500;
+const MAX_LINGER_MS = 60_000;
+
+/** The totals of all accounts. `MemoryGuard` keeps them. */
+export interface Ledger {
+  readonly clock: Clock;
+  /** True while send queues are held to their readers' pace. */
+  readonly isPacing: boolean;
+  /** Adds to the totals, and has the account sampled from now on. */
+  record(account: SocketAccount, heapChange: number, queueChange: number): void;
+  /** Returns true if the socket may be ended with what its send queue holds. */
+  mayEnd(account: SocketAccount): boolean;
+  forget(account: SocketAccount): void;
+}
+
+/** Tracks the bytes that wait for one socket: in the heap, and in the kernel's queues. */
+export class SocketAccount {
+  readonly socket: Socket;
+  share: ShareKey;
+  /** The ledger sets this while it samples the account. */
+  watched: ListNode<SocketAccount> | undefined;
+  heapBytes = 0;
+  /** The socket whose input is on its way to this one. Its receive queue is counted here. */
+  source: SocketAccount = this;
+  /** If true, the heap bytes and the source's receive queue are charged to the source's peer. */
+  sourcePays = false;
+  /** The kernel's queues at the last sample. */
+  sendBytes = 0;
+  receiveBytes = 0;
+  /** Set whenever a sample shows that the peer has read from its backlog. The owner clears it. */
+  hasDrained = false;
+  readonly #ledger: Ledger;
+  #rowKey: string | undefined;
+  #writtenBytes = 0;
+  /** `#writtenBytes` when the last sample began, and when the next did. */
+  #sampledBytes = 0;
+  #samplingBytes = 0;
+  #deliveredBytes = 0;
+  /** While pacing, the send queue may hold this much. It follows the reader's speed. */
+  #windowBytes = MIN_WINDOW_BYTES;
+  #backlogSinceMs = Infinity;
+  #progressMs = -Infinity;
+  #onWindow: (() => void) | undefined;
+  #onEnd: (() => void) | undefined;
+
+  constructor(ledger: Ledger, socket: Socket, share: ShareKey) {
+    this.#ledger = ledger;
+    this.socket = socket;
+    this.share = share;
+  }
+
+  /** An estimate of the send queue: the last sample, and what has been written since. */
+  get queuedBytes(): number {
+    return this.sendBytes + Math.min(this.#writtenBytes - this.#sampledBytes, MAX_SEND_QUEUE_BYTES);
+  }
+
+  get isProgressing(): boolean {
+    return this.#ledger.clock.monotonicMs() - this.#progressMs < PROGRESS_MS;
+  }
+
+  /** True if the writer should wait, with `afterWindow`, for the peer to read. */
+  get isWindowFull(): boolean {
+    return this.#ledger.isPacing && this.queuedBytes > this.#windowBytes;
+  }
+
+  /** True while a writer or a close waits for the next sample. */
+  get awaitsSample(): boolean {
+    return this.#onWindow !== undefined || this.#onEnd !== undefined;
+  }
+
+  write(data: Buffer): void {
+    const before = this.queuedBytes;
+    this.#writtenBytes += data.length;
+    this.socket.write(data);
+    const after = this.queuedBytes;
+    if (after > before && !this.socket.destroyed) this.#ledger.record(this, 0, after - before);
+  }
+
+  /** Records how many bytes the heap holds for this socket now. */
+  hold(bytes: number): void {
+    const tracked = bytes < UNTRACKED_BYTES || this.socket.destroyed ? 0 : bytes;
+    const change = tracked - this.heapBytes;
+    this.heapBytes = tracked;
+    if (change !== 0) this.#ledger.record(this, change, 0);
+  }
+
+  markProgress(): void {
+    this.#progressMs = this.#ledger.clock.monotonicMs();
+  }
+
+  afterWindow(resume: () => void): void {
+    this.#onWindow = resume;
+  }
+
+  /** Half-closes the socket, once the ledger allows. `ended` is called then. */
+  end(ended?: () => void): void {
+    if (this.socket.writableEnded) return;
+    if (this.#ledger.mayEnd(this)) {
+      this.#onEnd = undefined;
+      this.socket.end();
+      ended?.();
+    } else {
+      this.#onEnd = () => this.end(ended);
+    }
+  }
+
+  /**
+   * Closes the socket without losing what was written to it. Closing with input unread sends a reset,
+   * which discards undelivered output; so input is read and dropped until the peer closes too.
+   */
+  close(lingerMs = LINGER_MS): void {
+    const { socket } = this;
+    const { clock } = this.#ledger;
+    if (socket.destroyed) return;
+    const isFlushed = socket.readableEnded && socket.writableLength === 0;
+    if (this.#writtenBytes === 0 || (isFlushed && this.#ledger.mayEnd(this))) {
+      socket.destroy();
+      return;
+    }
+    const lastMs = clock.monotonicMs() + MAX_LINGER_MS;
+    const giveUp = (): void => {
+      if (socket.writableEnded) socket.destroy();
+      else if (this.isProgressing && clock.monotonicMs() < lastMs)
+        timer = clock.after(LINGER_MS, giveUp);
+      else reset(socket);
+    };
+    let timer = clock.after(lingerMs, giveUp);
+    socket.once('close', () => timer.cancel()).resume();
+    this.end();
+  }
+
+  /** The owner must call it when the socket has closed. */
+  closed(): void {
+    this.#ledger.forget(this);
+    this.heapBytes = this.sendBytes = this.receiveBytes = 0;
+    this.#sampledBytes = this.#writtenBytes;
+  }
+
+  beginSample(): void {
+    this.#samplingBytes = this.#writtenBytes - this.socket.writableLength;
+  }
+
+  applySample({ sockets }: QueueSample): void {
+    const queuesOf = (account: SocketAccount) =>
+      account.socket.destroyed
+        ? undefined
+        : sockets.get((account.#rowKey ??= rowKeyOf(account.socket)));
+    const sendBytes = queuesOf(this)?.sendBytes ?? 0;
+    const drainedBytes = Math.max(0, this.#samplingBytes - sendBytes - this.#deliveredBytes);
+    const nowMs = this.#ledger.clock.monotonicMs();
+    if (this.sendBytes > 0 && (drainedBytes > 0 || sendBytes < this.sendBytes)) {
+      this.hasDrained = true;
+      if (nowMs - this.#backlogSinceMs >= FILLING_MS) this.#progressMs = nowMs;
+    }
+    if (sendBytes > 0) this.#backlogSinceMs = Math.min(this.#backlogSinceMs, nowMs);
+    this.#deliveredBytes += drainedBytes;
+    this.#windowBytes = Math.max(MIN_WINDOW_BYTES, this.#windowBytes / 2, 2 * drainedBytes);
+    this.#sampledBytes = this.#samplingBytes;
+    this.sendBytes = sendBytes;
+    this.receiveBytes = queuesOf(this.source)?.receiveBytes ?? 0;
+  }
+
+  /** Call it after a sample, once the ledger's totals are up to date. */
+  wake(): void {
+    const resume = this.#onWindow;
+    if (resume && !this.isWindowFull) {
+      this.#onWindow = undefined;
+      resume();
+    }
+    this.#onEnd?.();
+  }
+}

@@ -1,0 +1,68 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import type { Socket } from 'node:net';
+import { addressOf, canonicalIp, type Address } from '../../net/address.js';
+import { ConnectionLimiter, type Payer, type Slot } from '../../net/connection-limiter.js';
+import { inRanges } from '../../net/ranges.js';
+import { shareKeyOf, type ShareKey } from '../../net/shares.js';
+import type { Host } from '../service.js';
+import { MAX_CONNECTIONS, type Settings } from './settings.js';
+
+const MAX_CONNECTIONS_PER_ADDRESS = 256;
+
+/** Limits the listener's connections. It knows callers only by digests, under a key that is never saved. */
+export class PresenceConnections {
+  readonly #host: Host;
+  readonly #settings: Settings;
+  readonly #key = randomBytes(32);
+  readonly #limiter = new ConnectionLimiter();
+  readonly #slots = new WeakMap<Socket, Slot>();
+
+  constructor(host: Host, settings: Settings) {
+    this.#host = host;
+    this.#settings = settings;
+  }
+
+  accept(socket: Socket): void {
+    const { activity, server } = this.#host;
+    const ip = canonicalIp(socket.remoteAddress ?? '0.0.0.0');
+    const payer = this.#payerOf(ip);
+    const isProxy = inRanges(this.#settings.trusted_proxies, ip);
+    const isAllowed =
+      isProxy ||
+      (!inRanges(this.#settings.denied_addresses, ip) &&
+        this.#limiter.isBelow(payer.address, MAX_CONNECTIONS_PER_ADDRESS));
+    // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
+    const newcomer = isProxy ? undefined : payer.share;
+    if (
+      !isAllowed ||
+      server.replies.refusalAtAccept(payer.share) ||
+      !this.#limiter.makeRoom(newcomer, MAX_CONNECTIONS)
+    ) {
+      socket.destroy();
+      return;
+    }
+    const displace = (): void => {
+      activity.displaced('presence_connections');
+      socket.destroy();
+    };
+    const slot: Slot = { held: undefined, rank: 0, displace };
+    this.#slots.set(socket, slot);
+    this.#limiter.charge(slot, payer);
+    socket.on('close', () => this.#limiter.release(slot));
+  }
+
+  /** Charges a connection to the sender of its latest request, and returns that sender's share. */
+  identify(socket: Socket, ip: string): ShareKey {
+    const payer = this.#payerOf(ip);
+    const slot = this.#slots.get(socket);
+    if (slot?.held) this.#limiter.charge(slot, payer);
+    return payer.share;
+  }
+
+  #payerOf(ip: string): Payer {
+    const digest = (text: string): string =>
+      createHmac('sha256', this.#key).update(text).digest('base64');
+    const address = addressOf(ip);
+    return { address: digest(address) as Address, share: digest(shareKeyOf(address)) as ShareKey };
+  }
+}

@@ -1,0 +1,77 @@
+import t from 'tap';
+import { startOnFakeClock } from '../support/in-process.js';
+import { sleep, until } from '../support/wait.js';
+
+/** Moves the clock in the shaper's own steps, and lets the sockets catch up after each. */
+async function pass(clock, ms) {
+  for (let left = ms; left > 0; left -= 10) {
+    clock.advance(10);
+    await sleep(1);
+  }
+  await sleep(50);
+}
+
+t.test('a circuit keeps to its rate, both directions together, and loses nothing', async (t) => {
+  const { net, clock, relay } = await startOnFakeClock(t, { circuit_bytes_per_second: 20_000 });
+  const { host, caller } = await net.circuit();
+  const { traffic } = relay.circuits;
+  for (const wire of [host, caller]) wire.socket.end(Buffer.alloc(30_000, 7));
+  await until(() => traffic.toHost + traffic.toCaller > 0);
+  await pass(clock, 2000);
+  const sum = traffic.toHost + traffic.toCaller;
+  t.ok(sum > 40_000 && sum <= 50_000, `${sum} bytes: two seconds' worth and the burst`);
+  t.ok(Math.min(traffic.toHost, traffic.toCaller) > 18_000, 'neither direction starves');
+  await pass(clock, 1000);
+  for (const wire of [host, caller]) t.same(await wire.rest(), Buffer.alloc(30_000, 7));
+});
+
+t.test("bulk circuits share the relay's rate, and a chatty one gets through", async (t) => {
+  const { net, clock } = await startOnFakeClock(t, { relay_bytes_per_second: 400_000 });
+  const [chatty, ...bulk] = await Promise.all([0, 1, 2].map(() => net.circuit()));
+  for (const { caller } of bulk) caller.write(Buffer.alloc(4 << 20));
+  await pass(clock, 100);
+  const before = bulk.map(({ host }) => host.buffered);
+  for (let i = 0; i < 10; i++) {
+    chatty.caller.write('ping');
+    await sleep(20);
+    await pass(clock, 30);
+    t.equal(chatty.host.buffered, 4 * (i + 1));
+  }
+  await pass(clock, 700);
+  const gained = bulk.map(({ host }, i) => host.buffered - before[i]);
+  t.ok(
+    gained.every((bytes) => bytes > 180_000 && bytes < 220_000),
+    `${gained}`,
+  );
+});
+
+t.test('waiting for the shaper is not idleness', async (t) => {
+  const settings = { relay_bytes_per_second: 1, circuit_idle_timeout_seconds: 1 };
+  const { net, clock, relay } = await startOnFakeClock(t, settings);
+  const circuits = await Promise.all([0, 1, 2, 3].map(() => net.circuit()));
+  for (const { caller } of circuits) caller.write('slow going');
+  await sleep(100);
+  clock.advance(20_000);
+  t.equal(relay.circuits.size, 4);
+});
+
+t.test('what the shaper holds still arrives after its sender is lost', async (t) => {
+  const { net, clock, server, activity } = await startOnFakeClock(t, {
+    circuit_bytes_per_second: 20_000,
+  });
+  const { host, caller } = await net.circuit();
+  for (const piece of [15_000, 5000]) {
+    caller.write(Buffer.alloc(piece, 1));
+    await sleep(50);
+  }
+  caller.close();
+  // The daemon notices that the caller is gone only when it writes to it.
+  await until(() => {
+    host.write('.');
+    clock.advance(10);
+    return server.connections === 1;
+  });
+  await pass(clock, 1000);
+  t.same(await host.rest(), Buffer.alloc(20_000, 1));
+  t.equal(activity.circuitEnds.error, 1);
+});
