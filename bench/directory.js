@@ -1,7 +1,14 @@
 // Workloads on the directory. Each takes a subject and resolves to its figures.
 import { once } from 'node:events';
 import { cpus } from 'node:os';
-import { BINARY, execute, inProject, launch, memoryKiB } from '../test/support/binary.js';
+import {
+  BINARY,
+  execute,
+  inProject,
+  launch,
+  memoryKiB,
+  startBinary,
+} from '../test/support/binary.js';
 import { newId, newNamespace } from '../test/support/records.js';
 import { sleep, until } from '../test/support/wait.js';
 import { bulk } from './circuits.js';
@@ -110,6 +117,34 @@ export async function scale(subject, t) {
     refusalToAdmission: refusalUs / lots[0],
     lapseP99Ms: await p99Ms(circuit, () => Date.now() < expiresAtMs + 3500),
   };
+}
+
+/** Fills a directory from addresses that hold 400 records each, and lets newcomers displace them. */
+async function costsWhenFull(t, records) {
+  const { child, port, stop } = await startBinary(t, {
+    max_records: records,
+    per_ip_request_quota: 0,
+  });
+  const subject = { pid: child.pid, port };
+  const worlds = many(50, () => newNamespace());
+  const newcomers = (count) => many(count, (i) => registration(worlds[i % 50]));
+  const heavy = (n) => `127.2.${n >> 7}.${1 + (n % 128)}`;
+  await sendAll(subject, newcomers(records), { perConnection: 400, from: heavy });
+  // A page that does not start at 0 is never cached.
+  const pages = () => many(10_000, (i) => discovery(worlds[i % 50], 1 + (i % (records / 50 - 50))));
+  await costOf(subject, [...newcomers(4000), ...pages()]);
+  const costs = {
+    displaceUs: await costOf(subject, newcomers(8000)),
+    pageUs: await costOf(subject, pages()),
+  };
+  await stop('SIGKILL');
+  return costs;
+}
+
+export async function full(_subject, t) {
+  const few = await costsWhenFull(t, 20_000);
+  const lots = await costsWhenFull(t, 200_000);
+  return { displaceGrowth: lots.displaceUs / few.displaceUs, pageGrowth: lots.pageUs / few.pageUs };
 }
 
 /** A larger heap must not make relaying dearer. */

@@ -13,6 +13,8 @@ export const FIGURES = {
   perRecordKiB: ['Memory per record', 'KiB'],
   registerGrowth: ['Registration, 200,000 to 20,000', '×'],
   discoverGrowth: ['Discovery, 200,000 to 20,000', '×'],
+  displaceGrowth: ['Displacement, 200,000 to 20,000', '×'],
+  pageGrowth: ['Uncached page, 200,000 to 20,000', '×'],
   loadedBulkGrowth: ['CPU per MiB, 20,000 records to none', '×'],
   loadedMessageUs: ['CPU per 16 KiB message, 3000 records', 'µs'],
   refusalToAdmission: ['Refusal when full, to admission', '×'],

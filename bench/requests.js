@@ -14,15 +14,19 @@ export const registration = (namespace, { id = newId(), ...record } = {}) =>
     'register',
     signedPeer({ ...signers[parseInt(id.slice(-6), 16) % 500], id }, namespace, record),
   );
-export const discovery = (namespace) =>
-  encodeMessage('discover', { namespace, cursor: 0, limit: 0 });
+export const discovery = (namespace, cursor = 0) =>
+  encodeMessage('discover', { namespace, cursor, limit: 0 });
 
 /** Sends the packets, `perConnection` at a time. Each must be answered, or else `refused`. */
-export function sendAll({ port }, packets, { perConnection = 1, refused = false } = {}) {
+export function sendAll(
+  { port },
+  packets,
+  { perConnection = 1, refused = false, from = nextHost } = {},
+) {
   return inParallel(16, packets.length / perConnection, async (n) => {
     const batch = packets.slice(n * perConnection, (n + 1) * perConnection);
     const wire = new Wire(
-      connect({ port, host: '127.0.0.1', localAddress: nextHost(), noDelay: true }),
+      connect({ port, host: '127.0.0.1', localAddress: from(n), noDelay: true }),
     );
     wire.write(...batch);
     for (let i = 0; i < batch.length; i++) {

@@ -6,7 +6,7 @@ import { findProgram } from '../test/support/needs.js';
 import { withTeardown } from '../test/support/script.js';
 import { chart } from './chart.js';
 import { bulk, calls, chatter, memory, split } from './circuits.js';
-import { directory, flood, healthcheck, loaded, messages, scale } from './directory.js';
+import { directory, flood, full, healthcheck, loaded, messages, scale } from './directory.js';
 import { toRows } from './figures.js';
 import { quantile } from './measure.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
@@ -34,7 +34,7 @@ const PLAN = [
   [split, relays],
   [calls, { daemon, ...(options.pool && POOLED) }],
   [directory, { daemon, bare }],
-  ...[memory, flood, loaded, messages, scale, healthcheck].map((workload) => [
+  ...[memory, flood, loaded, messages, scale, full, healthcheck].map((workload) => [
     workload,
     { daemon },
   ]),

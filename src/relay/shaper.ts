@@ -73,13 +73,16 @@ export class Shaper {
     const address = this.#addressOf(sender.share);
     const queue = address.items;
     queue.tag = Math.max(queue.tag, this.#tag - headStartBytes(rate));
-    // An address that is behind the others may borrow tokens, so that a light user does not wait.
-    const owed = Math.min(this.#tag - queue.tag, this.#tokens + burstBytes(rate));
-    const spare = this.#waitingSenders === 0 ? this.#tokens : 0;
-    const granted =
-      queue.senders.size > 0 ? 0 : Math.floor(Math.min(bytes, Math.max(0, owed, spare)));
-    if (granted > 0) this.#spend(queue, granted);
-    if (granted < bytes) this.#enqueue(address, sender, bytes - granted);
+    sender.tag = Math.min(
+      Math.max(sender.tag, queue.senderTag),
+      queue.senderTag + 2 * QUANTUM_BYTES,
+    );
+    const granted = Math.floor(this.#grantableNow(queue, sender, bytes, rate));
+    if (this.#waitingSenders === 0 && granted > 0) this.#tag = Math.max(this.#tag, queue.tag);
+    if (queue.senders.size === 0) queue.senderTag = sender.tag;
+    this.#spend(queue, sender, granted);
+    sender.waitingBytes = bytes - granted;
+    this.#requeue(address, sender);
     return granted;
   }
 
@@ -116,32 +119,38 @@ export class Shaper {
     return this.#addresses.get(share) ?? this.#addresses.add(share, -Infinity);
   }
 
-  #spend(queue: AddressQueue, bytes: number): void {
-    this.#tag = Math.max(this.#tag, queue.tag);
+  /** Tokens are borrowed where a sender would soon get them anyway, so that a light user does not wait. */
+  #grantableNow(queue: AddressQueue, sender: Sender, bytes: number, rate: number): number {
+    const borrowable = Math.max(0, this.#tokens + burstBytes(rate));
+    // A small message may go ahead of its turn, even while its address waits for something larger.
+    const isSenderDue = sender.tag + bytes <= queue.senderTag + QUANTUM_BYTES;
+    const isAddressDue = queue.tag + bytes <= this.#tag + 2 * QUANTUM_BYTES;
+    if (isSenderDue && isAddressDue && bytes <= borrowable && this.#waitingSenders > 0)
+      return bytes;
+    if (queue.senders.size > 0) return 0;
+    const owed = Math.min(this.#tag - queue.tag, borrowable);
+    const spare = this.#waitingSenders === 0 ? this.#tokens : 0;
+    return Math.min(bytes, Math.max(0, owed, spare));
+  }
+
+  #spend(queue: AddressQueue, sender: Sender, bytes: number): void {
     this.#tokens -= bytes;
     queue.tag += bytes;
+    sender.tag += bytes;
   }
 
-  #enqueue(address: Share<AddressQueue>, sender: Sender, bytes: number): void {
-    const { senderTag } = address.items;
-    sender.waitingBytes = bytes;
-    sender.tag = Math.min(Math.max(sender.tag, senderTag), senderTag + QUANTUM_BYTES);
-    this.#waitingSenders++;
-    this.#requeue(address, sender);
-    if (!this.#isScheduled) this.#clock.after(TICK_MS, () => this.#serve());
-    this.#isScheduled = true;
-  }
-
+  /** Puts a sender and its address where their tags belong, or takes them out if nothing waits. */
   #requeue(address: Share<AddressQueue>, sender: Sender): void {
     const { senders, tag } = address.items;
-    if (sender.waitingBytes > 0) {
-      senders.update(sender);
-    } else {
-      senders.delete(sender);
-      this.#waitingSenders--;
-    }
+    this.#waitingSenders -= senders.size;
+    if (sender.waitingBytes > 0) senders.update(sender);
+    else senders.delete(sender);
+    this.#waitingSenders += senders.size;
     // The half keeps the amount from being 0, at which a share is forgotten.
     this.#addresses.set(address, senders.size > 0 ? 0.5 - tag : -Infinity);
+    if (this.#isScheduled || this.#waitingSenders === 0) return;
+    this.#isScheduled = true;
+    this.#clock.after(TICK_MS, () => this.#serve());
   }
 
   #serve(): void {
@@ -159,9 +168,10 @@ export class Shaper {
         this.#clock.after(delayMs, () => this.#serve());
         return;
       }
-      this.#spend(address.items, bytes);
-      address.items.senderTag = Math.max(address.items.senderTag, sender.tag);
-      sender.tag += bytes;
+      const queue = address.items;
+      this.#tag = Math.max(this.#tag, queue.tag);
+      queue.senderTag = Math.max(queue.senderTag, sender.tag);
+      this.#spend(queue, sender, bytes);
       sender.waitingBytes -= bytes;
       this.#requeue(address, sender);
       sender.onGrant(bytes);

@@ -5,6 +5,10 @@ import type { CoreSettings } from './settings.js';
 
 /** While traffic is paced, an address may be this far in debt before its replies wait. */
 const CREDIT_BYTES = 64 * 1024;
+/** A stranger's large records can make a page this large, so this much of it goes on credit too. */
+const ONE_PAGE_BYTES = 256 * 1024;
+/** An address that is this far in debt is flooding, since no query is answered past the two above. */
+const FLOOD_BYTES = 512 * 1024;
 /** Smaller replies are never delayed. */
 const SMALL_BYTES = 1024;
 const MAX_DELAY_MS = 2000;
@@ -29,7 +33,7 @@ export class Replies {
   admit(share: ShareKey, bytes: number): number | 'quota' {
     const limit = this.#settings.per_ip_reply_bytes;
     if (limit > 0 && this.#quota.spent(share) + bytes > limit) return 'quota';
-    const delayMs = this.#payOffMs(share, bytes - CREDIT_BYTES);
+    const delayMs = this.#payOffMs(share, Math.max(0, bytes - ONE_PAGE_BYTES) - CREDIT_BYTES);
     if (delayMs > MAX_DELAY_MS) return 'quota';
     this.charge(share, bytes);
     return bytes < SMALL_BYTES ? 0 : delayMs;
@@ -54,7 +58,7 @@ export class Replies {
   refusalAtAccept(share: ShareKey): 'budget-exhausted' | 'quota' | undefined {
     if (this.#relay.budget.leftWithReserveBytes < SMALL_BYTES) return 'budget-exhausted';
     // Refusals are replies too, so a flood of them has to be stopped sooner.
-    const delayMs = this.#payOffMs(share, -4 * CREDIT_BYTES);
+    const delayMs = this.#payOffMs(share, -FLOOD_BYTES);
     return delayMs > MAX_DELAY_MS && delayMs < Infinity ? 'quota' : undefined;
   }
 

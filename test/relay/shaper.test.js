@@ -66,7 +66,7 @@ t.test('a small message does not wait behind bulk, from other addresses or its o
   times(500, () => bulk('shared'));
   clock.advance(5000);
   t.equal(waitMsFor('light', 200), 0);
-  t.ok(waitMsFor('shared', 200) < 400, 'one turn of its address, and not 500');
+  t.equal(waitMsFor('shared', 200), 0);
 });
 
 t.test("many new addresses together get less than one second's worth at once", async (t) => {
@@ -106,3 +106,20 @@ t.test("a debt is paid off out of its address's share", async (t) => {
   clock.advance(5100);
   t.equal(shaper.payOffMs('debtor', 0), 0);
 });
+
+t.test(
+  "a stream of small messages takes no more than its share, of the rate or of its address's",
+  async (t) => {
+    const { clock, shaper, bulk } = setUp(40_000);
+    const other = bulk('other');
+    const sibling = bulk('mixed');
+    let small = 0;
+    const sender = new Sender('mixed', (bytes) => (small += bytes));
+    for (let ms = 0; ms < 100_000; ms++) {
+      if (sender.waitingBytes === 0) small += shaper.request(sender, 100);
+      clock.advance(1);
+    }
+    t.ok(isNear(other.bytes, 2e6), `${other.bytes}`);
+    t.ok(isNear(small, 1e6) && isNear(sibling.bytes, 1e6), `${small} and ${sibling.bytes}`);
+  },
+);

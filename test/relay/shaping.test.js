@@ -49,7 +49,7 @@ t.test('waiting for the shaper is not idleness', async (t) => {
   const settings = { relay_bytes_per_second: 1, circuit_idle_timeout_seconds: 1 };
   const { net, clock, relay } = await startOnFakeClock(t, settings);
   const circuits = await Promise.all([0, 1, 2, 3].map(() => net.circuit()));
-  for (const { caller } of circuits) caller.write('slow going');
+  for (const { caller } of circuits) caller.write(Buffer.alloc(100));
   await sleep(100);
   clock.advance(20_000);
   t.equal(relay.circuits.size, 4);

@@ -33,7 +33,7 @@ async function setUp(t, settings) {
 
 /** The same, with the count above the line and a pace of 10,000 bytes a second. */
 async function setUpPaced(t) {
-  const rig = await setUp(t, { relay_monthly_bytes: 100e9 });
+  const rig = await setUp(t, { relay_monthly_bytes: 100e9, per_ip_query_quota: 0 });
   rig.relay.budget.spend(rig.relay.budget.leftBytes - 15 * 86_400 * 10_000);
   rig.clock.advance(1000);
   return rig;
@@ -72,17 +72,17 @@ t.test(
   'while paced, a page waits up to 2 s for its address, and is otherwise refused',
   async (t) => {
     const { net, ns, clock, page, activity } = await setUpPaced(t);
-    t.equal(await page(HOG), 'peers');
+    t.strictSame([await page(HOG), await page(HOG)], ['peers', 'peers']);
     const waiting = await net.open(HOG);
     waiting.send('discover', { namespace: ns, cursor: 0, limit: 0 });
-    waiting.send('discover', { namespace: ns, cursor: 99, limit: 0 }).socket.end();
-    await until(() => activity.servedByType.discover === 2);
+    waiting.send('reserve', { namespace: ns, peer: newId() }).socket.end();
+    await until(() => activity.servedByType.discover === 3);
     t.equal(await page(HOG), 'quota');
     t.equal(await page(LIGHT), 'peers');
     t.equal(waiting.buffered, 0);
     clock.advance(2000);
     t.equal((await waiting.next()).records.length, 10);
-    t.equal((await waiting.next()).records.length, 0, 'the request behind it kept its turn');
+    t.equal((await waiting.next()).type, 'reservation', 'the request behind it kept its turn');
   },
 );
 
@@ -103,11 +103,11 @@ t.test(
   'while paced, an address that floods for refusals is closed at accept until it has paid',
   async (t) => {
     const { net, clock, page, activity } = await setUpPaced(t);
-    const flood = (await net.open(HOG)).write(...Array(5000).fill(encodePacket(999, [], REQUEST)));
-    await until(() => activity.refusals['unknown-kind'] === 5000);
+    const flood = (await net.open(HOG)).write(...Array(9000).fill(encodePacket(999, [], REQUEST)));
+    await until(() => activity.refusals['unknown-kind'] === 9000);
     flood.close();
     t.strictSame([await page(HOG), await page(LIGHT)], ['closed', 'peers']);
-    clock.advance(60_000);
+    clock.advance(80_000);
     t.equal(await page(HOG), 'peers');
   },
 );

@@ -1,22 +1,18 @@
 // Fills every table at once, under the default settings, and reports the peak memory: npm run fill
-// It runs in a network namespace of its own, whose small socket buffers spare the kernel's memory.
+// It runs in a network namespace of its own.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { u32 } from '#dist/wire/bytes.js';
 import { encodeMessage } from '#dist/wire/messages.js';
 import { memoryKiB } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
+import { enterOwnNetwork } from '../support/namespace.js';
+import { queuedBytes } from '../support/queues.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { loopbackHost, withTeardown } from '../support/script.js';
 import { inParallel, sleep } from '../support/wait.js';
 
-assert.equal(
-  execFileSync('ip', ['-o', 'link', 'show', 'up']).length,
-  0,
-  'run it as "npm run fill"',
-);
-execFileSync('ip', ['link', 'set', 'lo', 'up']);
+enterOwnNetwork('fill');
 for (const name of ['rmem', 'wmem'])
   writeFileSync(`/proc/sys/net/ipv4/tcp_${name}`, '4096 131072 131072');
 
@@ -35,6 +31,7 @@ const newHost = () => loopbackHost(hosts++);
 await withTeardown(async (t) => {
   const daemon = await startMonitored(t);
   const peakMiB = () => Math.round(memoryKiB(daemon.child.pid, 'VmHWM') / 1024);
+  const socketsMiB = () => Math.round(queuedBytes(daemon.port) / 2 ** 20);
   const most = {};
   async function phase(name, width, count, work) {
     await inParallel(width, count, work);
@@ -42,7 +39,7 @@ await withTeardown(async (t) => {
       const table = /^table_size\{table="(\w+)|^(connections)/.exec(series)?.slice(1).join('');
       if (table) most[table] = Math.max(most[table] ?? 0, value);
     }
-    console.log(`${name}: peak ${peakMiB()} MiB`);
+    console.log(`${name}: peak ${peakMiB()} MiB, and ${socketsMiB()} MiB in sockets`);
   }
   async function send(count, packet) {
     const wire = (await daemon.open(newHost())).write(
@@ -73,7 +70,7 @@ await withTeardown(async (t) => {
     for (const leg of Object.values(await daemon.circuit({ from: newHost() })))
       leg.socket.pause().write(flood);
   });
-  await phase('gaps and punch pairs', 16, 22_000, async (n) => {
+  await phase('grace periods and punch pairs', 16, 22_000, async (n) => {
     const namespace = worlds[n % 10_000];
     const id = newId();
     const holder = await daemon.reserve(namespace, id, newHost());
@@ -88,8 +85,11 @@ await withTeardown(async (t) => {
     if (n % 10 === 0) holder.socket.write(half);
     if (n % 10 === 1) holder.write(...Array(20).fill(discover(worlds[n % 100]))).socket.pause();
   });
-  await phase('at rest', 1, 1, () => sleep(2000));
+  await phase('at rest', 1, 1, () => sleep(4000));
   console.log(most);
   assert.deepEqual([most.records, most.bindings, most.connections], [200_000, 400_000, 10_000]);
+  const settledMiB = Math.round(memoryKiB(daemon.child.pid) / 1024) + socketsMiB();
+  console.log(`process and sockets settle at ${settledMiB} MiB`);
   assert.ok(peakMiB() <= 1024, 'the peak is within 1 GiB');
+  assert.ok(settledMiB <= 1024, 'so are the process and its sockets together');
 });

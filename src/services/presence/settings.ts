@@ -2,7 +2,7 @@ import { RESTART, setting } from '../../settings/schema.js';
 import * as as from '../../settings/values.js';
 import type { ServiceSettings } from '../service.js';
 
-export const MAX_CONNECTIONS = 1024;
+export const MAX_CONNECTIONS = 2048;
 
 export const SETTINGS = {
   presence_bind_addr: setting(as.optional(as.bindAddress), '', RESTART),

@@ -31,11 +31,11 @@ t.test('a full directory displaces the oldest record of the /48 with the most', 
   });
 });
 
-t.test('a newcomer gets a connection when four addresses have taken them all', async (t) => {
+t.test('a newcomer gets a connection when eight addresses have taken them all', async (t) => {
   const daemon = await startWithPresence(t, { request_timeout_seconds: 999 });
   const raw = new Dialler(t, daemon.presencePort);
   const light = await raw.open('127.0.0.2');
-  await inParallel(1, 1024, (i) => raw.open(`127.0.6.${1 + (i % 4)}`));
+  await inParallel(1, 2048, (i) => raw.open(`127.0.6.${1 + (i % 8)}`));
   t.equal(await daemon.lookUp(newPresenceId()), 'not_found');
   t.equal(light.ended, false);
 });
@@ -49,7 +49,7 @@ t.test("a proxy's connections count for the callers behind it", async (t) => {
     );
   const light = await unfinished('192.0.2.1');
   const crowd = [];
-  await inParallel(1, 1023, async (i) => crowd.push(await unfinished(`2001:db8:1:${i}::1`)));
+  await inParallel(1, 2047, async (i) => crowd.push(await unfinished(`2001:db8:1:${i}::1`)));
   await daemon.metrics();
   t.equal(await daemon.lookUp(newPresenceId()), 'not_found');
   t.ok(await until(() => crowd[0].ended));

@@ -1,0 +1,127 @@
+// The honest side of the siege: 50 peers in five worlds, each on its own address. It prints its tally.
+import { randomBytes } from 'node:crypto';
+import { decodePeerRecord } from '#dist/wire/records.js';
+import { presenceApi, signedPost } from '../support/presence.js';
+import { newNamespace, newSigner, signedPeer } from '../support/records.js';
+import { sleep } from '../support/wait.js';
+import { Dialler } from '../support/wire.js';
+
+const { port, presencePort, worlds, seconds } = JSON.parse(process.argv[2]);
+const relay = new Dialler({ teardown() {} }, port);
+const presence = presenceApi(`http://127.0.0.1:${presencePort}`);
+const endMs = performance.now() + seconds * 1000;
+const tally = { operations: 0, succeeded: 0, circuitsCut: 0, failures: {} };
+const roundTripsMs = [];
+
+async function count(name, operation) {
+  const succeeded = await operation().catch(() => false);
+  tally.operations++;
+  if (succeeded) tally.succeeded++;
+  else tally.failures[name] = (tally.failures[name] ?? 0) + 1;
+  return succeeded;
+}
+
+async function repeat(intervalMs, step) {
+  await sleep(Math.random() * Math.min(intervalMs, 5000));
+  while (performance.now() < endMs) {
+    await step();
+    await sleep(Math.min(intervalMs, endMs - performance.now()));
+  }
+}
+
+class HonestPeer {
+  constructor(world, index, from) {
+    Object.assign(this, { world, from, signer: newSigner(world.ids[index]) });
+    this.friend = world.ids[(index + 1) % world.ids.length];
+  }
+
+  register(namespace = this.world.namespace) {
+    return count(
+      'register',
+      async () =>
+        (await relay.register(signedPeer(this.signer, namespace), this.from)) === 'admitted',
+    );
+  }
+
+  /** It succeeds only if the first page lists every honest peer of the world. */
+  discover() {
+    return count('discover', async () => {
+      const { records } = await relay.discover(this.world.namespace, this.from);
+      const listed = records.map(({ record }) => decodePeerRecord(record).id);
+      return this.world.ids.every((id) => listed.includes(id));
+    });
+  }
+
+  postPresence() {
+    return count('presence', async () => {
+      const post = signedPost();
+      const from = { localAddress: this.from };
+      return (
+        (await presence.post(post, from)) === 'ok' &&
+        (await presence.lookUp(post.id, from)) === post.blob
+      );
+    });
+  }
+
+  /** Echoes on every call. Reserving again after a greedy call is counted only if it fails. */
+  async host() {
+    for (;;) {
+      const wire = await relay
+        .reserve(this.world.namespace, this.signer.id, this.from)
+        .catch(() => {});
+      if (!wire?.grant?.accepted) {
+        await count('reserve', async () => false);
+        await sleep(500);
+        continue;
+      }
+      // Waiting for a frame gives up after a while, but a reservation may be quiet for longer.
+      while (
+        !(await wire.next().then(
+          () => true,
+          () => false,
+        ))
+      );
+      wire.socket.write(await wire.read(wire.buffered));
+      wire.socket.removeAllListeners('data').pipe(wire.socket);
+    }
+  }
+
+  async call(echoes) {
+    const wire = await relay.dial(this.world.namespace, this.friend, this.from);
+    async function echo() {
+      const message = randomBytes(128);
+      return message.equals(await wire.write(message).read(message.length));
+    }
+    let isOpen = await count('call', echo);
+    for (let i = 0; i < echoes && isOpen && performance.now() < endMs; i++) {
+      await sleep(500);
+      const startMs = performance.now();
+      isOpen = await count('echo', echo);
+      roundTripsMs.push(performance.now() - startMs);
+      if (!isOpen) tally.circuitsCut++;
+    }
+    wire.close();
+  }
+
+  play() {
+    return Promise.all([
+      repeat(1000, () => this.call(Infinity)),
+      repeat(10_000, () => this.call(1)),
+      repeat(20_000, () => this.register()),
+      repeat(30_000, () => this.discover()),
+      repeat(60_000, () => this.register(newNamespace())),
+      repeat(60_000, () => this.postPresence()),
+    ]);
+  }
+}
+
+const peers = worlds.flatMap((world, w) =>
+  world.ids.map((_, i) => new HonestPeer(world, i, `127.1.${w}.${i + 1}`)),
+);
+for (const peer of peers) void peer.host();
+await Promise.all(peers.map((peer) => peer.register()));
+await Promise.all(peers.map((peer) => peer.play()));
+roundTripsMs.sort((a, b) => a - b);
+const quantile = (q) => Number(roundTripsMs[Math.floor(q * (roundTripsMs.length - 1))]?.toFixed(1));
+console.log(JSON.stringify({ ...tally, medianMs: quantile(0.5), p99Ms: quantile(0.99) }));
+process.exit();
