@@ -4,7 +4,9 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /** V8 collects dead read buffers once about this much has built up. */
 const READ_GARBAGE_BYTES = 32 * 1024 * 1024;
-const LEAST_GROWTH_PERCENT = 70;
+/** A heap may grow by this share before it is collected, but not by more than the limit below. */
+const GROWTH = 0.7;
+const MAX_HEADROOM_BYTES = 80 * 1024 * 1024;
 
 /** Call it once the daemon is loaded, by when V8's young generation has reached a useful size. */
 export function tuneMemory(): void {
@@ -20,6 +22,10 @@ export function tuneMemory(): void {
  * many times a second. Without this flag, 16 KiB messages cost 40% more CPU at 3000 records.
  */
 function setHeapGrowth(): void {
-  const percent = Math.ceil((150 * READ_GARBAGE_BYTES) / getHeapStatistics().used_heap_size);
-  setFlagsFromString(`--heap-growing-percent=${Math.max(percent, LEAST_GROWTH_PERCENT)}`);
+  const usedBytes = getHeapStatistics().used_heap_size;
+  const headroomBytes = Math.max(
+    1.5 * READ_GARBAGE_BYTES,
+    Math.min(GROWTH * usedBytes, MAX_HEADROOM_BYTES),
+  );
+  setFlagsFromString(`--heap-growing-percent=${Math.ceil((100 * headroomBytes) / usedBytes)}`);
 }

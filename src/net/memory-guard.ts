@@ -4,7 +4,7 @@ import { LinkedList } from '../util/linked-list.js';
 import { chargesOf, inResetOrder } from './memory-victims.js';
 import type { ShareKey } from './shares.js';
 import { SocketAccount, type Ledger } from './socket-account.js';
-import { sampleQueues, type QueueSample } from './socket-queues.js';
+import { hostTcpBytes, sampleQueues, type QueueSample } from './socket-queues.js';
 import { reset } from './sockets.js';
 
 const KIB = 1024;
@@ -12,13 +12,18 @@ const MIB = 1024 * KIB;
 /** The limit on the bytes that wait in the heap and in the kernel's queues together. */
 export const MAX_WAITING_BYTES = 256 * MIB;
 /** The heap's own limit applies at once, without waiting for a sample. */
-export const MAX_HEAP_BYTES = 96 * MIB;
-/** From here on, each send queue is held to its reader's pace. */
-const PACING_BYTES = 128 * MIB;
+export const MAX_HEAP_BYTES = 64 * MIB;
+/** When the tables are large, the limit is lowered so that the process and its sockets fit in 1 GiB. */
+const MIN_WAITING_BYTES = 96 * MIB;
+const MAX_TOTAL_BYTES = 1000 * MIB;
 /** A closed socket cannot be reset, so only this much may be left for the kernel to deliver. */
 const MAX_ORPHAN_BYTES = 64 * MIB;
 /** Readers that make progress get this long to bring the total down, before they are reset too. */
 const PACING_GRACE_MS = 2000;
+/** While the heap and all the host's sockets hold less than this, nothing can be short. */
+const AMPLE_BYTES = 48 * MIB;
+/** The host's total is read at each check, and after this many bytes have been written. */
+const HOST_CHECK_BYTES = 16 * MIB;
 const CHECK_MS = 250;
 /** A socket is sampled once it may have this much queued. */
 const WATCHED_BYTES = 4 * KIB;
@@ -49,6 +54,9 @@ export class MemoryGuard implements Ledger {
   #endedSinceSampleBytes = 0;
   /** The part of `socketBytes` that is in closed sockets. */
   #closedBytes = 0;
+  #limitBytes = MAX_WAITING_BYTES;
+  #hostBytes = 0;
+  #writtenSinceHostCheck = 0;
   #overSinceMs = Infinity;
   #sampledMs = -Infinity;
   #sampleCostMs = 0;
@@ -59,21 +67,31 @@ export class MemoryGuard implements Ledger {
     this.#events = events;
   }
 
+  /** From half of the limit on, each send queue is held to its reader's pace. */
   get isPacing(): boolean {
-    return this.heapBytes + this.#estimatedBytes > PACING_BYTES;
+    return this.heapBytes + Math.min(this.#estimatedBytes, this.#hostBytes) > this.#limitBytes / 2;
+  }
+
+  get #isAmple(): boolean {
+    return this.heapBytes + this.#hostBytes < AMPLE_BYTES;
   }
 
   open(socket: Socket, share: ShareKey): SocketAccount {
     return new SocketAccount(this, socket, share);
   }
 
-  record(account: SocketAccount, heapChange: number, queueChange: number): void {
-    this.heapBytes += heapChange;
+  wrote(account: SocketAccount, bytes: number, queueChange: number): void {
     this.#estimatedBytes += queueChange;
-    const hasGrown = heapChange > 0 || (queueChange > 0 && account.queuedBytes >= WATCHED_BYTES);
-    if (!hasGrown) return;
-    account.watched ??= this.#watched.add(account);
-    this.#schedule();
+    this.#writtenSinceHostCheck += bytes;
+    const isCheckDue = this.#writtenSinceHostCheck >= HOST_CHECK_BYTES;
+    if (isCheckDue && this.#estimatedBytes >= AMPLE_BYTES) this.#checkHost();
+    if (!account.watched && account.queuedBytes >= WATCHED_BYTES) this.#watch(account);
+  }
+
+  held(account: SocketAccount, heapChange: number): void {
+    this.heapBytes += heapChange;
+    if (heapChange < 0) return;
+    this.#watch(account);
     // Going well under the limit saves ranking every account again at the next read.
     if (this.heapBytes > MAX_HEAP_BYTES)
       this.#relieve(this.heapBytes - 0.9 * MAX_HEAP_BYTES, false, true);
@@ -81,6 +99,7 @@ export class MemoryGuard implements Ledger {
 
   mayEnd({ queuedBytes }: SocketAccount): boolean {
     // Ordinary replies are let through uncounted, unless a sample shows that they add up.
+    if (this.#isAmple) return true;
     const smallBytes = this.#sampledOrphanBytes > MAX_ORPHAN_BYTES ? WATCHED_BYTES : 64 * KIB;
     if (queuedBytes > smallBytes) {
       if (this.#orphanBytes + queuedBytes > MAX_ORPHAN_BYTES) return false;
@@ -96,6 +115,16 @@ export class MemoryGuard implements Ledger {
     this.#estimatedBytes -= account.queuedBytes + account.receiveBytes;
   }
 
+  #checkHost(): void {
+    this.#hostBytes = hostTcpBytes();
+    this.#writtenSinceHostCheck = 0;
+  }
+
+  #watch(account: SocketAccount): void {
+    account.watched ??= this.#watched.add(account);
+    this.#schedule();
+  }
+
   #unwatch(account: SocketAccount): void {
     this.#watched.delete(account.watched);
     account.watched = undefined;
@@ -109,21 +138,24 @@ export class MemoryGuard implements Ledger {
 
   /** Reading the kernel's table takes time for each socket on the host, so it is done only as needed. */
   #sampleIntervalMs(): number {
-    const relaxedMs = Math.max(1000, 50 * this.#sampleCostMs);
+    const relaxedMs = Math.min(10_000, Math.max(1000, 50 * this.#sampleCostMs));
     const urgentMs = Math.min(1000, 10 * this.#sampleCostMs);
     if (this.isPacing) return urgentMs;
     const unsampledBytes = this.#estimatedBytes + this.#endedSinceSampleBytes;
-    let intervalMs = this.socketBytes > 0 || unsampledBytes > 16 * MIB ? relaxedMs : Infinity;
+    const mayBeShort = !this.#isAmple && unsampledBytes > 16 * MIB;
+    let intervalMs = this.socketBytes > 0 || mayBeShort ? relaxedMs : Infinity;
     for (const account of this.#watched) {
       if (account.awaitsSample) return urgentMs;
-      // Its source may be paused, and the receive queue then grows unseen.
-      if (account.heapBytes > 0) intervalMs = 1000;
-      else if (account.queuedBytes > 64 * KIB) intervalMs = Math.min(intervalMs, relaxedMs);
+      // A socket that holds bytes in the heap may be paused, and its receive queue then grows unseen.
+      if (account.heapBytes > 0 && !this.#isAmple) intervalMs = 1000;
+      else if (account.isQuiet && account.queuedBytes > 16 * KIB)
+        intervalMs = Math.min(intervalMs, relaxedMs);
     }
     return intervalMs;
   }
 
   async #sampleIfDue(): Promise<void> {
+    this.#checkHost();
     const intervalMs = this.#sampleIntervalMs();
     if (intervalMs < Infinity && this.clock.monotonicMs() - this.#sampledMs >= intervalMs) {
       const accounts = [...this.#watched];
@@ -136,7 +168,7 @@ export class MemoryGuard implements Ledger {
       }
     }
     this.#isScheduled = false;
-    if (intervalMs < Infinity) this.#schedule();
+    if (this.#watched.size > 0 || intervalMs < Infinity) this.#schedule();
   }
 
   #apply(sample: QueueSample, accounts: readonly SocketAccount[]): void {
@@ -157,9 +189,11 @@ export class MemoryGuard implements Ledger {
     this.#endedSinceSampleBytes = 0;
     this.#sampleCostMs = sample.costMs;
 
+    const roomBytes = MAX_TOTAL_BYTES - process.memoryUsage.rss() + this.heapBytes;
+    this.#limitBytes = Math.max(MIN_WAITING_BYTES, Math.min(MAX_WAITING_BYTES, roomBytes));
     // If closed sockets ever take more than their limit, resetting open ones would not help.
-    const unresettableBytes = Math.max(0, closedBytes - 2 * MAX_ORPHAN_BYTES);
-    const excessBytes = this.heapBytes + this.socketBytes - unresettableBytes - MAX_WAITING_BYTES;
+    const unresettableBytes = Math.max(0, closedBytes - MAX_ORPHAN_BYTES);
+    const excessBytes = this.heapBytes + this.socketBytes - unresettableBytes - this.#limitBytes;
     const nowMs = this.clock.monotonicMs();
     this.#overSinceMs = excessBytes > 0 ? Math.min(this.#overSinceMs, nowMs) : Infinity;
     if (excessBytes > 0)

@@ -23,8 +23,9 @@ export interface Ledger {
   readonly clock: Clock;
   /** True while send queues are held to their readers' pace. */
   readonly isPacing: boolean;
-  /** Adds to the totals, and has the account sampled from now on. */
-  record(account: SocketAccount, heapChange: number, queueChange: number): void;
+  /** `queueChange` is what the write added to the account's `queuedBytes`. */
+  wrote(account: SocketAccount, bytes: number, queueChange: number): void;
+  held(account: SocketAccount, heapChange: number): void;
   /** Returns true if the socket may be ended with what its send queue holds. */
   mayEnd(account: SocketAccount): boolean;
   forget(account: SocketAccount): void;
@@ -46,6 +47,8 @@ export class SocketAccount {
   receiveBytes = 0;
   /** Set whenever a sample shows that the peer has read from its backlog. The owner clears it. */
   hasDrained = false;
+  /** The owner sets this while nothing is written, to learn whether the peer is still reading. */
+  isQuiet = false;
   readonly #ledger: Ledger;
   #rowKey: string | undefined;
   #writtenBytes = 0;
@@ -86,11 +89,11 @@ export class SocketAccount {
   }
 
   write(data: Buffer): void {
+    if (this.socket.destroyed) return;
     const before = this.queuedBytes;
     this.#writtenBytes += data.length;
+    this.#ledger.wrote(this, data.length, this.queuedBytes - before);
     this.socket.write(data);
-    const after = this.queuedBytes;
-    if (after > before && !this.socket.destroyed) this.#ledger.record(this, 0, after - before);
   }
 
   /** Records how many bytes the heap holds for this socket now. */
@@ -98,7 +101,7 @@ export class SocketAccount {
     const tracked = bytes < UNTRACKED_BYTES || this.socket.destroyed ? 0 : bytes;
     const change = tracked - this.heapBytes;
     this.heapBytes = tracked;
-    if (change !== 0) this.#ledger.record(this, change, 0);
+    if (change !== 0) this.#ledger.held(this, change);
   }
 
   markProgress(): void {

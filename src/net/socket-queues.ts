@@ -1,5 +1,5 @@
 // Reads how many bytes wait in each TCP socket, from Linux's /proc. Elsewhere every queue looks empty.
-import { closeSync, existsSync, openSync, readSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readFileSync, readSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { endianness } from 'node:os';
 import { setImmediate } from 'node:timers/promises';
@@ -18,6 +18,29 @@ export interface QueueSample {
   readonly orphanBytes: Map<number, number>;
   /** How long the reading kept the event loop busy. */
   costMs: number;
+}
+
+/**
+ * Returns the memory that all TCP sockets on the host use, or Infinity if that is unknown. Unlike a
+ * sample, it costs the same however many sockets there are.
+ */
+export function hostTcpBytes(): number {
+  try {
+    const pages = /^TCP: .* mem (\d+)/m.exec(
+      readFileSync('/proc/self/net/sockstat', 'latin1'),
+    )?.[1];
+    return Number(pages ?? Infinity) * (pageBytes ??= readPageBytes());
+  } catch {
+    return Infinity;
+  }
+}
+
+let pageBytes: number | undefined;
+
+/** Node does not give the page size, but does give in bytes what /proc gives in pages. */
+function readPageBytes(): number {
+  const residentPages = Number(readFileSync('/proc/self/statm', 'latin1').split(' ')[1]);
+  return 2 ** Math.round(Math.log2(process.memoryUsage.rss() / residentPages));
 }
 
 export async function sampleQueues(): Promise<QueueSample> {

@@ -7,6 +7,9 @@ import type { CircuitLimits, Leg } from './interfaces.js';
 import type { RelaySettings } from './settings.js';
 import { Shaper } from './shaper.js';
 
+/** After this long without a byte, or a quarter of the idle timeout, the kernel's queues are checked. */
+const QUIET_MS = 2000;
+
 /** What all circuits share. */
 export interface CircuitContext {
   readonly clock: Clock;
@@ -104,7 +107,11 @@ export class Circuit implements Meter {
     const isActive = this.#active || this.#isHolding || this.#legs.some((leg) => leg.hasDrained);
     this.#idleMs = isActive ? 0 : this.#idleMs + elapsedMs;
     this.#active = false;
-    for (const leg of this.#legs) leg.hasDrained = false;
+    const quietMs = Math.min(QUIET_MS, 250 * this.#context.settings.circuit_idle_timeout_seconds);
+    for (const leg of this.#legs) {
+      leg.hasDrained = false;
+      leg.isQuiet = this.#idleMs >= quietMs;
+    }
     return this.#idleMs;
   }
 

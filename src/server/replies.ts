@@ -1,7 +1,6 @@
 import type { ShareKey } from '../net/shares.js';
 import type { Relay } from '../relay/relay.js';
-import { Quota } from '../util/quota.js';
-import type { CoreSettings } from './settings.js';
+import type { Quotas } from './quotas.js';
 
 /** While traffic is paced, an address may be this far in debt before its replies wait. */
 const CREDIT_BYTES = 64 * 1024;
@@ -15,34 +14,29 @@ const MAX_DELAY_MS = 2000;
 
 /** Charges each address for the replies that it causes: against its quota, and its share of the pace. */
 export class Replies {
-  readonly #settings: CoreSettings;
+  readonly #quotas: Quotas;
   readonly #relay: Relay;
-  readonly #quota: Quota;
 
-  constructor(settings: CoreSettings, relay: Relay) {
-    this.#settings = settings;
+  constructor(quotas: Quotas, relay: Relay) {
+    this.#quotas = quotas;
     this.#relay = relay;
-    this.#quota = new Quota(relay.clock);
-  }
-
-  get quotaWindows(): number {
-    return this.#quota.size;
   }
 
   /** Charges for the answer to a query, and returns how long to delay it, or else refuses it. */
   admit(share: ShareKey, bytes: number): number | 'quota' {
-    const limit = this.#settings.per_ip_reply_bytes;
-    if (limit > 0 && this.#quota.spent(share) + bytes > limit) return 'quota';
     const delayMs = this.#payOffMs(share, Math.max(0, bytes - ONE_PAGE_BYTES) - CREDIT_BYTES);
-    if (delayMs > MAX_DELAY_MS) return 'quota';
-    this.charge(share, bytes);
+    if (delayMs > MAX_DELAY_MS || !this.#quotas.spendReply(share, bytes, true)) return 'quota';
+    this.#addDebt(share, bytes);
     return bytes < SMALL_BYTES ? 0 : delayMs;
   }
 
   /** Charges for a reply that is never refused or delayed. */
   charge(share: ShareKey, bytes: number): void {
-    const { per_ip_reply_bytes: limit, refresh_interval_seconds: seconds } = this.#settings;
-    this.#quota.spend(share, limit, seconds * 1000, bytes);
+    this.#quotas.spendReply(share, bytes, false);
+    this.#addDebt(share, bytes);
+  }
+
+  #addDebt(share: ShareKey, bytes: number): void {
     if (this.#relay.budget.pace < Infinity) this.#relay.circuits.shaper.addDebt(share, bytes);
   }
 

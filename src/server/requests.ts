@@ -1,5 +1,4 @@
 import { formatEndpoint, plainEndpoint } from '../net/endpoint.js';
-import { Quota } from '../util/quota.js';
 import { inRanges } from '../net/ranges.js';
 import { requestTypeOf, type Refusal, type RequestType } from '../wire/reasons.js';
 import type { Directory } from '../directory/directory.js';
@@ -9,6 +8,7 @@ import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
 import { WireError, tryDecode } from '../wire/rules.js';
 import type { Connection, ConnectionContext, FrameHandler } from './connection.js';
+import type { Quotas } from './quotas.js';
 import { refusalPacket } from './refusals.js';
 
 const MAX_PUNCH_BYTES = 4096;
@@ -23,6 +23,7 @@ export interface RequestContext extends Pick<
   'clock' | 'settings' | 'activity' | 'relay' | 'replies'
 > {
   readonly directory: Directory;
+  readonly quotas: Quotas;
 }
 
 /** Serves one kind of frame that is not part of the peers' protocol. It must authenticate the sender. */
@@ -32,17 +33,9 @@ export type KindHandler = (connection: Connection, header: Header, frame: Buffer
 export class Requests implements FrameHandler {
   readonly handlers = new Map<number, KindHandler>();
   readonly #context: RequestContext;
-  readonly #requestQuota: Quota;
-  readonly #queryQuota: Quota;
 
   constructor(context: RequestContext) {
     this.#context = context;
-    this.#requestQuota = new Quota(context.clock);
-    this.#queryQuota = new Quota(context.clock);
-  }
-
-  get quotaWindows(): number {
-    return this.#requestQuota.size + this.#queryQuota.size;
   }
 
   serve(peer: Connection, frame: Buffer): void {
@@ -52,7 +45,8 @@ export class Requests implements FrameHandler {
 
   /** Refuses a frame whose body could not be read. It counts against the quota all the same. */
   refuseUnread(peer: Connection, reason: Refusal, header: Header | undefined): void {
-    if (header?.kind === KIND.register || header?.kind === KIND.reserve) this.#spendRequest(peer);
+    if (header?.kind === KIND.register || header?.kind === KIND.reserve)
+      this.#context.quotas.spendRequest(peer.address);
     peer.refuse(reason, header);
   }
 
@@ -80,7 +74,7 @@ export class Requests implements FrameHandler {
   #refuseKind(peer: Connection, header: Header): void {
     const reason = typeOfKind(header.kind) ? 'server-kind' : 'unknown-kind';
     const nack = reason === 'unknown-kind' && isRequest(header) && refusalPacket(header, reason);
-    if (nack && this.#spendQuery(peer)) {
+    if (nack && this.#context.quotas.spendQuery(peer.address)) {
       // A newer peer may be finding out what this service can do, so it keeps its connection.
       this.#context.activity.refused(reason, peer.remote.host);
       this.#context.replies.charge(peer.share, nack.length);
@@ -108,14 +102,14 @@ export class Requests implements FrameHandler {
   }
 
   #register(peer: Connection, signed: Bodies['register']): Outcome {
-    const withinQuota = this.#spendRequest(peer);
+    const withinQuota = this.#context.quotas.spendRequest(peer.address);
     const admitted = this.#context.directory.admit(signed, peer.remote.host, withinQuota);
     if (typeof admitted === 'string') return admitted;
     return encodeMessage('observed', { peer: admitted.id, route: formatEndpoint(peer.remote) });
   }
 
   #discover(peer: Connection, query: Bodies['discover'], header: Header): Outcome {
-    if (!this.#spendQuery(peer)) return 'quota';
+    if (!this.#context.quotas.spendQuery(peer.address)) return 'quota';
     const page = this.#context.directory.page(query.namespace, query.cursor, query.limit);
     const delayMs = this.#context.replies.admit(peer.share, page.length);
     if (delayMs === 'quota') return delayMs;
@@ -127,9 +121,9 @@ export class Requests implements FrameHandler {
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
     const { index, reservations, unavailable } = this.#context.relay;
     // Java peers keep retrying. Counted as queries, retries leave them the quota to register.
-    if (unavailable) return this.#spendQuery(peer) ? unavailable : 'quota';
+    if (unavailable) return this.#context.quotas.spendQuery(peer.address) ? unavailable : 'quota';
     const isFree = index.takeFreeReserve(namespace, id, peer.address);
-    if (!isFree && !this.#spendRequest(peer)) return 'quota';
+    if (!isFree && !this.#context.quotas.spendRequest(peer.address)) return 'quota';
     if (!isAllowed(this.#context.settings.allowed_network_ids, namespace)) return 'denied';
     const held = peer.reservation;
     if (held && (held.namespace !== namespace || held.peer !== id)) return 'already-reserved';
@@ -149,7 +143,7 @@ export class Requests implements FrameHandler {
   }
 
   #connect(peer: Connection, pair: Bodies['connect'], header: Header): Outcome {
-    if (!this.#spendQuery(peer)) return 'quota';
+    if (!this.#context.quotas.spendQuery(peer.address)) return 'quota';
     const { unavailable } = this.#context.relay;
     if (unavailable) return unavailable;
     if (!isAllowed(this.#context.settings.allowed_network_ids, pair.namespace)) return 'denied';
@@ -159,7 +153,7 @@ export class Requests implements FrameHandler {
   }
 
   #punch(peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
-    if (!this.#spendQuery(peer)) return 'quota';
+    if (!this.#context.quotas.spendQuery(peer.address)) return 'quota';
     if (frame.length > MAX_PUNCH_BYTES) return 'too-large';
     const { clock, relay, replies } = this.#context;
     const delayMs = replies.admit(peer.share, frame.length);
@@ -172,16 +166,5 @@ export class Requests implements FrameHandler {
       clock.after(delayMs, () => relay.punches.forward(pair, copy));
     }
     return undefined;
-  }
-
-  #spendQuery(peer: Connection): boolean {
-    const { per_ip_query_quota: limit, refresh_interval_seconds: seconds } = this.#context.settings;
-    return this.#queryQuota.spend(peer.address, limit, seconds * 1000);
-  }
-
-  #spendRequest(peer: Connection): boolean {
-    const { per_ip_request_quota: limit, refresh_interval_seconds: seconds } =
-      this.#context.settings;
-    return this.#requestQuota.spend(peer.address, limit, seconds * 1000);
   }
 }

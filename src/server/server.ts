@@ -14,6 +14,7 @@ import { isAllowed } from '../wire/ids.js';
 import type { Refusal } from '../wire/reasons.js';
 import { Connection, type ConnectionContext, type Ends } from './connection.js';
 import { awaitProxyHeader } from './proxy-handshake.js';
+import { Quotas } from './quotas.js';
 import { Replies } from './replies.js';
 import { RequestScheduler } from './request-scheduler.js';
 import { Requests, type KindHandler, type RequestContext } from './requests.js';
@@ -29,6 +30,7 @@ export class Server {
   readonly replies: Replies;
   readonly memory: MemoryGuard;
   readonly #context: ConnectionContext;
+  readonly #quotas: Quotas;
   readonly #requests: Requests;
   readonly #descriptors: number;
   #connections = 0;
@@ -36,11 +38,12 @@ export class Server {
   readonly #awaitingHeader = new LinkedList<Socket>();
   readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
-  constructor(core: Omit<RequestContext, 'replies'>, descriptors: number) {
+  constructor(core: Omit<RequestContext, 'quotas' | 'replies'>, descriptors: number) {
     const { clock, settings, activity, relay } = core;
     this.#descriptors = descriptors;
     this.scheduler = new RequestScheduler(relay.circuits);
-    this.replies = new Replies(settings, relay);
+    this.#quotas = new Quotas(clock, settings);
+    this.replies = new Replies(this.#quotas, relay);
     this.memory = new MemoryGuard(clock, {
       reset(account) {
         activity.displaced('buffers');
@@ -48,7 +51,7 @@ export class Server {
       },
       failed: (error) => activity.failed('socket-queues', error),
     });
-    this.#requests = new Requests({ ...core, replies: this.replies });
+    this.#requests = new Requests({ ...core, quotas: this.#quotas, replies: this.replies });
     this.#context = {
       ...core,
       limiter: new ConnectionLimiter(),
@@ -71,7 +74,7 @@ export class Server {
   get sizes() {
     return {
       addresses: this.#context.limiter.addresses,
-      quotaWindows: this.#requests.quotaWindows + this.replies.quotaWindows,
+      quotaWindows: this.#quotas.size,
       bufferBytes: this.memory.heapBytes,
     };
   }

@@ -45,9 +45,14 @@ t.test('calls, punches and reservations refused by a drain all count as queries'
 });
 
 t.test('a flood of addresses neither grows the quota table nor locks anyone out', async (t) => {
-  const quota = new Quota(new FakeClock());
-  const flood = Array.from({ length: MAX_QUOTA_WINDOWS + 10 }, (_, i) =>
-    quota.spend(`${i}`, 1, 1000),
+  const quota = new Quota(
+    new FakeClock(),
+    () => 1000,
+    () => ({ requests: 0 }),
+  );
+  const flood = Array.from(
+    { length: MAX_QUOTA_WINDOWS + 10 },
+    (_, i) => ++quota.of(`${i}`).requests === 1,
   );
   t.strictSame([flood.every(Boolean), quota.size], [true, MAX_QUOTA_WINDOWS]);
 });

@@ -3,6 +3,7 @@ import t from 'tap';
 import { Budget } from '#dist/relay/budget.js';
 import { Relay } from '#dist/relay/relay.js';
 import { Sender } from '#dist/relay/shaper.js';
+import { Quotas } from '#dist/server/quotas.js';
 import { Replies } from '#dist/server/replies.js';
 import { DAY_MS, every } from '#dist/util/clock.js';
 import { FakeClock } from '../support/fake-clock.js';
@@ -17,7 +18,7 @@ function simulate(changes) {
   const settings = settingsWith({ relay_monthly_bytes: BUDGET, ...changes });
   const budget = new Budget(clock, settings, {});
   const relay = new Relay(clock, settings, budget, () => undefined);
-  const replies = new Replies(settings, relay);
+  const replies = new Replies(new Quotas(clock, settings), relay);
   const random = seeded(13);
   const lastDay = { messages: 0, prompt: 0, pages: 0, served: 0 };
   const isLastDay = () => clock.monotonicMs() > MONTH_MS - DAY_MS;

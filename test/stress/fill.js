@@ -85,6 +85,9 @@ await withTeardown(async (t) => {
     if (n % 10 === 0) holder.socket.write(half);
     if (n % 10 === 1) holder.write(...Array(20).fill(discover(worlds[n % 100]))).socket.pause();
   });
+  await phase('the last connections', 16, 2000, (n) =>
+    daemon.reserve(worlds[n], newId(), newHost()),
+  );
   await phase('at rest', 1, 1, () => sleep(4000));
   console.log(most);
   assert.deepEqual([most.records, most.bindings, most.connections], [200_000, 400_000, 10_000]);

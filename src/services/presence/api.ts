@@ -21,19 +21,23 @@ export class PresenceApi {
   readonly #clock: Clock;
   readonly #store: PresenceStore;
   readonly #ownerSecret: Uint8Array;
-  readonly #quota: Quota;
+  readonly #quota: Quota<{ requests: number }>;
 
   constructor(clock: Clock, store: PresenceStore, ownerSecret: Uint8Array) {
     this.#clock = clock;
     this.#store = store;
     this.#ownerSecret = ownerSecret;
-    this.#quota = new Quota(clock);
+    this.#quota = new Quota(
+      clock,
+      () => 60_000,
+      () => ({ requests: 0 }),
+    );
   }
 
   /** Counts a request against a rate limit. Only a digest of its sender is kept. */
   allows(limit: Limit, who: Address | Buffer): boolean {
     const key = limit + latin1(sha256(Buffer.from(who)));
-    return this.#quota.spend(key, PER_MINUTE[limit], 60_000);
+    return ++this.#quota.of(key).requests <= PER_MINUTE[limit];
   }
 
   async post(body: Body, share: ShareKey): Promise<Result> {
