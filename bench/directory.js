@@ -119,31 +119,36 @@ export async function scale(subject, t) {
   };
 }
 
-/** Fills a directory from addresses that hold 400 records each, and lets newcomers displace them. */
-async function costsWhenFull(t, records) {
-  const { child, port, stop } = await startBinary(t, {
-    max_records: records,
-    per_ip_request_quota: 0,
-  });
-  const subject = { pid: child.pid, port };
+/**
+ * Fills two directories from addresses that hold 400 records each, and lets newcomers displace them.
+ * The two take turns, so that both see the same noise.
+ */
+export async function full(_subject, t) {
   const worlds = many(50, () => newNamespace());
   const newcomers = (count) => many(count, (i) => registration(worlds[i % 50]));
   const heavy = (n) => `127.2.${n >> 7}.${1 + (n % 128)}`;
-  await sendAll(subject, newcomers(records), { perConnection: 400, from: heavy });
-  // A page that does not start at 0 is never cached.
-  const pages = () => many(10_000, (i) => discovery(worlds[i % 50], 1 + (i % (records / 50 - 50))));
-  await costOf(subject, [...newcomers(4000), ...pages()]);
-  const costs = {
-    displaceUs: await costOf(subject, newcomers(8000)),
-    pageUs: await costOf(subject, pages()),
-  };
-  await stop('SIGKILL');
-  return costs;
-}
-
-export async function full(_subject, t) {
-  const few = await costsWhenFull(t, 20_000);
-  const lots = await costsWhenFull(t, 200_000);
+  const sides = [];
+  for (const records of [20_000, 200_000]) {
+    const { child, port } = await startBinary(t, { max_records: records, per_ip_request_quota: 0 });
+    sides.push({ pid: child.pid, port, records, displaceUs: 0, pageUs: 0 });
+  }
+  const filling = newcomers(200_000);
+  for (const side of sides)
+    await sendAll(side, filling.slice(0, side.records), { perConnection: 400, from: heavy });
+  for (let turn = 0; turn < 8; turn++) {
+    for (const side of sides) {
+      // A page that does not start at 0 is never cached.
+      const pages = many(4000, (i) =>
+        discovery(worlds[i % 50], 1 + (i % (side.records / 50 - 50))),
+      );
+      const displaceUs = await costOf(side, newcomers(2000));
+      const pageUs = await costOf(side, pages);
+      if (turn < 2) continue;
+      side.displaceUs += displaceUs;
+      side.pageUs += pageUs;
+    }
+  }
+  const [few, lots] = sides;
   return { displaceGrowth: lots.displaceUs / few.displaceUs, pageGrowth: lots.pageUs / few.pageUs };
 }
 

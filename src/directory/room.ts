@@ -1,4 +1,5 @@
-import type { ShareKey } from '../net/shares.js';
+import type { Share, ShareKey } from '../net/shares.js';
+import type { SortedList } from '../util/sorted-list.js';
 import type { Namespace } from '../wire/ids.js';
 import type { Refusal } from '../wire/reasons.js';
 import { MAX_EXCESS_BYTES, excessBytesOf, type Lease } from './lease.js';
@@ -24,6 +25,10 @@ export interface Newcomer {
 
 type Displace = (table: DirectoryTable, leases: readonly Lease[]) => void;
 
+/** An address's highest id in a world. Removing that one moves none of its others to another round. */
+const lastInPages = (share: Share<SortedList<Lease>> | undefined): Lease[] | undefined =>
+  share?.items.slice(share.amount - 1, 1);
+
 /** Makes room in a full table for a record, at the cost of the address that holds the most. */
 export class Room {
   readonly #leases: Leases;
@@ -47,10 +52,8 @@ export class Room {
 
     // A displacement from a world, or of a world, also makes room among all records.
     if (world && world.byId.size >= max_records_per_namespace) {
-      const largest = world.order.shares.toDisplace(share)?.items;
-      return this.#take('world_records', largest?.slice(largest.size - 1, 1))
-        ? undefined
-        : 'namespace-full';
+      const largest = world.order.shares.toDisplace(share);
+      return this.#take('world_records', lastInPages(largest)) ? undefined : 'namespace-full';
     }
     if (!world && leases.staysFull(nowMs, () => leases.namespaces >= max_namespaces)) {
       const [victim] = leases.shares.namespaces.toDisplace(share)?.items ?? [];
@@ -64,7 +67,9 @@ export class Room {
   makeForRecord({ share, held, nowMs }: Newcomer, limit: number): boolean {
     const leases = this.#leases;
     if (held || !leases.staysFull(nowMs, () => leases.size >= limit)) return true;
-    return this.#take('records', leases.shares.records.toDisplace(share)?.items.slice(-1));
+    const largest = leases.shares.records.toDisplace(share);
+    const inOneWorld = largest?.items.at(-1)?.world.order.shares.get(largest.key);
+    return this.#take('records', lastInPages(inOneWorld));
   }
 
   /** A record that is no larger than the one that it replaces always fits. */

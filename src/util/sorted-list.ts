@@ -1,4 +1,4 @@
-const BLOCK_ITEMS = 256;
+const BLOCK_ITEMS = 64;
 
 /** Returns the first index in `items` whose id is not below `id`. */
 function lowerBound<I>(items: readonly I[], idOf: (item: I) => string, id: string): number {

@@ -1,4 +1,4 @@
-# For "promtool test rules": the budget alerts fire in turn, and never where there is no budget.
+# For "promtool test rules": the budget alerts fire in turn, and the others fire under strain.
 rule_files: [../../../config/alerts.yml]
 tests:
   - interval: 1m
@@ -15,3 +15,17 @@ tests:
       - expr: count by (alertname) (ALERTS)
         eval_time: 2m
         exp_samples: [{ labels: '{alertname="RelayBudgetSpent"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'nodera_rendezvous_displacements_total{table="records"}', values: 0+60x70 }
+      - { series: 'nodera_rendezvous_displacements_total{table="namespaces"}', values: 5x70 }
+      - { series: nodera_rendezvous_budget_pace_bytes_per_second, values: 140000x70 }
+      - { series: 'nodera_rendezvous_waiting_bytes{place="heap"}', values: 50000000x70 }
+      - { series: 'nodera_rendezvous_waiting_bytes{place="sockets"}', values: 100000000x70 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - { labels: '{alertname="RelayDisplacing"}', value: 1 }
+          - { labels: '{alertname="RelayBudgetPaced"}', value: 1 }
+          - { labels: '{alertname="RelayBytesWaiting"}', value: 1 }
