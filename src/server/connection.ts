@@ -1,20 +1,12 @@
 import type { Socket } from 'node:net';
-import { canonicalIp, type Address } from '../net/address.js';
-import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
-import type { Endpoint } from '../net/endpoint.js';
+import { canonicalIp } from '../net/address.js';
+import type { ConnectionLimiter, Payer } from '../net/connection-limiter.js';
+import type { Endpoint, Ends } from '../net/endpoint.js';
 import type { MemoryGuard } from '../net/memory-guard.js';
 import { opensLikeProxyHeader } from '../net/proxy-header.js';
-import type { ShareKey } from '../net/shares.js';
 import type { SocketAccount } from '../net/socket-account.js';
 import { KEEPALIVE_MS, READ_BYTES, reset } from '../net/sockets.js';
-import type {
-  Call,
-  Caller,
-  Holder,
-  Leg,
-  RemoteReservation,
-  Reservation,
-} from '../relay/interfaces.js';
+import type { Call, Caller, Holder, Leg, Reservation } from '../relay/interfaces.js';
 import type { Relay } from '../relay/relay.js';
 import type { Clock, Timer } from '../util/clock.js';
 import { UNSCHEDULED, type Deadlines, type Scheduled } from '../util/deadlines.js';
@@ -22,6 +14,7 @@ import { FrameReader } from '../wire/frame-reader.js';
 import { PREFIX_BYTES, peekHeader, type Header } from '../wire/frame.js';
 import { requestTypeOf, type Refusal } from '../wire/reasons.js';
 import type { Activity } from './activity.js';
+import { ConnectionSlot } from './connection-slot.js';
 import { refusalPacket } from './refusals.js';
 import type { Replies } from './replies.js';
 import type { RequestScheduler, Waiter } from './request-scheduler.js';
@@ -30,11 +23,6 @@ import { DISPLACEMENT_RANK, nextState, servesRequests, type Event, type State } 
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
-
-export interface Ends {
-  readonly remote: Endpoint;
-  readonly local?: Endpoint;
-}
 
 export interface FrameHandler {
   serve(connection: Connection, frame: Buffer): void;
@@ -56,22 +44,19 @@ export interface ConnectionContext {
 }
 
 /** Feeds one socket's frames to the handler in order, until it closes or joins a circuit. */
-export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
+export class Connection
+  extends ConnectionSlot<ConnectionContext>
+  implements Holder, Caller, Scheduled, Waiter
+{
   queued = false;
   dueMs = 0;
   heapIndex = UNSCHEDULED;
   readonly remote: Endpoint;
-  address: Address;
-  share: ShareKey;
-  held: Slot['held'];
   readonly #socket: Socket;
   readonly #account: SocketAccount;
-  readonly #context: ConnectionContext;
   readonly #reader = new FrameReader();
   readonly #local: Endpoint | undefined;
   #state: State = 'open';
-  /** Set while a call pays for a leg to another daemon, which has no slot of its own. */
-  #paysForRemoteLeg = false;
   /** Set while a reply waits for the budget's pace. */
   #delayedReply: Timer | undefined;
   /** Passed on to the circuit's leg. See `Leg.lingerMs`. */
@@ -80,16 +65,12 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
   #call: Call | undefined;
   #callHeader: Header | undefined;
 
-  /** The server has made room for it. `ends.local` is given if a load balancer stated it. */
   constructor(socket: Socket, ends: Ends, payer: Payer, context: ConnectionContext) {
+    super(payer, context);
     this.remote = ends.remote;
     this.#local = ends.local;
-    this.address = payer.address;
-    this.share = payer.share;
     this.#socket = socket;
-    this.#context = context;
     this.#account = context.memory.open(socket, payer.share);
-    context.limiter.charge(this, payer);
     socket.on('data', this.#serve).on('end', this.#serve);
     this.#restartTimeout();
   }
@@ -116,7 +97,7 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
   }
 
   send(packet: Buffer): void {
-    if (!this.#context.replies.spend(packet.length)) {
+    if (!this.context.replies.spend(packet.length)) {
       this.#socket.destroy();
       return;
     }
@@ -128,8 +109,8 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
 
   /** Later requests wait until the reply has been sent. */
   sendAfter(delayMs: number, packet: Buffer): void {
-    this.#context.timeouts.delete(this);
-    this.#delayedReply = this.#context.clock.after(delayMs, () => {
+    this.context.timeouts.delete(this);
+    this.#delayedReply = this.context.clock.after(delayMs, () => {
       this.#delayedReply = undefined;
       this.send(packet);
       this.#restartTimeout();
@@ -156,7 +137,7 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
     }
     this.#callHeader = header;
     this.#socket.setKeepAlive(true, KEEPALIVE_MS);
-    this.#context.timeouts.delete(this);
+    this.context.timeouts.delete(this);
     return true;
   }
 
@@ -164,25 +145,15 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
     if (this.#state === 'calling') this.#call = call;
   }
 
-  claimHostSlot(host: Reservation | RemoteReservation): boolean {
-    const { limiter, settings } = this.#context;
-    this.#payForRemoteLeg(false);
-    const isAlreadyPaid = host.holder?.address === this.address;
-    if (!isAlreadyPaid && !limiter.isBelow(this.address, settings.max_connections_per_ip))
-      return false;
-    this.#payForRemoteLeg(!host.holder);
-    return true;
-  }
-
   /** Treats this connection as coming from `payer`, for which another daemon has opened it. */
   actFor(payer: Payer): void {
     this.address = payer.address;
     this.share = this.#account.share = payer.share;
-    if (this.held) this.#context.limiter.charge(this, payer);
+    this.chargeSlotTo(payer);
   }
 
   displace(): void {
-    this.#context.activity.displaced('connections');
+    this.context.activity.displaced('connections');
     reset(this.#socket);
     this.close();
   }
@@ -190,8 +161,7 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
   /** The server calls it when the socket has closed, whoever owns the socket by then. */
   socketClosed(): void {
     this.close();
-    this.#context.limiter.release(this);
-    this.#payForRemoteLeg(false);
+    this.releaseSlot();
     this.#account.closed();
   }
 
@@ -200,10 +170,10 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
   }
 
   refuse(reason: Refusal, header?: Header): void {
-    this.#context.activity.refused(reason, this.remote.host, header && requestTypeOf(header));
+    this.context.activity.refused(reason, this.remote.host, header && requestTypeOf(header));
     const packet = header && refusalPacket(header, reason);
     if (packet) {
-      this.#context.replies.charge(this.share, packet.length);
+      this.context.replies.charge(this.share, packet.length);
       this.send(packet);
     }
     this.close();
@@ -217,8 +187,7 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
 
   bridge(caller?: Payer): Leg {
     this.#enter('bridge');
-    if (caller && this.held)
-      this.#context.limiter.charge(this, { address: caller.address, share: caller.share });
+    if (caller) this.chargeSlotTo(caller);
     // A copy, because the reader's buffer may be far larger than what is left in it.
     return { account: this.#account, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
   }
@@ -229,16 +198,11 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
     this.#detach();
     this.#account.close();
     // A call may have been waiting for this holder to finish a frame.
-    if (reservation) this.#context.relay.calls.match(reservation.namespace, reservation.peer);
+    if (reservation) this.context.relay.calls.match(reservation.namespace, reservation.peer);
   }
 
   get #mayServe(): boolean {
     return servesRequests(this.#state) && !this.#delayedReply;
-  }
-
-  #payForRemoteLeg(pays: boolean): void {
-    if (pays !== this.#paysForRemoteLeg) this.#context.limiter.count(this.address, pays ? 1 : -1);
-    this.#paysForRemoteLeg = pays;
   }
 
   #enter(event: Event): boolean {
@@ -249,7 +213,7 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
 
   /** Releases everything but the socket, and returns the unread input. */
   #detach(): Buffer {
-    const { relay, timeouts } = this.#context;
+    const { relay, timeouts } = this.context;
     this.#socket.off('data', this.#serve).off('end', this.#serve);
     timeouts.delete(this);
     this.#delayedReply?.cancel();
@@ -278,13 +242,13 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
       if (this.#state !== 'bridged') this.#recordBuffers();
     } catch (error) {
       // A bug met by one peer must not take every circuit down with it.
-      this.#context.activity.failed('request', error);
+      this.context.activity.failed('request', error);
       this.close();
     }
   };
 
   #serveFrame(): boolean {
-    const { clock, settings, requests, scheduler } = this.#context;
+    const { clock, settings, requests, scheduler } = this.context;
     const reader = this.#reader;
     if (reader.claimedBytes > settings.max_frame_bytes) {
       const reason = opensLikeProxyHeader(reader.peek()) ? 'malformed' : 'too-large';
@@ -314,8 +278,8 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
   /** A holder may be silent, but not in the middle of a frame. */
   #awaitCall({ namespace, peer }: Reservation): void {
     if (!this.midRequest) {
-      this.#context.timeouts.delete(this);
-      this.#context.relay.calls.match(namespace, peer);
+      this.context.timeouts.delete(this);
+      this.context.relay.calls.match(namespace, peer);
     } else if (this.heapIndex === UNSCHEDULED) {
       this.#restartTimeout();
     }
@@ -327,7 +291,7 @@ export class Connection implements Holder, Caller, Scheduled, Slot, Waiter {
 
   /** Returns the current time, which saves the caller a second read of the clock. */
   #restartTimeout(): number {
-    const { clock, settings, timeouts } = this.#context;
+    const { clock, settings, timeouts } = this.context;
     const nowMs = clock.monotonicMs();
     timeouts.set(this, nowMs + settings.request_timeout_seconds * 1000);
     return nowMs;

@@ -1,7 +1,7 @@
 import { createServer, type Socket } from 'node:net';
 import { addressOf, canonicalIp } from '../net/address.js';
 import { ConnectionLimiter, type Payer } from '../net/connection-limiter.js';
-import type { Endpoint } from '../net/endpoint.js';
+import type { Endpoint, Ends } from '../net/endpoint.js';
 import { listen } from '../net/listen.js';
 import { MemoryGuard } from '../net/memory-guard.js';
 import { inRanges } from '../net/ranges.js';
@@ -12,7 +12,7 @@ import { ignore } from '../util/errors.js';
 import { LinkedList, type ListNode } from '../util/linked-list.js';
 import { isAllowed } from '../wire/ids.js';
 import type { Refusal } from '../wire/reasons.js';
-import { Connection, type ConnectionContext, type Ends } from './connection.js';
+import { Connection, type ConnectionContext } from './connection.js';
 import { awaitProxyHeader } from './proxy-handshake.js';
 import { Quotas } from './quotas.js';
 import { Replies } from './replies.js';

@@ -1,0 +1,55 @@
+import type { Address } from '../net/address.js';
+import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
+import type { ShareKey } from '../net/shares.js';
+import type { RemoteReservation, Reservation } from '../relay/interfaces.js';
+import type { CoreSettings } from './settings.js';
+
+interface SlotContext {
+  readonly settings: CoreSettings;
+  readonly limiter: ConnectionLimiter;
+}
+
+/** The part of a connection that knows who pays for it. A caller pays for both legs of a circuit. */
+export abstract class ConnectionSlot<Context extends SlotContext> implements Slot, Payer {
+  address: Address;
+  share: ShareKey;
+  held: Slot['held'];
+  protected readonly context: Context;
+  /** Set while a call pays for a leg to another daemon, which has no slot of its own. */
+  #paysForRemoteLeg = false;
+
+  /** The server has made room for it. */
+  constructor(payer: Payer, context: Context) {
+    this.address = payer.address;
+    this.share = payer.share;
+    this.context = context;
+    context.limiter.charge(this, payer);
+  }
+
+  abstract get rank(): number;
+  abstract displace(): void;
+
+  claimHostSlot(host: Reservation | RemoteReservation): boolean {
+    const { limiter, settings } = this.context;
+    this.#payForRemoteLeg(false);
+    const isAlreadyPaid = host.holder?.address === this.address;
+    if (!isAlreadyPaid && !limiter.isBelow(this.address, settings.max_connections_per_ip))
+      return false;
+    this.#payForRemoteLeg(!host.holder);
+    return true;
+  }
+
+  protected chargeSlotTo({ address, share }: Payer): void {
+    if (this.held) this.context.limiter.charge(this, { address, share });
+  }
+
+  protected releaseSlot(): void {
+    this.context.limiter.release(this);
+    this.#payForRemoteLeg(false);
+  }
+
+  #payForRemoteLeg(pays: boolean): void {
+    if (pays !== this.#paysForRemoteLeg) this.context.limiter.count(this.address, pays ? 1 : -1);
+    this.#paysForRemoteLeg = pays;
+  }
+}
