@@ -11,13 +11,15 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 /** The limit on the bytes that wait in the heap and in the kernel's queues together. */
 export const MAX_WAITING_BYTES = 256 * MIB;
+/** Small queues are not sampled, so the guard aims this far under the limit. */
+const MARGIN_BYTES = 8 * MIB;
 /** The heap's own limit applies at once, without waiting for a sample. */
 export const MAX_HEAP_BYTES = 64 * MIB;
 /** When the tables are large, the limit is lowered so that the process and its sockets fit in 1 GiB. */
 const MIN_WAITING_BYTES = 96 * MIB;
 const MAX_TOTAL_BYTES = 1000 * MIB;
 /** A closed socket cannot be reset, so only this much may be left for the kernel to deliver. */
-const MAX_ORPHAN_BYTES = 64 * MIB;
+export const MAX_ORPHAN_BYTES = 64 * MIB;
 /** Readers that make progress get this long to bring the total down, before they are reset too. */
 const PACING_GRACE_MS = 2000;
 /** While the heap and all the host's sockets hold less than this, nothing can be short. */
@@ -99,9 +101,9 @@ export class MemoryGuard implements Ledger {
 
   mayEnd({ queuedBytes }: SocketAccount): boolean {
     // Ordinary replies are let through uncounted, unless a sample shows that they add up.
-    if (this.#isAmple) return true;
     const smallBytes = this.#sampledOrphanBytes > MAX_ORPHAN_BYTES ? WATCHED_BYTES : 64 * KIB;
     if (queuedBytes > smallBytes) {
+      if (this.#orphanBytes + queuedBytes > MAX_ORPHAN_BYTES) this.#checkHost();
       if (this.#orphanBytes + queuedBytes > MAX_ORPHAN_BYTES) return false;
       this.#orphanBytes += queuedBytes;
     }
@@ -117,6 +119,7 @@ export class MemoryGuard implements Ledger {
 
   #checkHost(): void {
     this.#hostBytes = hostTcpBytes();
+    this.#orphanBytes = Math.min(this.#orphanBytes, this.#hostBytes);
     this.#writtenSinceHostCheck = 0;
   }
 
@@ -160,6 +163,7 @@ export class MemoryGuard implements Ledger {
     if (intervalMs < Infinity && this.clock.monotonicMs() - this.#sampledMs >= intervalMs) {
       const accounts = [...this.#watched];
       this.#sampledMs = this.clock.monotonicMs();
+      this.#endedSinceSampleBytes = 0;
       for (const account of accounts) account.beginSample();
       try {
         this.#apply(await sampleQueues(), accounts);
@@ -186,13 +190,17 @@ export class MemoryGuard implements Ledger {
       if (isEmpty) this.#unwatch(account);
     }
     this.#sampledOrphanBytes = this.#orphanBytes;
-    this.#endedSinceSampleBytes = 0;
+    // The sample may have missed sockets that were ended while it was taken.
+    this.#orphanBytes += this.#endedSinceSampleBytes;
     this.#sampleCostMs = sample.costMs;
 
     const roomBytes = MAX_TOTAL_BYTES - process.memoryUsage.rss() + this.heapBytes;
-    this.#limitBytes = Math.max(MIN_WAITING_BYTES, Math.min(MAX_WAITING_BYTES, roomBytes));
-    // If closed sockets ever take more than their limit, resetting open ones would not help.
-    const unresettableBytes = Math.max(0, closedBytes - MAX_ORPHAN_BYTES);
+    this.#limitBytes = Math.max(
+      MIN_WAITING_BYTES,
+      Math.min(MAX_WAITING_BYTES - MARGIN_BYTES, roomBytes),
+    );
+    // Closed sockets cannot be reset. Whatever they hold, open ones keep a quarter of the limit.
+    const unresettableBytes = Math.max(0, closedBytes - 0.75 * this.#limitBytes);
     const excessBytes = this.heapBytes + this.socketBytes - unresettableBytes - this.#limitBytes;
     const nowMs = this.clock.monotonicMs();
     this.#overSinceMs = excessBytes > 0 ? Math.min(this.#overSinceMs, nowMs) : Infinity;

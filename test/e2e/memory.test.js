@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import t from 'tap';
-import { MAX_HEAP_BYTES, MAX_WAITING_BYTES } from '#dist/net/memory-guard.js';
+import { MAX_HEAP_BYTES, MAX_ORPHAN_BYTES, MAX_WAITING_BYTES } from '#dist/net/memory-guard.js';
 import { rowKeyOf, sampleQueues } from '#dist/net/socket-queues.js';
 import { u32 } from '#dist/wire/bytes.js';
 import { startMonitored } from '../support/monitor.js';
@@ -115,14 +115,19 @@ t.test(
   onLinux,
   async (t) => {
     const daemon = await startMonitored(t, { per_ip_request_quota: 0 });
-    await inParallel(2, 250, async () => {
-      const { host, caller } = await daemon.circuit({ from: HOG });
-      caller.socket.pause().end();
-      await host.rest();
-      host.socket.end(DATA.subarray(0, 2 * MIB));
-      await sleep(20);
-    });
+    const circuits = [];
+    for (let i = 0; i < 250; i++) {
+      const circuit = await daemon.circuit({ from: HOG });
+      circuit.caller.socket.pause().end();
+      await circuit.host.rest();
+      circuits.push(circuit);
+    }
+    // One after another and without a pause, so that many close before the daemon's first sample.
+    for (const { host } of circuits)
+      await new Promise((resolve) => host.socket.end(DATA.subarray(0, 2 * MIB), resolve));
     await sleep(2000);
+    const closedBytes = (await sampleQueues()).orphanBytes.get(daemon.port) ?? 0;
+    t.ok(closedBytes <= 1.1 * MAX_ORPHAN_BYTES, `${closedBytes} bytes in closed sockets`);
     t.ok(await until(() => queuedBytes(daemon.port) <= MAX_WAITING_BYTES, 15_000, 100));
   },
 );
