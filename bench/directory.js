@@ -135,15 +135,15 @@ export async function full(_subject, t) {
   const filling = newcomers(200_000);
   for (const side of sides)
     await sendAll(side, filling.slice(0, side.records), { perConnection: 400, from: heavy });
-  for (let turn = 0; turn < 8; turn++) {
+  for (let turn = 0; turn < 40; turn++) {
     for (const side of sides) {
       // A page that does not start at 0 is never cached.
-      const pages = many(4000, (i) =>
-        discovery(worlds[i % 50], 1 + (i % (side.records / 50 - 50))),
+      const pages = many(1000, (i) =>
+        discovery(worlds[i % 50], 1 + ((turn * 1000 + i) % (side.records / 50 - 50))),
       );
-      const displaceUs = await costOf(side, newcomers(2000));
+      const displaceUs = await costOf(side, newcomers(400));
       const pageUs = await costOf(side, pages);
-      if (turn < 2) continue;
+      if (turn < 8) continue;
       side.displaceUs += displaceUs;
       side.pageUs += pageUs;
     }

@@ -1,7 +1,6 @@
 import type { Address } from '../net/address.js';
 import type { ShareKey } from '../net/shares.js';
 import type { Scheduled } from '../util/deadlines.js';
-import type { SortedList } from '../util/sorted-list.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Binding } from './bindings.js';
 import type { Nat } from './nat.js';
@@ -11,7 +10,7 @@ export interface World {
   readonly namespace: Namespace;
   /** The address of the world's first record. */
   readonly opener: ShareKey;
-  readonly byId: SortedList<Lease>;
+  readonly byId: Map<NodeId, Lease>;
   readonly order: PageOrder<Lease>;
   /** How many of its records belong to light users other than the opener. */
   lightRecords: number;

@@ -1,7 +1,6 @@
 import { shareKeyOf, type ShareKey } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
 import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
-import { SortedList } from '../util/sorted-list.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Bindings } from './bindings.js';
 import { excessBytesOf, type Lease, type LeaseData, type World } from './lease.js';
@@ -58,8 +57,9 @@ export class Leases {
   /** Returns a world with only its live leases in it, or undefined if it has none. */
   world(namespace: Namespace, nowMs: number): World | undefined {
     if (this.sweep(nowMs)) {
-      const lapsed = this.#worlds.get(namespace)?.byId.filter((lease) => lease.dueMs <= nowMs);
-      for (const lease of lapsed ?? []) this.remove(lease);
+      for (const lease of this.#worlds.get(namespace)?.byId.values() ?? []) {
+        if (lease.dueMs <= nowMs) this.remove(lease);
+      }
     }
     return this.#worlds.get(namespace);
   }
@@ -89,7 +89,7 @@ export class Leases {
         heapIndex: UNSCHEDULED,
         shareIndex: 0,
       };
-      world.byId.add(lease);
+      world.byId.set(lease.id, lease);
     }
     if (!isSameInShares) this.#index(lease);
     this.#deadlines.set(lease, dueMs);
@@ -114,7 +114,7 @@ export class Leases {
     const { world } = lease;
     this.#deadlines.delete(lease);
     this.#unindex(lease);
-    world.byId.delete(lease);
+    world.byId.delete(lease.id);
     if (world.byId.size === 0) {
       this.#worlds.delete(world.namespace);
       this.shares.deleteWorld(world);
@@ -140,7 +140,7 @@ export class Leases {
     const world = {
       namespace,
       opener,
-      byId: new SortedList<Lease>(),
+      byId: new Map<NodeId, Lease>(),
       order: new PageOrder<Lease>(),
       lightRecords: 0,
     };

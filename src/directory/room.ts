@@ -57,7 +57,7 @@ export class Room {
     }
     if (!world && leases.staysFull(nowMs, () => leases.namespaces >= max_namespaces)) {
       const [victim] = leases.shares.namespaces.toDisplace(share)?.items ?? [];
-      return this.#take('namespaces', victim?.byId.slice(0, Infinity))
+      return this.#take('namespaces', victim && [...victim.byId.values()])
         ? undefined
         : 'namespace-limit';
     }

@@ -28,12 +28,6 @@ export class SortedList<T extends { readonly id: string }> {
     return this.#size;
   }
 
-  get(id: string): T | undefined {
-    const block = this.#blocks[this.#blockIndex(id)] ?? [];
-    const item = block[lowerBound(block, ownId, id)];
-    return item?.id === id ? item : undefined;
-  }
-
   /** The id must not be present. */
   add(item: T): void {
     this.#size++;
@@ -85,10 +79,6 @@ export class SortedList<T extends { readonly id: string }> {
       offset = Math.max(0, offset - block.length);
     }
     return items;
-  }
-
-  filter(keep: (item: T) => boolean): T[] {
-    return this.#blocks.flatMap((block) => block.filter(keep));
   }
 
   #blockIndex(id: string): number {
