@@ -10,5 +10,5 @@ t.test('a sorted list stays in order across its blocks', async (t) => {
   const kept = items.filter(isKept).sort((a, b) => a.id - b.id);
   t.strictSame(list.slice(0, 5000), kept);
   t.strictSame(list.slice(500, 400), kept.slice(500, 900));
-  t.ok(items.every((item) => list.get(item.id) === (isKept(item) ? item : undefined)));
+  t.ok(kept.every((item, rank) => list.at(rank) === item && list.rankOf(item.id) === rank));
 });
