@@ -1,4 +1,5 @@
 // Workloads on the directory. Each takes a subject and resolves to its figures.
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { cpus } from 'node:os';
 import {
@@ -130,26 +131,31 @@ export async function full(_subject, t) {
   const sides = [];
   for (const records of [20_000, 200_000]) {
     const { child, port } = await startBinary(t, { max_records: records, per_ip_request_quota: 0 });
-    sides.push({ pid: child.pid, port, records, displaceUs: 0, pageUs: 0 });
+    sides.push({ pid: child.pid, port, records, turns: [] });
   }
   const filling = newcomers(200_000);
   for (const side of sides)
     await sendAll(side, filling.slice(0, side.records), { perConnection: 400, from: heavy });
   for (let turn = 0; turn < 40; turn++) {
     for (const side of sides) {
-      // A page that does not start at 0 is never cached.
-      const pages = many(1000, (i) =>
-        discovery(worlds[i % 50], 1 + ((turn * 1000 + i) % (side.records / 50 - 50))),
-      );
-      const displaceUs = await costOf(side, newcomers(400));
-      const pageUs = await costOf(side, pages);
-      if (turn < 8) continue;
-      side.displaceUs += displaceUs;
-      side.pageUs += pageUs;
+      // Only a first page of the default size is cached.
+      const firstPage = (i) => discovery(worlds[i % 50], 0, 49);
+      const anyPage = (i) => discovery(worlds[i % 50], randomInt(1, side.records / 50 - 50));
+      const costs = {
+        displace: await costOf(side, newcomers(400)),
+        firstPage: await costOf(side, many(500, firstPage)),
+        anyPage: await costOf(side, many(500, anyPage)),
+      };
+      if (turn >= 8) side.turns.push(costs);
     }
   }
-  const [few, lots] = sides;
-  return { displaceGrowth: lots.displaceUs / few.displaceUs, pageGrowth: lots.pageUs / few.pageUs };
+  const sum = ({ turns }, name) => turns.reduce((total, costs) => total + costs[name], 0);
+  const growth = (name) => sum(sides[1], name) / sum(sides[0], name);
+  return {
+    displaceGrowth: growth('displace'),
+    firstPageGrowth: growth('firstPage'),
+    anyPageGrowth: growth('anyPage'),
+  };
 }
 
 /** A larger heap must not make relaying dearer. */

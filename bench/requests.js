@@ -14,8 +14,8 @@ export const registration = (namespace, { id = newId(), ...record } = {}) =>
     'register',
     signedPeer({ ...signers[parseInt(id.slice(-6), 16) % 500], id }, namespace, record),
   );
-export const discovery = (namespace, cursor = 0) =>
-  encodeMessage('discover', { namespace, cursor, limit: 0 });
+export const discovery = (namespace, cursor = 0, limit = 0) =>
+  encodeMessage('discover', { namespace, cursor, limit });
 
 /** Sends the packets, `perConnection` at a time. Each must be answered, or else `refused`. */
 export function sendAll(
