@@ -16,11 +16,11 @@ const EXIT_UPDATED = 75;
 export async function serve(inputs: Inputs): Promise<number> {
   const { settings, sourceOf } = loadSettings(inputs);
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  const starting = startDaemon(
-    settings,
-    systemClock,
-    createLog(settings.log_level, process.stderr),
-  );
+  const log = createLog(settings.log_level, process.stderr);
+  for (const signal of ['SIGUSR1', 'SIGUSR2']) {
+    process.on(signal, () => log.info({ signal }, 'this signal is ignored; SIGHUP reloads'));
+  }
+  const starting = startDaemon(settings, systemClock, log);
   process.on('SIGHUP', () => void starting.then((daemon) => reload(daemon, inputs), ignore));
   const daemon = await starting.catch((error: unknown) => {
     if (!(error instanceof StartError) || !error.key) throw error;

@@ -1,4 +1,3 @@
-import { join, parse } from 'node:path';
 import { Directory } from '../directory/directory.js';
 import { requireEndpoint } from '../net/endpoint.js';
 import { Budget } from '../relay/budget.js';
@@ -13,28 +12,44 @@ import type { Clock } from '../util/clock.js';
 import type { Logger } from '../util/log.js';
 import { VERSION } from '../version.js';
 import { connectionsThatFit } from './descriptors.js';
+import { restoreDirectory, saveDirectory } from './directory-file.js';
 import { drain } from './drain.js';
 import { loadIdentity } from './identity-file.js';
 import { OwnRecord } from './own-record.js';
 import { SCHEMA, type Settings } from './settings.js';
-import { UsageFile, loadUsage } from './usage-file.js';
+import { openStateFolder, type StateFolder } from './state-folder.js';
+import { UsageFile, loadUsage, unsavableCount } from './usage-file.js';
 
 export interface Daemon extends Host {
   /** Resolves once a drain has finished and everything has stopped. */
   readonly stopped: Promise<void>;
-  /** Throws a SettingsError, and changes nothing, if the new settings cannot be used. */
+  /** Throws a StartError, and changes nothing, if the new settings cannot be used. */
   reload(wanted: Settings): Reloaded;
 }
 
 /** Builds the core and starts the services. If any step fails, whatever has started is stopped. */
 export async function startDaemon(settings: Settings, clock: Clock, log: Logger): Promise<Daemon> {
-  const enabled = SERVICES.filter((service) => service.enabled(settings));
-  // State files are named after the identity file, so that two daemons can share a folder.
-  const { dir, name } = parse(settings.identity_file);
-  const statePath = (suffix: string): string => join(dir, `${name}.${suffix}`);
+  const folder = await openStateFolder(settings, log);
+  try {
+    return await startIn(folder, settings, clock, log);
+  } catch (error) {
+    await folder.stop();
+    throw error;
+  }
+}
 
+async function startIn(
+  folder: StateFolder,
+  settings: Settings,
+  clock: Clock,
+  log: Logger,
+): Promise<Daemon> {
+  const enabled = SERVICES.filter((service) => service.enabled(settings));
+  const statePath = folder.path;
   const identity = await loadIdentity(settings.identity_file);
-  const budget = new Budget(clock, settings, await loadUsage(statePath('usage.json')));
+  // Setting `state_dir` must not restart the month's count.
+  const usage = await loadUsage(statePath('usage.json'), folder.besideIdentity('usage.json'));
+  const budget = new Budget(clock, settings, usage);
   const directory = new Directory(clock, settings);
   const relay = new Relay(clock, settings, budget, directory.registeredFrom.bind(directory));
   const activity = new Activity(clock, log, directory, relay);
@@ -44,8 +59,16 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
   const ownRecord = new OwnRecord(core, settings);
   const usageFile = new UsageFile(clock, budget, statePath('usage.json'), log);
 
+  // It is saved while holders are still connected, since closing them starts their back-off.
+  const directoryFile: Service = {
+    stop() {
+      server.stopRequests();
+      return saveDirectory(core, statePath('directory.bin'));
+    },
+  };
+
   const early: Service[] = [];
-  const late: Service[] = [activity, usageFile, ownRecord, server];
+  const late: Service[] = [activity, usageFile, ownRecord, server, directoryFile];
   const running = (): Service[] => [...early, ...late];
   let requestDrain: Host['drain'];
   const drainRequested = new Promise<DrainReason>((resolve) => (requestDrain = resolve));
@@ -58,7 +81,8 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
     metrics: () => running().flatMap((service) => service.metrics ?? []),
     status: () => ({
       state: relay.unavailable ?? 'serving',
-      problems: usageFile.failing ? [STATE_NOT_SAVED] : [],
+      isReady: running().every((service) => service.isReady?.() ?? true),
+      problems: usageFile.failing || folder.fault ? [STATE_NOT_SAVED] : [],
       services: running().flatMap((service) => service.status?.() ?? []),
       nodeId: identity.id,
       sizes: { ...directory.sizes, ...relay.sizes, ...server.sizes },
@@ -72,6 +96,7 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
       displacements: activity.displacements,
     }),
     reload(wanted) {
+      if (wanted.relay_monthly_bytes > 0 && folder.fault) throw unsavableCount(folder.fault);
       const reloaded = reloadInto(SCHEMA, settings, wanted);
       log.level = settings.log_level;
       for (const service of running()) service.reload?.();
@@ -84,11 +109,14 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
       await started;
       await drain(daemon, running(), reason, settings.drain_grace_seconds * 1000);
       await stopAll();
+      await folder.stop();
       log.info('stopped');
     }),
   };
 
   async function startAll(): Promise<void> {
+    await restoreDirectory(core, statePath('directory.bin'));
+    if (settings.relay_monthly_bytes > 0) await usageFile.checkWritable();
     for (const each of enabled)
       if (each.startsEarly) early.push(await each.start(daemon, settings));
     await server.listen(requireEndpoint(settings.bind_addr));

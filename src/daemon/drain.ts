@@ -5,7 +5,7 @@ import { encodeMessage } from '../wire/messages.js';
 /** Peers get this long to read their last bytes, because exiting sooner could reset the sockets. */
 const LAST_READS_MS = 3000;
 
-/** Sends reserved peers away, and waits for circuits to end. Those that outlast `graceMs` are cut. */
+/** Tells reserved peers, and waits for circuits to end. Those that outlast `graceMs` are cut. */
 export async function drain(host: Host, services: Service[], reason: DrainReason, graceMs: number) {
   const { clock, log, relay, server } = host;
   const { circuits } = relay;
@@ -16,7 +16,16 @@ export async function drain(host: Host, services: Service[], reason: DrainReason
   relay.drain(encodeMessage('drainNotice', { ...record, entries, reason }));
   for (const service of services) service.drain?.(reason, deadlineMs);
 
-  await waitUntil(clock, graceMs, () => circuits.size === 0);
+  // With nowhere to go, holders stay until the exit: each refusal would double a Java peer's back-off.
+  if (entries.length > 0) relay.closeHolders();
+  await waitUntil(clock, graceMs, () => {
+    if (services.some((service) => service.hasStandIn?.())) {
+      // A Java caller tries its next relay only when the connection fails.
+      server.closeListener();
+      relay.closeHolders();
+    }
+    return circuits.size === 0;
+  });
   circuits.endAll('drain-timeout');
   const isFlushed = (): boolean => circuits.openLegs === 0 && server.memory.heapBytes === 0;
   await waitUntil(clock, LAST_READS_MS, isFlushed);

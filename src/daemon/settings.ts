@@ -12,6 +12,7 @@ const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'
 
 const DAEMON_SETTINGS = {
   identity_file: setting(as.path, 'nodera-rendezvous-identity.bin', RESTART),
+  state_dir: setting(as.text, '', RESTART),
   log_level: setting(as.oneOf(LOG_LEVELS), 'info'),
   drain_grace_seconds: setting(as.seconds(1), 30),
   max_concurrent_circuits: setting(as.count(0), 0),

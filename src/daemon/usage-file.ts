@@ -12,17 +12,22 @@ const WARN_SHARE = 0.8;
 /** The count crosses the line back and forth, so pacing is reported as over only after this long. */
 const PACING_QUIET_MS = 60_000;
 
-/** A damaged file stops the start: counting from zero again could double the month's bill. */
-export async function loadUsage(path: string): Promise<Usage> {
+/**
+ * Reads the first of these files that exists. A damaged one stops the start: counting from zero again
+ * could double the month's bill.
+ */
+export async function loadUsage(...[path, ...others]: string[]): Promise<Usage> {
+  if (path === undefined) return {};
   try {
     const stored = await readIfPresent(path);
-    return stored ? parseUsage(new TextDecoder().decode(stored)) : {};
+    if (stored) return parseUsage(new TextDecoder().decode(stored));
   } catch (error) {
     throw new StartError(
       `cannot read the count of relayed bytes in ${path}: ${messageOf(error)}. ` +
         'Restore it, or remove it to count this month from zero',
     );
   }
+  return loadUsage(...others);
 }
 
 function parseUsage(text: string): Usage {
@@ -35,6 +40,13 @@ function parseUsage(text: string): Usage {
   return months as Usage;
 }
 
+/** A count that is never saved would give every restart a fresh budget. */
+export const unsavableCount = (cause: string): StartError =>
+  new StartError(
+    `a budget needs its count saved, and that fails (${cause}). Set state_dir to a writable folder`,
+    'relay_monthly_bytes',
+  );
+
 type Level = 'ample' | 'low' | 'spent';
 
 /** Saves the budget's count, starts each new month, and logs when the budget runs low or returns. */
@@ -46,6 +58,8 @@ export class UsageFile {
   readonly #log: Logger;
   readonly #saver: PeriodicSave;
   readonly #reviews: Timer;
+  readonly #path: string;
+  #saved: string;
   #level: Level = 'ample';
   #pacedUntilMs = Infinity;
 
@@ -53,15 +67,12 @@ export class UsageFile {
     this.#clock = clock;
     this.#budget = budget;
     this.#log = log;
-    const content = (): string => JSON.stringify({ version: FORMAT_VERSION, months: budget.usage });
-    let saved = content();
+    this.#path = path;
+    // A count that was read from beside the identity is not at `path` yet.
+    this.#saved = budget.usedBytes > 0 ? '' : this.#content;
     this.#saver = new PeriodicSave(clock, {
-      isDirty: () => content() !== saved,
-      async write() {
-        const text = content();
-        await writeAtomically(path, `${text}\n`);
-        saved = text;
-      },
+      isDirty: () => this.#content !== this.#saved,
+      write: () => this.#write(),
       report(error) {
         if (error) log.error({ path, cause: messageOf(error) }, 'the byte count cannot be saved');
         else log.info({ path }, 'the byte count is saved again');
@@ -75,6 +86,14 @@ export class UsageFile {
     return this.#saver.failing;
   }
 
+  /** Throws a StartError if the count can never be saved. A full disk may be emptied, so it passes. */
+  async checkWritable(): Promise<void> {
+    await this.#write().catch((error: unknown) => {
+      const { code } = error as NodeJS.ErrnoException;
+      if (code !== 'ENOSPC' && code !== 'EDQUOT') throw unsavableCount(messageOf(error));
+    });
+  }
+
   reload(): void {
     this.#review();
   }
@@ -82,6 +101,16 @@ export class UsageFile {
   stop(): Promise<void> {
     this.#reviews.cancel();
     return this.#saver.stop();
+  }
+
+  get #content(): string {
+    return JSON.stringify({ version: FORMAT_VERSION, months: this.#budget.usage });
+  }
+
+  async #write(): Promise<void> {
+    const text = this.#content;
+    await writeAtomically(this.#path, `${text}\n`);
+    this.#saved = text;
   }
 
   #review(): void {

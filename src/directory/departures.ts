@@ -3,6 +3,13 @@ import { ExpiringMap } from '../util/expiring-map.js';
 import { unpackKey, packKey, type RecordKey } from './record-key.js';
 import type { DirectorySettings } from './settings.js';
 
+interface Departure extends RecordKey {
+  readonly issuedAtMs: number;
+  /** Monotonic times. */
+  readonly addedMs: number;
+  readonly dueMs: number;
+}
+
 /** Remembers when each peer unregistered, so that a replay of an earlier record is refused. */
 export class Departures {
   readonly #settings: DirectorySettings;
@@ -26,14 +33,13 @@ export class Departures {
     return this.size > 0 && issuedAtMs <= (this.#issuedAtMs.get(packKey(recordKey)) ?? -1);
   }
 
-  add(recordKey: RecordKey, issuedAtMs: number): void {
-    this.#issuedAtMs.set(packKey(recordKey), issuedAtMs, this.#keepMs);
+  add(recordKey: RecordKey, issuedAtMs: number, lifeMs = this.#keepMs): void {
+    this.#issuedAtMs.set(packKey(recordKey), issuedAtMs, lifeMs);
   }
 
-  /** Yields the departures added after the monotonic time `sinceMs`, and undefined for each other. */
-  *since(sinceMs: number): Iterable<(RecordKey & { issuedAtMs: number }) | undefined> {
+  *all(): Iterable<Departure> {
     for (const { key, value, dueMs } of this.#issuedAtMs.entries()) {
-      yield dueMs - this.#keepMs >= sinceMs ? { ...unpackKey(key), issuedAtMs: value } : undefined;
+      yield { ...unpackKey(key), issuedAtMs: value, addedMs: dueMs - this.#keepMs, dueMs };
     }
   }
 }

@@ -3,6 +3,7 @@ import type { Clock } from '../util/clock.js';
 import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Bindings } from './bindings.js';
+import { Digest } from './digest.js';
 import { excessBytesOf, type Lease, type LeaseData, type World } from './lease.js';
 import { PageOrder } from './page-order.js';
 import type { RecordKey } from './record-key.js';
@@ -23,6 +24,7 @@ export interface NewLease extends RecordKey, LeaseData {
  */
 export class Leases {
   readonly shares = new RecordShares();
+  readonly digest = new Digest();
   readonly #bindings: Bindings;
   readonly #changed: (namespace: Namespace) => void;
   readonly #worlds = new Map<Namespace, World>();
@@ -72,6 +74,7 @@ export class Leases {
     const isSameInShares = lease?.address === address && lease.element.length === element.length;
     if (lease) {
       if (!isSameInShares) this.#unindex(lease);
+      this.digest.toggle(lease);
       Object.assign(lease, { element, issuedAtMs, admittedAtMs, address, nat });
     } else {
       const binding = this.#bindings.hold(given.id, given.key, given.boundAtMs);
@@ -92,6 +95,7 @@ export class Leases {
       world.byId.set(lease.id, lease);
     }
     if (!isSameInShares) this.#index(lease);
+    this.digest.toggle(lease);
     this.#deadlines.set(lease, dueMs);
     this.#changed(namespace);
     return lease;
@@ -113,6 +117,7 @@ export class Leases {
   remove(lease: Lease, departed = false): void {
     const { world } = lease;
     this.#deadlines.delete(lease);
+    this.digest.toggle(lease);
     this.#unindex(lease);
     world.byId.delete(lease.id);
     if (world.byId.size === 0) {

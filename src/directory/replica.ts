@@ -1,10 +1,11 @@
 // Keeps copies of the directory in agreement. Each applies the others' updates by the same rules,
 // which pick the same owner for an id, and the same record of that owner, in any order of arrival.
-// A record whose key is losing a conflict when it arrives is dropped, until its next refresh.
 import { shareKeyOf } from '../net/shares.js';
-import type { Clock } from '../util/clock.js';
+import { DAY_MS, type Clock } from '../util/clock.js';
 import { UNSCHEDULED } from '../util/deadlines.js';
+import type { NodeId } from '../wire/ids.js';
 import type { Bindings, Ownership } from './bindings.js';
+import { bucketOf, type Digest } from './digest.js';
 import type { RecordKey } from './record-key.js';
 import type { Departures } from './departures.js';
 import { MAX_EXCESS_BYTES, type Lease, type LeaseData } from './lease.js';
@@ -15,10 +16,15 @@ import type { DirectorySettings } from './settings.js';
 /** Each copy admits on its own, so together they can pass a limit. Merging stops at this multiple. */
 const OVERSHOOT = 1.25;
 
+/** A record this close to its end is not worth a repair, and may just have lapsed at the other copy. */
+const SHORTEST_REPAIRED_MS = 3000;
+
 export type LeaseUpdate = NewLease & { readonly type: 'lease'; readonly lifeMs: number };
 export type DepartureUpdate = RecordKey & {
   readonly type: 'departure';
   readonly issuedAtMs: number;
+  /** Absent for one that has just been made. */
+  readonly lifeMs?: number;
 };
 /** A record that was removed to make room. Unlike a departure, it does not block a later one. */
 export type DisplacementUpdate = RecordKey & {
@@ -27,6 +33,7 @@ export type DisplacementUpdate = RecordKey & {
 };
 /** A binding whose records have lapsed. */
 export type BindingUpdate = Ownership & { readonly type: 'binding'; readonly lifeMs: number };
+/** These are saved to disk and sent to other daemons, so their field names are part of both formats. */
 export type DirectoryUpdate = LeaseUpdate | DepartureUpdate | DisplacementUpdate | BindingUpdate;
 
 export interface Tables {
@@ -65,6 +72,22 @@ export class Replica {
     this.#tables = tables;
   }
 
+  get digest(): Digest {
+    return this.#tables.leases.digest;
+  }
+
+  /** Merges an update that this daemon saved `ageMs` ago. */
+  restore(update: DirectoryUpdate, ageMs: number): void {
+    if (update.type === 'displacement') return;
+    const lifeMs = (update.lifeMs ?? 0) - ageMs;
+    if (lifeMs > 0) {
+      this.merge({ ...update, lifeMs });
+    } else if (update.type === 'lease' && lifeMs + DAY_MS > 0) {
+      const { id, key, boundAtMs } = update;
+      this.merge({ type: 'binding', id, key, boundAtMs, lifeMs: lifeMs + DAY_MS });
+    }
+  }
+
   merge(update: DirectoryUpdate): void {
     switch (update.type) {
       case 'lease':
@@ -72,7 +95,7 @@ export class Replica {
         break;
       case 'departure':
         if (!this.#tables.departures.overrides(update, update.issuedAtMs))
-          this.depart(update, update.issuedAtMs);
+          this.depart(update, update.issuedAtMs, update.lifeMs);
         break;
       case 'displacement':
         this.#mergeDisplacement(update);
@@ -82,33 +105,46 @@ export class Replica {
     }
   }
 
-  depart(recordKey: RecordKey, issuedAtMs: number): void {
+  depart(recordKey: RecordKey, issuedAtMs: number, lifeMs?: number): void {
     const { bindings, leases, departures } = this.#tables;
-    departures.add(recordKey, issuedAtMs);
+    departures.add(recordKey, issuedAtMs, lifeMs);
     if (!bindings.allows(recordKey.id, recordKey.key)) return;
     const held = leases.find(recordKey.namespace, recordKey.id, this.#clock.monotonicMs());
     if (!held) bindings.release(recordKey.id);
     else if (held.issuedAtMs <= issuedAtMs) leases.remove(held, true);
   }
 
-  /**
-   * Yields the updates that a copy needs after missing the last `missedMs`. It yields undefined for
-   * each entry that it skips, so that the reader can pause during a long search.
-   */
-  *updates(missedMs: number): Iterable<DirectoryUpdate | undefined> {
+  /** Yields the updates that a copy needs after missing the last `missedMs`. */
+  updates(missedMs: number): Iterable<DirectoryUpdate | undefined> {
+    return this.#select((_id, ageMs) => ageMs <= missedMs, -Infinity);
+  }
+
+  /** Yields all that is known of the ids in these buckets of the digest. */
+  updatesIn(buckets: ReadonlySet<number>): Iterable<DirectoryUpdate | undefined> {
+    return this.#select((id) => buckets.has(bucketOf(id)), SHORTEST_REPAIRED_MS);
+  }
+
+  /** Yields undefined for each entry that it skips, so that the reader can pause in a long search. */
+  *#select(
+    isWanted: (id: NodeId, ageMs: number) => boolean,
+    shortestLeaseMs: number,
+  ): Iterable<DirectoryUpdate | undefined> {
     const { bindings, leases, departures } = this.#tables;
     const clock = this.#clock;
-    const sinceWallMs = clock.wallMs() - missedMs;
-    for (const departure of departures.since(clock.monotonicMs() - missedMs)) {
-      yield departure && { type: 'departure', ...departure };
+    const [startMs, startWallMs] = [clock.monotonicMs(), clock.wallMs()];
+    for (const { addedMs, dueMs, ...departure } of departures.all()) {
+      yield isWanted(departure.id, startMs - addedMs)
+        ? { type: 'departure', ...departure, lifeMs: dueMs - clock.monotonicMs() }
+        : undefined;
     }
     for (const lease of leases.all()) {
-      const isRecent = lease.heapIndex !== UNSCHEDULED && lease.admittedAtMs >= sinceWallMs;
-      yield isRecent ? leaseUpdate(lease, clock.monotonicMs()) : undefined;
+      const isLive = lease.heapIndex !== UNSCHEDULED && lease.dueMs - startMs > shortestLeaseMs;
+      yield isLive && isWanted(lease.id, startWallMs - lease.admittedAtMs)
+        ? leaseUpdate(lease, clock.monotonicMs())
+        : undefined;
     }
     for (const { id, key, boundAtMs, dueMs, heapIndex } of bindings.lapsed()) {
-      const isRecent = heapIndex !== UNSCHEDULED && boundAtMs >= sinceWallMs;
-      yield isRecent
+      yield heapIndex !== UNSCHEDULED && isWanted(id, startWallMs - boundAtMs)
         ? { type: 'binding', id, key, boundAtMs, lifeMs: dueMs - clock.monotonicMs() }
         : undefined;
     }

@@ -1,4 +1,4 @@
-import { setting, type ValuesOf } from '../settings/schema.js';
+import { ACCESS, setting, type ValuesOf } from '../settings/schema.js';
 import * as as from '../settings/values.js';
 import { parseUuid } from '../wire/ids.js';
 
@@ -9,7 +9,7 @@ export const DIRECTORY_SETTINGS = {
   max_records_per_namespace: setting(as.count(1), 5000),
   max_namespaces: setting(as.count(1), 10_000),
   max_records: setting(as.count(1), 200_000),
-  allowed_network_ids: setting(as.listOf(as.textAs('a UUID', parseUuid)), []),
+  allowed_network_ids: setting(as.listOf(as.textAs('a UUID', parseUuid)), [], ACCESS),
 };
 
 export type DirectorySettings = ValuesOf<typeof DIRECTORY_SETTINGS>;

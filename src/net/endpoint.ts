@@ -1,4 +1,4 @@
-import { isIPv6 } from 'node:net';
+import { isIPv4, isIPv6 } from 'node:net';
 
 export interface Endpoint {
   readonly host: string;
@@ -7,12 +7,20 @@ export interface Endpoint {
 
 const ENDPOINT = /^(?:(?:tcp|udp):\/\/)?(?:\[([^\]]+)\]|([\w.-]+)):(\d{1,5})$/i;
 
+/** A name whose last label is a number can only be a mistyped address. */
+function isHostName(host: string): boolean {
+  const name = host.replace(/\.$/, '');
+  const hasValidLabels = name.split('.').every((label) => label.length >= 1 && label.length <= 63);
+  return name.length <= 253 && hasValidLabels && !/(^|\.)\d+$/.test(name);
+}
+
 /** Reads `host:port` or `[v6]:port`. A `tcp://` or `udp://` in front is dropped: both mean TCP. */
 export function parseEndpoint(text: string): Endpoint | undefined {
   const [, v6, name, digits] = ENDPOINT.exec(text.trim()) ?? [];
-  const host = v6 !== undefined && isIPv6(v6) ? v6 : name;
+  const host = v6 ?? name ?? '';
+  const isValid = v6 === undefined ? isIPv4(host) || isHostName(host) : isIPv6(host);
   const port = Number(digits);
-  return host !== undefined && port <= 0xffff ? { host, port } : undefined;
+  return isValid && port <= 0xffff ? { host, port } : undefined;
 }
 
 export function requireEndpoint(text: string): Endpoint {

@@ -1,30 +1,31 @@
-import { connect, type Socket } from 'node:net';
-import { ignore } from '../util/errors.js';
+import type { Socket } from 'node:net';
 import { FrameReader } from '../wire/frame-reader.js';
+import { dial, type DialOptions } from './dial.js';
 import { requireEndpoint } from './endpoint.js';
 
-export interface ExchangeOptions {
-  readonly timeoutMs: number;
+export interface ExchangeOptions extends DialOptions {
   readonly maxReplyBytes: number;
 }
 
 /** Connects, sends one packet, and resolves to the reply without its length prefix. */
 export async function exchange(route: string, packet: Buffer, options: ExchangeOptions) {
-  const socket = connect({ ...requireEndpoint(route), noDelay: true });
-  const { reply } = await request(socket, packet, options);
+  const { socket, reply } = await request(route, packet, options);
   socket.destroy();
   return reply;
 }
 
-/** Sends one packet and reads one reply. It leaves the socket paused, or destroys it on a failure. */
-export function request(socket: Socket, packet: Buffer, options: ExchangeOptions) {
-  return new Promise<{ reply: Buffer; rest: Buffer }>((resolve, reject) => {
+/** Like `exchange`, but leaves the socket open and paused. `rest` is what was read behind the reply. */
+export async function request(route: string, packet: Buffer, options: ExchangeOptions) {
+  const { maxReplyBytes, ...dialOptions } = options;
+  const endMs = performance.now() + options.timeoutMs;
+  const socket = await dial(requireEndpoint(route), { noDelay: true, ...dialOptions });
+  return new Promise<{ socket: Socket; reply: Buffer; rest: Buffer }>((resolve, reject) => {
     const reader = new FrameReader();
     const fail = (message: string): void => void socket.destroy(new Error(message));
-    const timeout = setTimeout(() => {
-      const what = socket.connecting ? 'no connection' : 'connected, but no answer';
-      fail(`${what} within ${options.timeoutMs} ms`);
-    }, options.timeoutMs);
+    const timeout = setTimeout(
+      () => fail(`connected, but no answer within ${options.timeoutMs} ms`),
+      Math.max(1, endMs - performance.now()),
+    );
     const onEnd = (): void => fail('closed without an answer');
     const onError = (error: NodeJS.ErrnoException): void => {
       clearTimeout(timeout);
@@ -33,17 +34,12 @@ export function request(socket: Socket, packet: Buffer, options: ExchangeOptions
     };
     const onData = (chunk: Buffer): void => {
       reader.push(chunk);
-      if (reader.claimedBytes > options.maxReplyBytes) {
+      if (reader.claimedBytes > maxReplyBytes) {
         fail('the answer is too long, or in another protocol');
       } else if (reader.hasFrame) {
         clearTimeout(timeout);
-        socket
-          .pause()
-          .off('data', onData)
-          .off('end', onEnd)
-          .off('error', onError)
-          .on('error', ignore);
-        resolve({ reply: reader.takeFrame(), rest: reader.takeRest() });
+        socket.pause().off('data', onData).off('end', onEnd).off('error', onError);
+        resolve({ socket, reply: reader.takeFrame(), rest: reader.takeRest() });
       }
     };
     socket.on('data', onData).on('end', onEnd).on('error', onError).write(packet);

@@ -72,6 +72,12 @@ export class CallQueue {
     }
   }
 
+  /** Unlike `match`, it is safe to call in the middle of a match. */
+  matchSoon(namespace: Namespace, id: NodeId): void {
+    if (!this.#queues.has(hostKeyOf(namespace, id))) return;
+    this.#context.clock.after(0, () => this.match(namespace, id));
+  }
+
   bridge(caller: Caller, pair: Pair, reservation: Reservation): void {
     const { reservations, circuits } = this.#context;
     const { holder, proof } = reservation;

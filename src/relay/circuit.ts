@@ -1,4 +1,5 @@
 import type { SocketAccount } from '../net/socket-account.js';
+import { READ_BYTES } from '../net/sockets.js';
 import type { Clock, Timer } from '../util/clock.js';
 import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
@@ -76,27 +77,36 @@ export class Circuit implements Meter {
     return this.#toHost.heldBytes + this.#toCaller.heldBytes > 0;
   }
 
+  get #awaitsLastBytes(): boolean {
+    return this.#isHolding || (this.#isForwarded && !this.#toCaller.isFinished);
+  }
+
   account(): void {
     this.#toHost.account();
     this.#toCaller.account();
   }
 
-  admit(direction: Direction, bytes: number): number {
-    const { budget, traffic } = this.#context;
+  /** The read that reaches the ceiling crosses whole: a Java peer silently loses half a message. */
+  admitRead(direction: Direction, bytes: number): number {
+    const ownLimit = this.#bytesLeft > 0 ? this.#bytesLeft + READ_BYTES : 0;
     // Bytes from the daemon that holds the reservation have already passed its meter.
     const isMeteredRemotely = this.#isForwarded && direction === 'toCaller';
-    const ownLimit = isMeteredRemotely ? bytes : Math.max(0, this.#bytesLeft);
-    const allowed = Math.min(bytes, ownLimit, budget.leftBytes);
-    budget.spend(allowed);
+    const allowed = isMeteredRemotely ? bytes : Math.min(bytes, ownLimit);
     this.#bytesLeft -= allowed;
+    return allowed;
+  }
+
+  admitWrite(direction: Direction, bytes: number): number {
+    const { budget, traffic } = this.#context;
+    const allowed = Math.min(bytes, budget.leftBytes);
+    budget.spend(allowed);
     traffic[direction] += allowed;
     return allowed;
   }
 
   progressed(): void {
     this.#active = true;
-    const awaitsLastBytes = this.#isForwarded && !this.#toCaller.isFinished;
-    if (this.#bytesLeft <= 0 && !awaitsLastBytes) this.end('byte-limit');
+    if (this.#bytesLeft <= 0 && !this.#awaitsLastBytes) this.end('byte-limit');
     if (this.#broken && !this.#isHolding) this.end('error');
     if (this.#context.budget.leftBytes === 0) this.end('budget-exhausted');
   }

@@ -10,8 +10,10 @@ export interface Meter {
   /** A chunk passes the circuit's own shaper, if it has one, and then the one that all share. */
   readonly ownShaper: Shaper | undefined;
   readonly sharedShaper: Shaper;
-  /** Returns how many of `bytes` the limits allow, and counts those as sent. */
-  admit(direction: Direction, bytes: number): number;
+  /** Returns how much of one read the byte ceiling allows. */
+  admitRead(direction: Direction, bytes: number): number;
+  /** Returns how many of `bytes` the budget allows, and counts those as sent. */
+  admitWrite(direction: Direction, bytes: number): number;
   /** Called after each write, when a stalled one completes, and at the end of input. */
   progressed(): void;
 }
@@ -90,8 +92,14 @@ export class Flow {
     this.#meter.sharedShaper.cancel(this.#sharedSender);
   }
 
-  #carry(chunk: Buffer): void {
+  #carry(read: Buffer): void {
     if (this.#stopped) return;
+    const allowed = this.#meter.admitRead(this.#direction, read.length);
+    if (allowed === 0) {
+      this.#from.socket.pause();
+      return;
+    }
+    const chunk = allowed < read.length ? read.subarray(0, allowed) : read;
     const { ownShaper, sharedShaper } = this.#meter;
     const cleared = ownShaper ? ownShaper.request(this.#ownSender, chunk.length) : chunk.length;
     const granted = sharedShaper.request(this.#sharedSender, cleared);
@@ -108,7 +116,7 @@ export class Flow {
   #send(chunk: Buffer, bytes: number): void {
     const to = this.#to;
     this.#held = bytes < chunk.length ? chunk.subarray(bytes) : undefined;
-    const allowed = this.#meter.admit(this.#direction, bytes);
+    const allowed = this.#meter.admitWrite(this.#direction, bytes);
     if (allowed > 0) to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
     if (to.socket.writableLength > 0 && !this.#stalled) this.#stall(chunk);
     const isPending = this.#held !== undefined || this.#stalled;

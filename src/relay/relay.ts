@@ -40,6 +40,7 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     // The write that spends the budget may be in the middle of a grant or a bridge.
     budget.onSpent = () => queueMicrotask(() => this.enforceBudget());
     this.calls = new CallQueue(this);
+    this.index.onGraceEnd = (namespace, id) => this.calls.matchSoon(namespace, id);
     this.punches = new Punches(this, this.index);
   }
 
@@ -61,14 +62,17 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     return this.budget.leftBytes === 0 ? 'budget-exhausted' : undefined;
   }
 
-  /** Refuses new work, and closes each holder after the notice: only a close makes a Java peer move. */
+  /** Refuses new work, and sends each holder the notice. Their connections stay open. */
   drain(notice: Buffer): void {
     this.#draining = true;
     this.calls.refuseAll('draining');
-    for (const { holder } of this.reservations.all()) {
-      holder.send(notice);
-      holder.close();
-    }
+    for (const { holder } of this.reservations.all()) holder.send(notice);
+    this.reservations.suspendAll();
+  }
+
+  /** Only a close makes a Java peer move. */
+  closeHolders(): void {
+    for (const { holder } of this.reservations.all()) holder.close();
   }
 
   /** Once the budget is spent no call can be relayed, so holders are closed to make them move. */
@@ -79,6 +83,6 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
   closeAll(refusal: Refusal, end: CircuitEnd): void {
     this.calls.refuseAll(refusal);
     this.circuits.endAll(end);
-    for (const { holder } of this.reservations.all()) holder.close();
+    this.closeHolders();
   }
 }

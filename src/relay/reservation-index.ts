@@ -15,21 +15,33 @@ export const hostKeyOf = (namespace: Namespace, id: NodeId): HostKey => (id + na
 /** Returns the source address of the id's live registration. */
 export type RegisteredFrom = (namespace: Namespace, id: NodeId) => Address | undefined;
 
+interface GracePeriod {
+  readonly namespace: Namespace;
+  readonly peer: NodeId;
+  hasFreeReserve: boolean;
+}
+
 type AnyReservation = Reservation | RemoteReservation;
 const graceKey = (host: HostKey, address: Address): string => `${host} ${address}`;
 
 /** Finds the reservation that a call should take, or says that the call should wait for one. */
 export class ReservationIndex {
+  /** Called when an address's grace period ends, since `choose` may then have another answer. */
+  onGraceEnd: ((namespace: Namespace, id: NodeId) => void) | undefined;
   readonly #registeredFrom: RegisteredFrom;
   /** Oldest first. Each address has one, unless two daemons granted one at the same moment. */
   readonly #byHost = new Map<HostKey, AnyReservation[]>();
   readonly #graceByHost: ExpiringMap<true>;
-  readonly #graceByAddress: ExpiringMap<{ hasFreeReserve: boolean }>;
+  readonly #graceByAddress: ExpiringMap<GracePeriod>;
 
   constructor(clock: Clock, registeredFrom: RegisteredFrom) {
     this.#registeredFrom = registeredFrom;
     this.#graceByHost = new ExpiringMap(clock, () => MAX_GRACE_PERIODS);
-    this.#graceByAddress = new ExpiringMap(clock, () => MAX_GRACE_PERIODS);
+    this.#graceByAddress = new ExpiringMap(
+      clock,
+      () => MAX_GRACE_PERIODS,
+      (_key, { namespace, peer }) => this.onGraceEnd?.(namespace, peer),
+    );
   }
 
   get hosts(): number {
@@ -66,7 +78,7 @@ export class ReservationIndex {
     const key = graceKey(host, address);
     const hasFreeReserve = isFree || this.#graceByAddress.get(key)?.hasFreeReserve === true;
     this.#graceByHost.set(host, true, GRACE_MS);
-    this.#graceByAddress.set(key, { hasFreeReserve }, GRACE_MS);
+    this.#graceByAddress.set(key, { namespace, peer, hasFreeReserve }, GRACE_MS);
   }
 
   /** Returns the reservation that a call would take now, or `wait` during a grace period. */

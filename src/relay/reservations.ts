@@ -72,7 +72,15 @@ export class Reservations {
   end(reservation: Reservation, reason: EndReason): void {
     if (reservation.heapIndex === UNSCHEDULED) return;
     this.#open.delete(reservation);
-    this.#release(reservation, reason);
+    if (reservation.dueMs < Infinity) this.#release(reservation, reason);
+  }
+
+  /** Unlists every reservation and stops its expiry: a punch or an expiry would make its holder leave. */
+  suspendAll(): void {
+    for (const reservation of this.all()) {
+      this.#open.set(reservation, Infinity);
+      this.#release(reservation, 'expired');
+    }
   }
 
   proofHolds(reservation: Reservation): boolean {

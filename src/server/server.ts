@@ -99,11 +99,19 @@ export class Server {
     }
   }
 
+  closeListener(): void {
+    if (this.#listener.listening) this.#listener.close();
+  }
+
+  /** Closes the listener, and every connection that is neither reserved nor calling. */
+  stopRequests(): void {
+    this.closeListener();
+    for (const connection of this.#context.timeouts.all()) connection.close();
+  }
+
   stop(): void {
-    const { relay, timeouts } = this.#context;
-    this.#listener.close();
-    relay.closeAll('draining', 'drain-timeout');
-    for (const connection of timeouts.all()) connection.close();
+    this.stopRequests();
+    this.#context.relay.closeAll('draining', 'drain-timeout');
   }
 
   #accept(socket: Socket): void {

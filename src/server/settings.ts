@@ -1,13 +1,13 @@
 import type { DirectorySettings } from '../directory/settings.js';
 import type { RelaySettings } from '../relay/settings.js';
-import { RESTART, setting, type ValuesOf } from '../settings/schema.js';
+import { ACCESS, RESTART, setting, type ValuesOf } from '../settings/schema.js';
 import * as as from '../settings/values.js';
 import { MAX_FRAME_BYTES } from '../wire/rules.js';
 
 export const SERVER_SETTINGS = {
   bind_addr: setting(as.bindAddress, '0.0.0.0:25601', RESTART),
   advertised_routes: setting(as.listOf(as.route), []),
-  denied_addresses: setting(as.listOf(as.range), []),
+  denied_addresses: setting(as.listOf(as.range), [], ACCESS),
   proxy_protocol_from: setting(as.listOf(as.range), []),
   refresh_interval_seconds: setting(as.seconds(1), 120),
   per_ip_request_quota: setting(as.count(0), 120),

@@ -39,6 +39,10 @@ export interface Service {
   reload?(): void;
   /** Returns other relays for the drain notice to name, best first. */
   replacements?(): Entry[];
+  /** Returns false while the daemon should not be sent peers yet. */
+  isReady?(): boolean;
+  /** Returns true if another daemon is ready to serve this one's peers. */
+  hasStandIn?(): boolean;
   /** Called when a drain begins. `deadlineMs` is the wall time at which circuits will be cut. */
   drain?(reason: DrainReason, deadlineMs: number): void;
   stop(): void | Promise<void>;
@@ -53,8 +57,10 @@ export interface SharedStore {
   /** Names this run of this daemon. */
   readonly self: string;
   readonly isUp: boolean;
-  /** A user of the store sets this while its writes are rejected. */
-  isRejectingWrites: boolean;
+  /** Counts the connections made. A new one may be to a server that lacks the latest writes. */
+  readonly connections: number;
+  /** A user of the store sets this to say what goes wrong with its keys, or else leaves it empty. */
+  fault: string;
   command<T>(...args: (string | Buffer)[]): Promise<T>;
 }
 

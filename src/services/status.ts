@@ -31,6 +31,8 @@ export interface ServiceStatus {
 
 export interface StatusSnapshot {
   readonly state: 'serving' | 'draining' | 'budget-exhausted';
+  /** False until every service is ready for peers. */
+  readonly isReady: boolean;
   readonly nodeId: string;
   /** The number of entries, or bytes, in each bounded table. */
   readonly sizes: Readonly<

@@ -53,6 +53,9 @@ function whyUnreadable(error: unknown, content: string): string {
     : `cannot be read: ${messageOf(error)}`;
 }
 
+/** Docker's env files, among others, keep the quotes around a value. */
+const unquoted = (value = ''): string => value.trim().replace(/^(["'])(.*)\1$/s, '$2');
+
 export function environmentLayer(schema: Schema, env: NodeJS.ProcessEnv): Layer {
   const layer = emptyLayer();
   const keys = new Map(Object.keys(schema.table).map((key) => [variableOf(schema, key), key]));
@@ -62,7 +65,7 @@ export function environmentLayer(schema: Schema, env: NodeJS.ProcessEnv): Layer 
     const isInjected = env.KUBERNETES_SERVICE_HOST && KUBERNETES.test(suffix);
     const key = keys.get(name);
     if (key) {
-      layer.values.set(key, { raw, source: name });
+      layer.values.set(key, { raw: unquoted(raw), source: name });
     } else if (!isInjected && !schema.foreignVariables.test(suffix)) {
       const nearest = closest(name.toUpperCase(), [...keys.keys()]);
       layer.problems.push(`${name} (environment): no such setting; did you mean ${nearest}?`);

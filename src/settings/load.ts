@@ -24,6 +24,11 @@ export class SettingsError extends StartError {
   }
 }
 
+type Given = { readonly raw: unknown } | undefined;
+const hasEntries = (given: Given): boolean =>
+  given !== undefined && /[^\s,]/.test(String(given.raw));
+const isBlank = (given: Given): boolean => given !== undefined && !hasEntries(given);
+
 /** Applies the defaults, the file, the environment and the flags. Only the last value is checked. */
 export function loadValues(schema: Schema, { config, bind, env }: Inputs): Loaded {
   const file = config === undefined ? emptyLayer() : fileLayer(schema, config);
@@ -38,6 +43,12 @@ export function loadValues(schema: Schema, { config, bind, env }: Inputs): Loade
   for (const [key, setting] of Object.entries(schema.table)) {
     try {
       settings[key] = setting.parse(given.get(key)?.raw ?? setting.default);
+      const isCleared = isBlank(environment.values.get(key)) && hasEntries(file.values.get(key));
+      if (setting.access && isCleared) {
+        throw new InvalidValue(
+          `is empty, and would drop the list in ${config}: unset the variable, or remove the list`,
+        );
+      }
     } catch (error) {
       if (!(error instanceof InvalidValue)) throw error;
       problems.push(`${withSource(key)}: ${error.message}`);

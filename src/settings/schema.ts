@@ -8,15 +8,18 @@ export interface Setting<T> {
   readonly secret?: true;
   /** A reload leaves the value as it is. */
   readonly restart?: true;
+  /** A list of who may use the program. An empty variable may not clear the file's list. */
+  readonly access?: true;
 }
 
 export const RESTART = { restart: true } as const;
+export const ACCESS = { access: true } as const;
 export const SECRET = { restart: true, secret: true } as const;
 
 export const setting = <T>(
   parse: Parser<T>,
   fallback: NoInfer<T>,
-  traits: Pick<Setting<T>, 'secret' | 'restart'> = {},
+  traits: Pick<Setting<T>, 'secret' | 'restart' | 'access'> = {},
 ): Setting<T> => ({ parse, default: fallback, ...traits });
 
 export type SettingsTable = Readonly<Record<string, Setting<unknown>>>;

@@ -94,11 +94,11 @@ const isDialable = (value: string): boolean => {
 };
 
 export const endpoint = textAs(
-  'host:port, with a host that is no wildcard and a port from 1 to 65535',
+  'host:port, with a valid name or IP address that is no wildcard, and a port from 1 to 65535',
   (value) => isDialable(value) && value,
 );
 
 export const route = textAs(
-  'host:port or tcp://host:port, with a host that is no wildcard and a port from 1 to 65535',
+  'host:port or tcp://host:port, with a valid name or IP address that is no wildcard, and a port from 1 to 65535',
   (value) => isDialable(value) && !/^udp:\/\//i.test(value) && value.replace(/^tcp:/i, 'tcp:'),
 );

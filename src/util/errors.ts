@@ -10,8 +10,6 @@ export class StartError extends Error {
 }
 
 export function messageOf(error: unknown): string {
-  // A connect that tried several addresses fails with an empty message of its own.
-  if (error instanceof AggregateError) return error.errors.map(messageOf).join('; ');
   return error instanceof Error ? error.message : String(error);
 }
 

@@ -30,6 +30,8 @@ export async function writeAtomically(
 /** Renames a file, and waits until the rename is on disk. */
 export async function replaceFile(staged: string, path: string): Promise<void> {
   await rename(staged, path);
+  // Windows cannot sync a folder.
+  if (process.platform === 'win32') return;
   const directory = await open(dirname(path));
   await directory.sync().finally(() => directory.close());
 }

@@ -17,9 +17,10 @@ const RELAYS = [{ server: '192.0.2.1:25601', pubkey: '', region: 'eu' }];
 const WHEREABOUTS = { relays: RELAYS, since: 1, ttl: 590 };
 const alice = x25519.keygen();
 const bob = x25519.keygen();
+const at = (route, address = route) => ({ route, address });
 const blobOf = (post) => Buffer.from(post.blob, 'base64');
 
-/** `answer(request)` gives the status and the body. */
+/** `answer(request)` gives the status, the body and any headers. */
 async function fakeDirectory(t, answer) {
   const requests = [];
   const server = createServer(async (request, response) => {
@@ -28,8 +29,9 @@ async function fakeDirectory(t, answer) {
       url: request.url,
       body: await json(request).catch(() => {}),
     });
-    const [status, body] = answer(requests.at(-1));
-    response.writeHead(status).end(JSON.stringify(body));
+    const [status, body, headers] = answer(requests.at(-1));
+    response.sendDate = false;
+    response.writeHead(status, headers).end(JSON.stringify(body));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
@@ -110,7 +112,7 @@ t.test('a missing record is told from a failed request', async (t) => {
   const lookUpAt = (url) => new Presence({ url }).lookUp(alice.publicKey);
   await t.rejects(lookUpAt('http://127.0.0.1:2'), { name: 'PresenceError', reason: 'unreachable' });
   for (const answer of [
-    [404, 'a proxy page'],
+    [502, 'a proxy page'],
     [200, {}],
     [200, { blob: randomBytes(30_000).toString('base64') }],
   ]) {
@@ -140,7 +142,7 @@ t.test('it posts every 5 minutes and on a change, and retries a refusal after 60
   const { url, requests } = await fakeDirectory(t, () => answer);
   const clock = new FakeClock(0);
   const presence = new Presence({ url, clock, privateKey: alice.secretKey });
-  const peer = Object.assign(new EventEmitter(), { reservation: { address: 'first:1' } });
+  const peer = Object.assign(new EventEmitter(), { reservation: at('192.0.2.1:1') });
   const stop = presence.announce(peer, bob.publicKey);
   await once(presence, 'published');
   answer = [429, { ok: false, error: 'rate_limited' }];
@@ -151,7 +153,7 @@ t.test('it posts every 5 minutes and on a change, and retries a refusal after 60
   clock.advance(59_999);
   clock.advance(1);
   await once(presence, 'published');
-  for (peer.reservation of [{ address: 'second:1' }, { address: 'passed:1' }, undefined])
+  for (peer.reservation of [at('192.0.2.2:1'), at('192.0.2.3:1'), undefined])
     peer.emit('reachability');
   await once(presence, 'published');
   await once(presence, 'published');
@@ -163,16 +165,71 @@ t.test('it posts every 5 minutes and on a change, and retries a refusal after 60
     openPresence(bob.secretKey, alice.publicKey, blobOf(body)).relays[0]?.server,
   ];
   t.strictSame(requests.map(told), [
-    [0, 'first:1'],
-    [300, 'first:1'],
-    [360, 'first:1'],
-    [360, 'second:1'],
+    [0, '192.0.2.1:1'],
+    [300, '192.0.2.1:1'],
+    [360, '192.0.2.1:1'],
+    [360, '192.0.2.2:1'],
     [360, undefined],
   ]);
 });
 
+t.test('a client whose clock is wrong goes by the Date of the server', async (t) => {
+  const daemon = await startWithPresence(t);
+  for (const errorMs of [45_000, 86_400_000, -400_000, -86_400_000]) {
+    const clock = { wallMs: () => Date.now() + errorMs };
+    const sender = new Presence({ url: daemon.presenceUrl, clock });
+    await sender.publish(bob.publicKey, RELAYS);
+    const id = presenceId(sender.publicKey, bob.publicKey);
+    const { exp } = await daemon.call('GET', `/v1/presence/${id}`);
+    t.ok(Math.abs(exp - 590 - Date.now() / 1000) < 5, `${errorMs} ms off`);
+  }
+});
+
+t.test('a friend is told a public address, wherever the host is', async (t) => {
+  const { url } = await fakeDirectory(t, () => [200, { ok: true }]);
+  const presence = new Presence({ url });
+  for (const [reservation, expected] of [
+    [at('203.0.113.7:25601', '192.168.1.5:25601'), '203.0.113.7:25601'],
+    [at('1.2.3.4:25601', '192.168.1.5:25601'), '1.2.3.4:25601'],
+    [at('10.0.0.5:25601', '1.2.3.4:25601'), '1.2.3.4:25601'],
+    [at('localhost:25601', '192.168.1.5:25601'), 'localhost:25601'],
+  ]) {
+    const peer = Object.assign(new EventEmitter(), { reservation });
+    const stop = presence.announce(peer, bob.publicKey);
+    const [, [{ server }]] = await once(presence, 'published');
+    stop();
+    t.equal(server, expected);
+  }
+});
+
+t.test('a wrong prefix and a redirect are named, and 308 is followed', async (t) => {
+  const { presenceUrl } = await startWithPresence(t);
+  async function redirecting(status) {
+    const location = ({ url }) => presenceUrl + url.replace('/api', '');
+    const { url } = await fakeDirectory(t, (request) => [
+      status,
+      {},
+      { location: location(request) },
+    ]);
+    return new Presence({ url });
+  }
+  for (const [presence, expected] of [
+    [new Presence({ url: `${presenceUrl}/api` }), { reason: 'wrong_url', message: /\/api\/v1/ }],
+    [await redirecting(301), { reason: 'redirected', message: `redirects to ${presenceUrl})` }],
+  ]) {
+    await t.rejects(presence.publish(bob.publicKey, RELAYS), expected);
+    await t.rejects(presence.lookUp(bob.publicKey), expected);
+  }
+  const followed = await redirecting(308);
+  await followed.publish(followed.publicKey, RELAYS);
+  t.match(await followed.lookUp(followed.publicKey), { status: 'found' });
+});
+
 t.test('it looks for a missing friend once a minute', async (t) => {
-  const { url, requests } = await fakeDirectory(t, () => [404, { error: 'not_found' }]);
+  const { url, requests } = await fakeDirectory(t, ({ method }) =>
+    method === 'POST' ? [404, { error: 'not_found' }] : [400, { error: 'invalid_id' }],
+  );
+  const lookups = () => requests.filter(({ method }) => method === 'POST').length;
   const clock = new FakeClock();
   const aborter = new AbortController();
   const waiting = new Presence({ url, clock }).waitFor(alice.publicKey, aborter);
@@ -182,8 +239,8 @@ t.test('it looks for a missing friend once a minute', async (t) => {
     [1, 2],
   ]) {
     clock.advance(ms);
-    await until(() => requests.length >= count).then(() => sleep(100));
-    t.equal(requests.length, count);
+    await until(() => lookups() >= count).then(() => sleep(100));
+    t.equal(lookups(), count);
   }
   aborter.abort();
   await t.rejects(waiting, { name: 'AbortError' });

@@ -40,15 +40,32 @@ t.test('a reset is an error, and closes the other leg', async (t) => {
   t.strictSame(ends(), [['error', 1]]);
 });
 
-t.test('the byte limit is exact across both directions', async (t) => {
-  const { host, caller, ends, relay } = await setUp(t, { reservation_max_bytes: 10 });
-  const usedBytes = relay.budget.usedBytes;
-  caller.write('1234567');
-  await host.read(7);
-  host.write('abcdefg');
-  t.equal(`${await caller.rest()}`, 'abc');
-  t.strictSame(relay.circuits.traffic, { toHost: 7, toCaller: 3 });
-  t.equal(relay.budget.usedBytes, usedBytes + 10);
+t.test(
+  'the byte limit covers both directions, and the read that reaches it crosses whole',
+  async (t) => {
+    const { host, caller, ends, relay } = await setUp(t, { reservation_max_bytes: 10 });
+    const usedBytes = relay.budget.usedBytes;
+    caller.write('1234567');
+    await host.read(7);
+    host.write('abcdefg');
+    t.equal(`${await caller.rest()}`, 'abcdefg');
+    t.strictSame(relay.circuits.traffic, { toHost: 7, toCaller: 7 });
+    t.equal(relay.budget.usedBytes, usedBytes + 14);
+    t.strictSame(ends(), [['byte-limit', 1]]);
+  },
+);
+
+t.test('behind a shaper too, the last read crosses whole, and nothing after it', async (t) => {
+  const settings = { reservation_max_bytes: 1000, circuit_bytes_per_second: 2000 };
+  const { host, caller, ends, clock } = await setUp(t, settings);
+  caller.write(Buffer.alloc(3000));
+  await until(() => host.buffered > 0);
+  host.write('too late');
+  await until(() => {
+    clock.advance(20);
+    return ends().length > 0;
+  });
+  t.strictSame([(await host.rest()).length, (await caller.rest()).length], [3000, 0]);
   t.strictSame(ends(), [['byte-limit', 1]]);
 });
 
@@ -60,7 +77,7 @@ t.test('bytes sent right behind the call count toward the limit', async (t) => {
   await until(() => relay.calls.waiting === 1);
   const host = await net.reserve(ns, id);
   await host.next();
-  t.equal(`${await host.rest()}`, 'too ');
+  t.equal(`${await host.rest()}`, 'too early');
 });
 
 t.test('the duration is exact, and ignores changes of the wall clock', async (t) => {

@@ -8,7 +8,8 @@ import { until } from '../support/wait.js';
 
 const UNLIMITED = {
   sharedShaper: { request: (_sender, bytes) => bytes },
-  admit: (_direction, bytes) => bytes,
+  admitRead: (_direction, bytes) => bytes,
+  admitWrite: (_direction, bytes) => bytes,
   progressed() {},
 };
 

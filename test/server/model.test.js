@@ -134,6 +134,7 @@ async function run(script) {
     drain() {
       model.drain();
       rig.relay.drain(DRAIN_NOTICE);
+      rig.relay.closeHolders();
     },
   };
   try {

@@ -83,8 +83,20 @@ export class Model {
     for (const { number } of this.reservations.splice(0)) this.outcomes.set(number, 'sent away');
   }
 
+  /** Stops at each instant at which a reservation or a grace period ends. */
   advance(ms) {
-    this.nowMs += ms;
+    const untilMs = this.nowMs + ms;
+    do {
+      const fromMs = this.nowMs;
+      const ends = [...this.reservations, ...this.#ended].map(({ endMs }) => endMs);
+      this.nowMs = Math.min(untilMs, ...ends.filter((endMs) => endMs > fromMs));
+      this.#expire();
+      for (const ended of this.#ended)
+        if (ended.endMs === this.nowMs && this.nowMs > fromMs) this.#match(ended);
+    } while (this.nowMs < untilMs);
+  }
+
+  #expire() {
     const isOver = ({ endMs }) => endMs <= this.nowMs;
     this.leases = this.leases.filter((lease) => !isOver(lease));
     for (const reservation of this.reservations.filter(isOver)) {
@@ -98,15 +110,15 @@ export class Model {
 
   #end(reservation, atMs) {
     this.reservations = this.reservations.filter((other) => other !== reservation);
-    this.#ended.push({ ...reservation, atMs });
+    const isRestarted = (ended) => same(ended, reservation) && ended.from === reservation.from;
+    this.#ended = this.#ended.filter((ended) => !isRestarted(ended));
+    this.#ended.push({ ...reservation, endMs: atMs + 5000 });
   }
 
   #choose(target) {
     const home = this.leases.find((lease) => same(lease, target))?.from;
     const listed = this.reservations.filter((each) => same(each, target) && !each.superseded);
-    const recent = this.#ended.filter(
-      (ended) => same(ended, target) && ended.atMs + 5000 > this.nowMs,
-    );
+    const recent = this.#ended.filter((ended) => same(ended, target) && ended.endMs > this.nowMs);
     const fromHome = ({ from }) => from === home;
     if (listed.some(fromHome)) return listed.find(fromHome);
     if (recent.some(fromHome)) return 'wait';

@@ -37,6 +37,9 @@ const REFUSED_RETRY_MS = 50;
 const MAX_ANSWERS = 30;
 const ANSWER_WINDOW_MS = 120_000;
 
+/** A punch dials from the port of an open connection, which Node cannot do on Windows. */
+const CAN_SHARE_PORT = process.platform !== 'win32';
+
 export class HolePuncher {
   readonly #owner: HolePuncherOwner;
   readonly #awaited = new Map<NodeId, (answer: PunchSignal) => void>();
@@ -48,7 +51,7 @@ export class HolePuncher {
 
   /** Resolves to undefined where no direct path opens. */
   async offer(target: NodeId): Promise<Socket | undefined> {
-    if (this.#awaited.has(target)) return undefined;
+    if (!CAN_SHARE_PORT || this.#awaited.has(target)) return undefined;
     const answer = new Promise<PunchSignal>((resolve) => this.#awaited.set(target, resolve));
     const inTime = () => Promise.race([answer, sleep(ANSWER_MS, undefined, { ref: false })]);
     return this.#attempt(target, PRIORITY.offer, inTime).finally(() =>
@@ -60,7 +63,7 @@ export class HolePuncher {
   async receive(signal: PunchSignal, takesOffers: boolean): Promise<Socket | undefined> {
     const priority = signal.candidates[0]?.priority;
     if (priority === PRIORITY.answer) this.#awaited.get(signal.source)?.(signal);
-    if (priority !== PRIORITY.offer || !takesOffers) return undefined;
+    if (priority !== PRIORITY.offer || !takesOffers || !CAN_SHARE_PORT) return undefined;
     const nowMs = performance.now();
     this.#answeredMs = this.#answeredMs.filter((atMs) => atMs > nowMs - ANSWER_WINDOW_MS);
     if (this.#answeredMs.length >= MAX_ANSWERS) return undefined;

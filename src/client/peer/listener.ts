@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { pause, systemClock } from '../../util/clock.js';
+import { ignore } from '../../util/errors.js';
 import { formatEndpoint } from '../../net/endpoint.js';
 import type { Namespace, NodeId } from '../../wire/ids.js';
 import type { Bodies, Terms } from '../../wire/message-types.js';
@@ -84,19 +85,30 @@ export class Listener {
       const ending = await this.#waitForCall(held);
       // A service that grants and hangs up at once must not be asked in a tight loop.
       if (ending === 'lost') await this.#pause(sinceMs + FIRST_RETRY_MS - performance.now());
-      held = await this.#reserveAgain(ending !== 'used');
+      const draining: RelayConnection | undefined =
+        ending === 'drained' ? held.connection : undefined;
+      held = await this.#reserveAgain(ending !== 'used', draining?.next().catch(ignore));
+      draining?.socket.destroy();
     }
   }
 
-  async #reserveAgain(interrupted: boolean): Promise<ReservedConnection | undefined> {
-    for (let delayMs = FIRST_RETRY_MS; !this.#stopping.signal.aborted; delayMs *= 2) {
+  /** `exit` resolves when a draining relay closes. It may be back at once, so the back-off starts anew. */
+  async #reserveAgain(
+    interrupted: boolean,
+    exit?: Promise<unknown>,
+  ): Promise<ReservedConnection | undefined> {
+    for (let delayMs = FIRST_RETRY_MS; !this.#stopping.signal.aborted;) {
       try {
-        return await this.#owner.reserve(interrupted || delayMs > FIRST_RETRY_MS);
+        return await this.#owner.reserve(interrupted);
       } catch (error) {
         this.#owner.unreachable();
         this.#owner.warn(error);
-        await this.#pause(Math.min(delayMs, LONGEST_RETRY_MS) * (1 + Math.random() / 4));
       }
+      interrupted = true;
+      const paused = this.#pause(delayMs * (1 + Math.random() / 4)).then(() => false);
+      const hasExited = await Promise.race([paused, exit?.then(() => true) ?? paused]);
+      if (hasExited) exit = undefined;
+      delayMs = hasExited ? FIRST_RETRY_MS : Math.min(2 * delayMs, LONGEST_RETRY_MS);
     }
     return undefined;
   }
@@ -125,10 +137,10 @@ export class Listener {
         if (message.type === 'punch') this.#owner.punch(message.body);
         if (message.type === 'drainNotice' && this.#handleDrain(message.body)) return 'drained';
       }
+      connection.socket.destroy();
       return 'lost';
     } finally {
       watchdog.cancel();
-      this.#connection?.socket.destroy();
     }
   }
 

@@ -38,7 +38,7 @@ export interface PeerEvents {
   drain: [drain: Drain];
   /** The peer's reservation is now at another relay. */
   moved: [relay: string];
-  /** `reservation` has appeared, gone, or changed its address. */
+  /** `reservation` has appeared, gone, or changed its route or address. */
   reachability: [];
   /** A failure that is being retried, or something unverifiable that was left out. */
   warning: [error: Error];
@@ -205,7 +205,8 @@ export class Peer extends EventEmitter<PeerEvents> {
   }
 
   #setReservation(reservation: Reservation | undefined): void {
-    const isChange = reservation?.address !== this.#reservation?.address;
+    const last = this.#reservation;
+    const isChange = reservation?.address !== last?.address || reservation?.route !== last?.route;
     this.#reservation = reservation;
     if (isChange) this.emit('reachability');
   }

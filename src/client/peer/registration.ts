@@ -5,6 +5,7 @@ import type { Identity } from '../../wire/identity.js';
 import type { Namespace } from '../../wire/ids.js';
 import { encodePeerRecord } from '../../wire/records.js';
 import type { Candidate, Capabilities, PeerRecord, Signed } from '../../wire/records.js';
+import { RefusedError } from './errors.js';
 import { RelayConnection, type DialOptions } from './relay-connection.js';
 import type { Relays } from './relays.js';
 
@@ -29,6 +30,11 @@ export interface RegistrationParts {
 const DEFAULT_REFRESH_MS = 60_000;
 const REFRESHES_PER_LIFE = 5;
 const RETRY_MS = 5000;
+/** Records in quick succession run a few milliseconds ahead. More than this, and the clock was put back. */
+const AHEAD_MS = 1000;
+
+const submit = async (connection: RelayConnection, signed: Signed): Promise<string> =>
+  (await connection.ask('register', signed, 'observed')).route;
 
 /** Keeps a peer's record listed. Its steps run one at a time, so that none undoes a later one. */
 export class Registration {
@@ -36,7 +42,8 @@ export class Registration {
   #steps: Promise<unknown> = Promise.resolve();
   #listed: { readonly options: RegisterOptions; readonly relay: string } | undefined;
   #timer: Timer | undefined;
-  #issuedAtMs = 0;
+  /** The issue time of the last record that a service accepted. */
+  #acceptedAtMs = 0;
 
   constructor(parts: RegistrationParts) {
     this.#parts = parts;
@@ -63,9 +70,8 @@ export class Registration {
   observe(connection: RelayConnection): Promise<string> {
     return this.#enqueue(async () => {
       if (!this.#listed) throw new Error('a direct connection needs a registered peer');
-      return (
-        await connection.ask('register', this.#sign('refresh', this.#listed.options), 'observed')
-      ).route;
+      const { options } = this.#listed;
+      return this.#issue('refresh', options, (signed) => submit(connection, signed));
     });
   }
 
@@ -75,9 +81,8 @@ export class Registration {
       this.#listed = undefined;
       this.#timer?.cancel();
       if (!listed) return;
-      await this.#send(listed.relay, this.#sign('unregister', listed.options)).catch(
-        this.#parts.warn,
-      );
+      const send = (signed: Signed) => this.#send(listed.relay, signed);
+      await this.#issue('unregister', listed.options, send).catch(this.#parts.warn);
     });
   }
 
@@ -89,11 +94,13 @@ export class Registration {
 
   #publish(event: PeerRecord['event'], options: RegisterOptions): Promise<string> {
     return this.#parts.relays.first(async (relay) => {
-      const signed = this.#sign(event, options);
-      const observed = await this.#send(relay, signed);
-      // Callers that are still at the last relay learn from this where the peer has gone.
-      const last = this.#listed?.relay ?? relay;
-      if (last !== relay) this.#send(last, signed).catch(ignore);
+      const observed = await this.#issue(event, options, async (signed) => {
+        const route = await this.#send(relay, signed);
+        // Callers that are still at the last relay learn from this where the peer has gone.
+        const last = this.#listed?.relay ?? relay;
+        if (last !== relay) this.#send(last, signed).catch(ignore);
+        return route;
+      });
       this.#listed = { options, relay };
       this.#refreshIn(options.refreshMs ?? DEFAULT_REFRESH_MS);
       return observed;
@@ -106,16 +113,35 @@ export class Registration {
   }
 
   #send(relay: string, signed: Signed): Promise<string> {
-    return RelayConnection.use(
-      relay,
-      this.#parts.dialOptions,
-      async (connection) => (await connection.ask('register', signed, 'observed')).route,
+    return RelayConnection.use(relay, this.#parts.dialOptions, (connection) =>
+      submit(connection, signed),
     );
   }
 
-  #sign(event: PeerRecord['event'], options: RegisterOptions): Signed {
+  /**
+   * A record must be later than the last one that was accepted. If the clock has been put back since,
+   * that time can be too far ahead for the service, so a refused record is sent again with the present time.
+   */
+  async #issue(
+    event: PeerRecord['event'],
+    options: RegisterOptions,
+    send: (signed: Signed) => Promise<string>,
+  ): Promise<string> {
+    const sendAt = async (issuedAtMs: number): Promise<string> => {
+      const observed = await send(this.#sign(event, options, issuedAtMs));
+      this.#acceptedAtMs = issuedAtMs;
+      return observed;
+    };
+    const issuedAtMs = Math.max(Date.now(), this.#acceptedAtMs + 1);
+    return sendAt(issuedAtMs).catch((error: unknown) => {
+      const isAhead = issuedAtMs > Date.now() + AHEAD_MS;
+      if (isAhead && error instanceof RefusedError) return sendAt(Date.now());
+      throw error;
+    });
+  }
+
+  #sign(event: PeerRecord['event'], options: RegisterOptions, issuedAtMs: number): Signed {
     const { identity, namespace, relayRoute } = this.#parts;
-    const issuedAtMs = (this.#issuedAtMs = Math.max(Date.now(), this.#issuedAtMs + 1));
     const lifeMs = Math.ceil(REFRESHES_PER_LIFE * (options.refreshMs ?? DEFAULT_REFRESH_MS));
     const candidates = [...(options.candidates ?? [])];
     const address = relayRoute();

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
-import { connect, isIP, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
+import { dial } from '../../net/dial.js';
 import { requireEndpoint } from '../../net/endpoint.js';
 import { ignore } from '../../util/errors.js';
 import { KEEPALIVE_MS } from '../../net/sockets.js';
@@ -23,20 +23,14 @@ export const newRequest = (): Envelope => ({
   correlation: randomBytes(8).readBigUInt64BE(),
 });
 
-export async function openSocket(route: string, options: DialOptions): Promise<Socket> {
-  const socket = connect({
-    ...requireEndpoint(route),
-    localAddress: options.localAddress,
-    localPort: options.localPort,
-    family: isIP(options.localAddress ?? ''),
+export const openSocket = (route: string, options: DialOptions): Promise<Socket> =>
+  dial(requireEndpoint(route), {
+    ...options,
     allowHalfOpen: true,
     noDelay: true,
     keepAlive: true,
     keepAliveInitialDelay: KEEPALIVE_MS,
-  }).on('error', ignore);
-  await within(options.timeoutMs, socket, once(socket, 'connect'));
-  return socket;
-}
+  });
 
 async function within<T>(timeoutMs: number, socket: Socket, work: Promise<T>): Promise<T> {
   const timeout = setTimeout(() => {

@@ -2,14 +2,19 @@ import { EventEmitter } from 'node:events';
 import { x25519 } from '@noble/curves/ed25519.js';
 import { pause, systemClock, type Clock, type Timer } from '../../util/clock.js';
 import { canonicalBase64 } from '../../wire/presence.js';
+import type { Reservation } from '../peer/listener.js';
 import type { Peer } from '../peer/peer.js';
-import { PresenceError, callApi, failure } from './http.js';
+import { PresenceError, callApi, failure, type Answer } from './http.js';
+import { publicRouteOf } from './public-route.js';
 import { openPresence, presenceId, sealPresence } from './record.js';
 import type { PresenceRelay, Whereabouts } from './record.js';
 
 const TTL_SECONDS = 590;
 const REPOST_MS = 300_000;
 const RETRY_MS = 60_000;
+const CLOCK_TOLERANCE_MS = 5000;
+
+const isAccepted = ({ status, body }: Answer): boolean => status === 200 && body.ok === true;
 
 export interface PresenceOptions {
   /** What stands before `/v1/presence`, such as `https://relay.example.org/api`. */
@@ -39,6 +44,9 @@ export class Presence extends EventEmitter<PresenceEvents> {
   readonly #endpoint: string;
   readonly #timeoutMs: number;
   readonly #clock: Clock;
+  /** What to add to the local clock to get the server's, as its Date header gives it. */
+  #clockOffsetMs = 0;
+  #isApiConfirmed = false;
 
   constructor({ url, privateKey, timeoutMs = 10_000, clock = systemClock }: PresenceOptions) {
     super();
@@ -51,10 +59,18 @@ export class Presence extends EventEmitter<PresenceEvents> {
 
   /** Posts one record, which lasts just under ten minutes. */
   async publish(friend: Uint8Array, relays: readonly PresenceRelay[]): Promise<void> {
-    const since = Math.floor(this.#clock.wallMs() / 1000);
-    const post = sealPresence(this.#privateKey, friend, { relays, since, ttl: TTL_SECONDS });
-    const answer = await callApi(this.#endpoint, this.#timeoutMs, post);
-    if (answer.status !== 200 || answer.body.ok !== true) throw failure(answer);
+    let answer = await this.#post(friend, relays);
+    // An accepted record that is early lapses too soon. One that is late cannot be replaced until it is due.
+    const behindMs = answer.dateMs + 500 - this.#serverNowMs();
+    const isWrong = isAccepted(answer)
+      ? behindMs > CLOCK_TOLERANCE_MS
+      : Math.abs(behindMs) > CLOCK_TOLERANCE_MS;
+    if (isWrong) {
+      this.#clockOffsetMs += behindMs;
+      answer = await this.#post(friend, relays);
+    }
+    if (answer.status === 404) throw this.#wrongUrl(answer);
+    if (!isAccepted(answer)) throw failure(answer);
   }
 
   /** Keeps `friend` told where `peer` is listening, until the returned function is called. */
@@ -69,16 +85,14 @@ export class Presence extends EventEmitter<PresenceEvents> {
       isOutdated = isPosting;
       if (isPosting) return;
       isPosting = true;
-      const server = peer.reservation?.address;
-      const relays = server ? [{ server, pubkey: '', region: '' }] : [];
       const settle = (delayMs: number): void => {
         isPosting = false;
         if (isStopped) return;
         if (isOutdated) post();
         else timer = this.#clock.after(delayMs, post);
       };
-      this.publish(friend, relays).then(
-        () => {
+      this.#publishReservation(friend, peer.reservation).then(
+        (relays) => {
           settle(REPOST_MS);
           this.emit('published', friend, relays);
         },
@@ -102,7 +116,11 @@ export class Presence extends EventEmitter<PresenceEvents> {
     const id = presenceId(friend, this.publicKey);
     let answer = await callApi(`${this.#endpoint}/lookup`, this.#timeoutMs, { id });
     if (answer.status === 405) answer = await callApi(`${this.#endpoint}/${id}`, this.#timeoutMs);
-    if (answer.status === 404 && answer.body.error === 'not_found') return { status: 'missing' };
+    if (answer.status === 404) {
+      if (answer.body.error !== 'not_found') throw this.#wrongUrl(answer);
+      await this.#confirmApi();
+      return { status: 'missing' };
+    }
     const blob = answer.status === 200 && canonicalBase64(answer.body.blob);
     if (!blob) throw failure(answer);
     const whereabouts = openPresence(this.#privateKey, friend, blob);
@@ -123,5 +141,39 @@ export class Presence extends EventEmitter<PresenceEvents> {
       if (lookup?.status === 'found' && lookup.relays.length > 0) return lookup;
       await pause(this.#clock, RETRY_MS, signal);
     }
+  }
+
+  #serverNowMs(): number {
+    return this.#clock.wallMs() + this.#clockOffsetMs;
+  }
+
+  #post(friend: Uint8Array, relays: readonly PresenceRelay[]): Promise<Answer> {
+    const since = Math.floor(this.#serverNowMs() / 1000);
+    const post = sealPresence(this.#privateKey, friend, { relays, since, ttl: TTL_SECONDS });
+    return callApi(this.#endpoint, this.#timeoutMs, post);
+  }
+
+  async #publishReservation(
+    friend: Uint8Array,
+    reservation?: Reservation,
+  ): Promise<PresenceRelay[]> {
+    const relays = reservation
+      ? [{ server: await publicRouteOf(reservation), pubkey: '', region: '' }]
+      : [];
+    await this.publish(friend, relays);
+    return relays;
+  }
+
+  /** An unknown path gets the same 404 as a missing record. But the API itself refuses a bad id with 400. */
+  async #confirmApi(): Promise<void> {
+    if (this.#isApiConfirmed) return;
+    const answer = await callApi(`${this.#endpoint}/0`, this.#timeoutMs);
+    if (answer.status === 404) throw this.#wrongUrl(answer);
+    this.#isApiConfirmed = true;
+  }
+
+  #wrongUrl({ status }: Answer): PresenceError {
+    const { pathname } = new URL(this.#endpoint);
+    return new PresenceError('wrong_url', status, `there is no presence API at ${pathname}`);
   }
 }

@@ -13,7 +13,7 @@ const PADDED_BYTES = [1024, 2000];
 const NONCE = new Uint8Array(12);
 
 export interface PresenceRelay {
-  /** `ip:port` */
+  /** `ip:port`, or a name and a port if the sender could find no public address for it. */
   readonly server: string;
   /** Base64. A Nodera relay does not tell its key to peers, so theirs is empty. */
   readonly pubkey: string;

@@ -1,11 +1,11 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { every } from '../../util/clock.js';
 import { requireEndpoint } from '../../net/endpoint.js';
-import { closeHttpServer, createHttpServer } from '../../net/http.js';
+import { closeHttpServer, createHttpServer, skipProxyHeaders } from '../../net/http.js';
 import { listen } from '../../net/listen.js';
 import { total } from '../../util/counts.js';
 import type { Host, Service } from '../service.js';
-import { by, gauge } from '../status.js';
+import { by, gauge, type StatusSnapshot } from '../status.js';
 import { History } from './history.js';
 import { createScraper } from './metrics.js';
 import { statusPage } from './status-page.js';
@@ -21,6 +21,11 @@ const HEADERS = {
 };
 
 type Answer = readonly [status: number, body: string, type?: string];
+
+function readiness({ state, isReady }: StatusSnapshot): Answer {
+  if (state === 'draining') return [503, 'draining\n'];
+  return isReady ? [200, 'ready\n'] : [503, 'starting\n'];
+}
 
 export async function startMonitor(host: Host, bindAddress: string): Promise<Service> {
   const { clock, activity } = host;
@@ -48,7 +53,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
       case '/healthz':
         return [200, 'ok\n'];
       case '/readyz':
-        return host.status().state === 'draining' ? [503, 'draining\n'] : [200, 'ready\n'];
+        return readiness(host.status());
       default:
         return [404, 'not found\n'];
     }
@@ -65,6 +70,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
       },
     );
   });
+  skipProxyHeaders(server, TIMEOUT_MS);
   server.maxConnections = MAX_CONNECTIONS;
   await listen(server, requireEndpoint(bindAddress), 'metrics_bind_addr');
   lag.enable();

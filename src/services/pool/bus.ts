@@ -1,29 +1,35 @@
 import { every, type Clock, type Timer } from '../../util/clock.js';
 import { MessageCipher } from './message-cipher.js';
-import type { Message, MessageBody, Update } from './messages.js';
+import type { Message, MessageBody, Summary, Update } from './messages.js';
 import type { Store } from './store.js';
 
 const HEARTBEAT_MS = 1000;
 export const UPDATES_PER_MESSAGE = 100;
 
+export interface BusOwner {
+  readonly route: string;
+  readonly summary: () => Summary;
+  receive(message: Message): void;
+}
+
 /** Sends encrypted messages between members, over the store's publish and subscribe. */
 export class Bus {
   readonly #store: Store;
   readonly #cipher: MessageCipher<Message>;
-  readonly #route: string;
+  readonly #owner: BusOwner;
   readonly #heartbeat: Timer;
   #pending: Update[] = [];
   #sequence = 0;
 
-  constructor(clock: Clock, store: Store, route: string, receive: (message: Message) => void) {
+  constructor(clock: Clock, store: Store, owner: BusOwner) {
     this.#store = store;
     this.#cipher = new MessageCipher(store.secret, 'pool letters');
-    this.#route = route;
+    this.#owner = owner;
     this.#heartbeat = every(clock, HEARTBEAT_MS, () => this.flush());
     store.on('up', () => this.flush());
     store.on('message', (encrypted) => {
       const message = this.#cipher.decrypt(encrypted);
-      if (message) receive(message);
+      if (message) owner.receive(message);
     });
   }
 
@@ -42,7 +48,8 @@ export class Bus {
   flush(): void {
     const facts = this.#pending;
     this.#pending = [];
-    this.send('all', { type: 'news', number: ++this.#sequence, route: this.#route, facts });
+    const { route, summary } = this.#owner;
+    this.send('all', { type: 'news', number: ++this.#sequence, route, ...summary(), facts });
   }
 
   send(to: string, body: MessageBody): void {

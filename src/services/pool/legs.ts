@@ -1,9 +1,7 @@
 // A leg carries one call from the member that took it to the member that holds its reservation:
 // an encrypted request one way, a RelayReservation back, and from then on the circuit's own bytes.
-import { connect } from 'node:net';
 import type { Address } from '../../net/address.js';
 import { shareKeyOf } from '../../net/shares.js';
-import { requireEndpoint } from '../../net/endpoint.js';
 import { request } from '../../net/exchange.js';
 import { CIRCUIT_SOCKET, KEEPALIVE_MS } from '../../net/sockets.js';
 import type { Relay } from '../../relay/relay.js';
@@ -67,9 +65,9 @@ export class Legs {
   /** Resolves to the other member's reason if it declines, and rejects if it cannot be asked. */
   async open(route: string, call: LegRequest) {
     const keepAlive = { keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS };
-    const socket = connect({ ...requireEndpoint(route), ...CIRCUIT_SOCKET, ...keepAlive });
+    const options = { ...CIRCUIT_SOCKET, ...keepAlive, timeoutMs: 2000, maxReplyBytes: 1024 };
     const packet = encodePacket(LEG_KIND, [field.bytes(1, this.#cipher.encrypt(call))]);
-    const { reply, rest } = await request(socket, packet, { timeoutMs: 2000, maxReplyBytes: 1024 });
+    const { socket, reply, rest } = await request(route, packet, options);
     const answer = tryDecode(() => decodeMessage(reply));
     const isGrant = !(answer instanceof WireError) && answer?.type === 'reservation';
     if (!isGrant || !answer.body.accepted) socket.destroy();

@@ -1,9 +1,11 @@
+import type { Digest } from '../../directory/digest.js';
 import type { Clock } from '../../util/clock.js';
 import { UPDATES_PER_MESSAGE, type Bus } from './bus.js';
-import type { Broadcast, Message, PullRequest, Update } from './messages.js';
+import { Comparison } from './comparison.js';
+import type { Broadcast, Message, Page, PullRequest, Summary, Update } from './messages.js';
 
 /** A member that misses four heartbeats counts as absent. */
-const ABSENT_MS = 4000;
+export const ABSENT_MS = 4000;
 /** A member that returns after this long is treated as new. */
 const FORGOTTEN_MS = 600_000;
 const PAGE_TIMEOUT_MS = 3000;
@@ -13,23 +15,31 @@ const ENTRIES_SEARCHED_PER_PAGE = 5000;
 
 /** This daemon's tables, as one other member reads and changes them. */
 export interface LocalTables {
+  readonly digest: Digest;
+  /** True until this daemon has copied the directory from the others. */
+  isStarting(): boolean;
+  /** Called when a difference is found. */
+  repairing(): void;
   apply(update: Update): void;
   /** Drops that member's reservations, which may be out of date. */
   dropReservations(): void;
-  updates(missedMs: number): Iterator<Update | undefined>;
+  updates(pull: PullRequest): Iterator<Update | undefined>;
 }
 
 /**
  * Follows one other member. Its broadcasts are numbered, so any loss shows, whatever caused it.
  * This daemon then pulls what it has missed, a page at a time, so that nothing piles up in the store.
+ * Any difference that is left shows in their digests, and is pulled too.
  */
 export class Member {
   route = '';
   isPresent = false;
+  state: NonNullable<Summary['state']> = 'ready';
   readonly #id: string;
   readonly #clock: Clock;
   readonly #bus: Bus;
   readonly #tables: LocalTables;
+  readonly #comparison = new Comparison();
   #sequence = 0;
   #heardMs: number;
   /** Every update that the member sent before this time has been applied here. */
@@ -37,6 +47,10 @@ export class Member {
   #pullId = 0;
   /** When the latest page was requested, while a pull is under way. */
   #requestedMs: number | undefined;
+  /** The buckets that the pull under way is to repair, unless it is to catch up. */
+  #repairing: number[] | undefined;
+  #hasBeenCopied = false;
+  #hasLeft = false;
   #serving: { readonly pull: number; readonly updates: Iterator<Update | undefined> } | undefined;
 
   constructor(id: string, clock: Clock, bus: Bus, tables: LocalTables) {
@@ -47,7 +61,13 @@ export class Member {
     this.#heardMs = clock.monotonicMs();
   }
 
-  get isCatchingUp(): boolean {
+  /** True until its directory has been copied, or it has been gone for too long to wait for. */
+  get isAwaited(): boolean {
+    const isGone = this.#hasLeft || this.#clock.monotonicMs() - this.#heardMs > 2 * ABSENT_MS;
+    return !this.#hasBeenCopied && !isGone;
+  }
+
+  get #isPulling(): boolean {
     return this.#requestedMs !== undefined;
   }
 
@@ -61,16 +81,21 @@ export class Member {
         this.#receiveBroadcast(message);
         break;
       case 'leaving':
+        this.#hasLeft = true;
         this.markAbsent();
+        break;
+      case 'compare':
+        this.#bus.flushPending();
+        this.#bus.send(this.#id, { type: 'buckets', buckets: [...this.#tables.digest.buckets] });
+        break;
+      case 'buckets':
+        this.#repair(message.buckets);
         break;
       case 'pull':
         this.#sendPage(message);
         break;
       case 'page':
-        if (message.pull !== this.#pullId || !this.isCatchingUp) return;
-        for (const update of message.facts) this.#tables.apply(update);
-        if (message.isLast) this.#requestedMs = undefined;
-        else this.#requestPage();
+        this.#receivePage(message);
     }
   }
 
@@ -87,24 +112,49 @@ export class Member {
     this.#tables.dropReservations();
   }
 
-  #receiveBroadcast({ number, route, facts }: Broadcast): void {
+  #receiveBroadcast({ number, route, facts, state = 'ready', digest }: Broadcast): void {
     if (number <= this.#sequence) return;
     const wasPresent = this.isPresent;
     const isNext = number === this.#sequence + 1;
+    this.#heardMs = this.#clock.monotonicMs();
+    // A member that is still starting has only what it saved earlier, so there is no need to copy it.
+    const isNewcomer = this.#sequence === 0 && state === 'starting';
+    if (isNewcomer && !this.#tables.isStarting()) this.#syncedMs = this.#heardMs;
     this.isPresent = true;
     this.route = route;
+    this.state = state;
     this.#sequence = number;
-    this.#heardMs = this.#clock.monotonicMs();
     // A new member should not have to wait for a heartbeat to learn of this one.
     if (!wasPresent) this.#bus.flush();
     if (!wasPresent || !isNext) this.#catchUp();
-    if (!this.isCatchingUp) this.#syncedMs = this.#heardMs;
+    if (!this.#isPulling) this.#syncedMs = this.#heardMs;
     for (const update of facts) this.#tables.apply(update);
+    if (digest !== undefined) this.#compare(digest);
+  }
+
+  #compare(total: number): void {
+    if (this.#isPulling || this.state === 'starting' || this.#tables.isStarting()) return;
+    if (total === this.#tables.digest.total) this.#comparison.reset();
+    else if (this.#comparison.begin(this.#heardMs)) this.#bus.send(this.#id, { type: 'compare' });
+  }
+
+  #repair(theirs: readonly number[]): void {
+    if (this.#isPulling || !this.isPresent) return;
+    const buckets = this.#comparison.toRepair(this.#tables.digest.buckets, theirs);
+    if (buckets.length === 0) return;
+    this.#tables.repairing();
+    this.#pull(buckets);
   }
 
   #catchUp(): void {
-    this.#pullId++;
+    this.#comparison.reset();
     this.#tables.dropReservations();
+    this.#pull();
+  }
+
+  #pull(buckets?: number[]): void {
+    this.#pullId++;
+    this.#repairing = buckets;
     this.#requestPage();
   }
 
@@ -112,13 +162,25 @@ export class Member {
     this.#requestedMs = this.#clock.monotonicMs();
     const sinceMs = this.#requestedMs - this.#syncedMs + OVERLAP_MS;
     const missedMs = sinceMs === Infinity ? null : sinceMs;
-    this.#bus.send(this.#id, { type: 'pull', pull: this.#pullId, missedMs });
+    const buckets = this.#repairing;
+    this.#bus.send(this.#id, { type: 'pull', pull: this.#pullId, missedMs, buckets });
   }
 
-  #sendPage({ pull, missedMs }: PullRequest): void {
-    if (this.#serving?.pull !== pull) {
-      this.#serving = { pull, updates: this.#tables.updates(missedMs ?? Infinity) };
+  #receivePage({ pull, facts, isLast }: Page): void {
+    if (pull !== this.#pullId || !this.#isPulling) return;
+    for (const update of facts) this.#tables.apply(update);
+    if (isLast) {
+      this.#requestedMs = undefined;
+      this.#hasBeenCopied = true;
+    } else {
+      this.#requestPage();
     }
+  }
+
+  #sendPage(request: PullRequest): void {
+    const { pull } = request;
+    if (this.#serving?.pull !== pull)
+      this.#serving = { pull, updates: this.#tables.updates(request) };
     const facts: Update[] = [];
     let isLast = false;
     for (let searched = 0; searched < ENTRIES_SEARCHED_PER_PAGE; searched++) {

@@ -18,8 +18,15 @@ export type Update =
   | ({ readonly type: 'waiting'; readonly isWaiting: boolean } & WaitingCall)
   | ({ readonly type: 'punched'; readonly goSignalMs: number; readonly frame?: string } & Pair);
 
+/** What a member says of itself in each broadcast. Release 1.0.0 says neither. */
+export interface Summary {
+  readonly state?: 'starting' | 'ready' | 'draining' | 'budget-exhausted';
+  /** The total of its directory's digest. */
+  readonly digest?: number;
+}
+
 /** Goes to every member, with a sequence number, at least once a second. */
-export interface Broadcast {
+export interface Broadcast extends Summary {
   readonly type: 'news';
   readonly number: number;
   readonly route: string;
@@ -31,6 +38,8 @@ export interface PullRequest {
   readonly type: 'pull';
   readonly pull: number;
   readonly missedMs: number | null;
+  /** If given, the pull is for these buckets of the digest instead. */
+  readonly buckets?: readonly number[] | undefined;
 }
 
 export interface Page {
@@ -40,7 +49,13 @@ export interface Page {
   readonly isLast: boolean;
 }
 
-export type MessageBody = Broadcast | PullRequest | Page | { readonly type: 'leaving' };
+export type MessageBody =
+  | Broadcast
+  | PullRequest
+  | Page
+  | { readonly type: 'compare' }
+  | { readonly type: 'buckets'; readonly buckets: readonly number[] }
+  | { readonly type: 'leaving' };
 export type Message = MessageBody & { readonly from: string };
 
 /** Copies only the fields that other members need. */

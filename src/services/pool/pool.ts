@@ -1,16 +1,22 @@
 import type { Address } from '../../net/address.js';
 import { shareKeyOf } from '../../net/shares.js';
 import type { RemoteLeg } from '../../relay/interfaces.js';
-import { every, pause, waitUntil, type Timer } from '../../util/clock.js';
+import { every, waitUntil, type Timer } from '../../util/clock.js';
 import { zeroes } from '../../util/counts.js';
 import { messageOf } from '../../util/errors.js';
-import { hexBytes } from '../../wire/ids.js';
 import type { Host, Service } from '../service.js';
 import { by, counter, gauge, type Problem, type ServiceStatus } from '../status.js';
 import { Bus } from './bus.js';
 import { LEG_KIND, Legs, type LegRequest } from './legs.js';
-import { Member } from './member.js';
-import { fromBase64, infoOf, toBase64, type Message, type Update } from './messages.js';
+import { ABSENT_MS, Member } from './member.js';
+import {
+  fromBase64,
+  infoOf,
+  toBase64,
+  type Message,
+  type PullRequest,
+  type Update,
+} from './messages.js';
 import { RelayLink } from './relay-link.js';
 import { RemoteReservations } from './remote-reservations.js';
 import type { Settings } from './settings.js';
@@ -19,8 +25,8 @@ import { Store } from './store.js';
 const CHECK_MS = 500;
 /** The longest that a start waits for the other members, and a stop for its last messages. */
 const JOIN_MS = 1000;
-/** The other members answer a newcomer's first broadcast within this time. */
-const DISCOVERY_MS = 100;
+/** A member that cannot finish copying the directory is ready after this long regardless. */
+const LONGEST_START_MS = 120_000;
 
 /** Keeps the list of members, and applies their updates to this daemon's directory and relay. */
 export class Pool implements Service {
@@ -28,8 +34,13 @@ export class Pool implements Service {
   readonly metrics = [
     gauge('pool_store_up', "1 while the pool's store answers", () => Number(this.#outage === '')),
     gauge('pool_members', 'Members in view, this one included', () => this.#present.length + 1),
-    gauge('pool_presence_failing', '1 while the store rejects presence records', () =>
-      Number(this.sharedStore.isRejectingWrites),
+    gauge('pool_presence_failing', '1 while the store rejects or evicts presence records', () =>
+      Number(this.sharedStore.fault !== ''),
+    ),
+    counter(
+      'pool_repairs_total',
+      "Times that another member's directory was found to differ",
+      () => this.#repairs,
     ),
     counter('pool_legs_total', 'Calls sent to another member', () =>
       by('outcome', this.#legCounts),
@@ -44,14 +55,29 @@ export class Pool implements Service {
   readonly #checks: Timer;
   /** Why the store is down. It is empty while the store is up, and undefined until that is known. */
   #outage: string | undefined;
+  readonly #startedMs: number;
+  #upSinceMs = 0;
+  #isReady = false;
+  #repairs = 0;
   #loggedMembers = 1;
 
   constructor(host: Host, settings: Settings) {
     const { clock, directory, relay, server } = host;
-    const store = new Store(clock, settings.pool_url, hexBytes(settings.pool_secret_hex));
+    const store = new Store(clock, settings);
     this.#host = host;
+    this.#startedMs = clock.monotonicMs();
     this.sharedStore = store.on('down', (cause) => this.#storeDown(cause));
-    this.#bus = new Bus(clock, store, settings.pool_route, (message) => this.#receive(message));
+    this.#bus = new Bus(clock, store, {
+      route: settings.pool_route,
+      summary: () => ({
+        state:
+          this.#isReady || relay.unavailable === 'draining'
+            ? (relay.unavailable ?? 'ready')
+            : 'starting',
+        digest: directory.replica.digest.total,
+      }),
+      receive: (message) => this.#receive(message),
+    });
     this.#legs = new Legs(store.secret, store.self);
     this.#relayLink = new RelayLink(relay, this.#bus, () => this.#present.length > 0);
     this.#checks = every(clock, CHECK_MS, () => this.#checkMembers());
@@ -65,14 +91,25 @@ export class Pool implements Service {
     return [...this.#members.values()].filter((member) => member.isPresent);
   }
 
-  /** Resolves once this daemon has caught up with the others, or after a moment regardless. */
+  /** Resolves once this daemon is ready, or after a moment regardless. */
   async join(): Promise<this> {
     const { clock } = this.#host;
     await waitUntil(clock, JOIN_MS, () => this.#outage !== undefined);
-    if (this.#outage !== '') return this;
-    await pause(clock, DISCOVERY_MS);
-    await waitUntil(clock, JOIN_MS, () => !this.#present.some((member) => member.isCatchingUp));
+    if (this.#outage === '') await waitUntil(clock, JOIN_MS, () => this.isReady());
     return this;
+  }
+
+  isReady(): boolean {
+    this.#checkReady();
+    return this.#isReady;
+  }
+
+  hasStandIn(): boolean {
+    return this.#present.some((member) => member.state === 'ready');
+  }
+
+  drain(): void {
+    this.#bus.flush();
   }
 
   status(): ServiceStatus {
@@ -80,13 +117,11 @@ export class Pool implements Service {
     if (this.#outage !== '') {
       const text = `The store is down, so this member serves alone: ${this.#outage ?? 'connecting'}`;
       problems.push({ code: 'store-down', text });
-    } else if (this.sharedStore.isRejectingWrites) {
-      problems.push({
-        code: 'store-full',
-        text: 'The store rejects presence records. See the log.',
-      });
+    } else if (this.sharedStore.fault) {
+      problems.push({ code: 'store-full', text: `${this.sharedStore.fault}. See the log.` });
     }
-    const members = { text: `Members in view: ${this.#present.length + 1}` };
+    const copying = this.#isReady ? '' : '; copying the directory';
+    const members = { text: `Members in view: ${this.#present.length + 1}${copying}` };
     return { title: 'Pool', rows: problems.length > 0 ? [] : [members], problems };
   }
 
@@ -99,7 +134,10 @@ export class Pool implements Service {
 
   #receive(message: Message): void {
     // Only a message that arrives shows that the store works in both directions.
-    if (this.#outage !== '') this.#host.log.info("the pool's store is up");
+    if (this.#outage !== '') {
+      this.#host.log.info("the pool's store is up");
+      this.#upSinceMs = this.#host.clock.monotonicMs();
+    }
     this.#outage = '';
     try {
       if (message.from !== this.sharedStore.self) {
@@ -139,15 +177,21 @@ export class Pool implements Service {
   }
 
   /** Reservations come first, so that calls work again before a large directory has been copied. */
-  *#updates(missedMs: number): Generator<Update | undefined> {
-    const { relay, directory } = this.#host;
-    for (const reservation of relay.reservations.all()) {
+  *#updates({ missedMs, buckets }: PullRequest): Generator<Update | undefined> {
+    const {
+      relay,
+      directory: { replica },
+    } = this.#host;
+    for (const reservation of buckets ? [] : relay.reservations.all()) {
       const isListed = relay.index
         .list(reservation.namespace, reservation.peer)
         .includes(reservation);
       yield isListed ? { type: 'offered', ...infoOf(reservation) } : undefined;
     }
-    for (const update of directory.replica.updates(missedMs)) yield update && toBase64(update);
+    const updates = buckets
+      ? replica.updatesIn(new Set(buckets))
+      : replica.updates(missedMs ?? Infinity);
+    for (const update of updates) yield update && toBase64(update);
   }
 
   #member(id: string): Member {
@@ -159,9 +203,12 @@ export class Pool implements Service {
         this.#dial(member.route, { member: id, ticket, pair, caller: caller.address }, address),
     );
     const member: Member = new Member(id, this.#host.clock, this.#bus, {
+      digest: this.#host.directory.replica.digest,
+      isStarting: () => !this.#isReady,
+      repairing: () => this.#repairs++,
       apply: (update) => this.#apply(update, reservations),
       dropReservations: () => reservations.clear(),
-      updates: (missedMs) => this.#updates(missedMs),
+      updates: (pull) => this.#updates(pull),
     });
     this.#members.set(id, member);
     return member;
@@ -194,11 +241,27 @@ export class Pool implements Service {
     for (const member of this.#present) member.markAbsent();
   }
 
+  /** Once this member has the directory, or finds that it cannot get it, it stays ready. */
+  #checkReady(): void {
+    if (this.#isReady) return;
+    const nowMs = this.#host.clock.monotonicMs();
+    // The store says how many members listen, and each answers a newcomer's first broadcast.
+    const isDiscovering =
+      this.#outage === '' &&
+      this.#members.size + 1 < this.sharedStore.subscribers &&
+      nowMs - this.#upSinceMs < ABSENT_MS;
+    const isCopying = [...this.#members.values()].some((member) => member.isAwaited);
+    const isWaiting = this.#outage === undefined || isDiscovering || isCopying;
+    this.#isReady = !isWaiting || nowMs - this.#startedMs > LONGEST_START_MS;
+    if (this.#isReady) this.#bus.flush();
+  }
+
   #checkMembers(): void {
     for (const [id, member] of this.#members) {
       member.checkTimeouts();
       if (member.isForgotten) this.#members.delete(id);
     }
+    this.#checkReady();
     const members = this.#present.length + 1;
     if (members !== this.#loggedMembers) this.#host.log.info({ members }, 'the pool has changed');
     this.#loggedMembers = members;

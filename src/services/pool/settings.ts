@@ -8,11 +8,13 @@ const secretHex = as.textAs(
 );
 
 const storeUrl = as.textAs(
-  'a redis:// or rediss:// URL, with a password percent-encoded',
+  'a redis:// or rediss:// URL, with any @ : / ? # or % in its password percent-encoded',
   (value) => {
     try {
       const { protocol, hostname, pathname, username, password, href } = new URL(value);
       decodeURIComponent(username + password);
+      // After a raw @, these would make part of the password the host, which is logged.
+      if (/[?#]/.test(value)) return false;
       return /^rediss?:$/.test(protocol) && hostname !== '' && /^(\/\d*)?$/.test(pathname) && href;
     } catch {
       return false;
@@ -24,14 +26,30 @@ export const SETTINGS = {
   pool_url: setting(as.optional(storeUrl), '', SECRET),
   pool_secret_hex: setting(as.optional(secretHex), '', SECRET),
   pool_route: setting(as.optional(as.route), '', RESTART),
+  pool_tls_ca_file: setting(as.text, '', RESTART),
+  pool_tls_cert_file: setting(as.text, '', RESTART),
+  pool_tls_key_file: setting(as.text, '', RESTART),
 };
 
 export type Settings = ServiceSettings<typeof SETTINGS>;
 
 const REQUIRED = ['pool_url', 'pool_secret_hex', 'pool_route'] as const;
 
-export const RULES = REQUIRED.map((key): Rule<Settings> => ({
-  keys: [key, ...REQUIRED.filter((other) => other !== key)],
-  broken: (s) => s[key] === '' && REQUIRED.some((other) => s[other] !== ''),
-  problem: 'must be given too: a pool needs all three of its settings',
-}));
+const CERTIFICATE = ['pool_tls_cert_file', 'pool_tls_key_file'] as const;
+
+const allOrNone = (keys: readonly (keyof typeof SETTINGS)[], problem: string) =>
+  keys.map((key): Rule<Settings> => ({
+    keys: [key, ...keys.filter((other) => other !== key)],
+    broken: (s) => s[key] === '' && keys.some((other) => s[other] !== ''),
+    problem,
+  }));
+
+export const RULES: Rule<Settings>[] = [
+  ...allOrNone(REQUIRED, 'must be given too: a pool needs all three of its settings'),
+  ...allOrNone(CERTIFICATE, 'must be given too: a certificate needs its key'),
+  ...(['pool_tls_ca_file', 'pool_tls_cert_file'] as const).map((key): Rule<Settings> => ({
+    keys: [key, 'pool_url'],
+    broken: (s) => s[key] !== '' && !s.pool_url.startsWith('rediss:'),
+    problem: 'needs a rediss:// URL',
+  })),
+];

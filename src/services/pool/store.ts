@@ -1,32 +1,25 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { RESP_TYPES, createClient } from '@redis/client';
+import { RESP_TYPES } from '@redis/client';
 import { every, type Clock, type Timer } from '../../util/clock.js';
-import { messageOf } from '../../util/errors.js';
 import { deriveSecret } from '../../wire/identity.js';
+import { hexBytes } from '../../wire/ids.js';
 import type { SharedStore } from '../service.js';
 import { POOL_VERSION } from './messages.js';
+import type { Settings } from './settings.js';
+import { checkServer, explain, newClients, secureContextOf, type Clients } from './store-client.js';
 
 const CHECK_MS = 500;
+const ROLE_CHECK_MS = 1000;
 /** With no sign of life for this long, the store counts as hung. */
 const SILENCE_MS = 3000;
 /** The limit on unacknowledged messages. Further ones are dropped, and their readers catch up later. */
 export const MAX_UNSENT_BYTES = 8 * 1024 * 1024;
 
-const newClient = (url: string) =>
-  createClient({
-    url,
-    socket: { reconnectStrategy: false, noDelay: true },
-    disableOfflineQueue: true,
-    disableClientInfo: true,
-    maintNotifications: 'disabled',
-    commandOptions: { timeout: 0 },
-  });
-type Client = ReturnType<typeof newClient>;
-
 interface Session {
-  readonly commands: Client;
-  readonly messages: Client;
+  /** Undefined while the store's name is being looked up. */
+  clients?: Clients;
+  checkedMs: number;
   isUp: boolean;
   heardMs: number;
   unsentBytes: number;
@@ -46,20 +39,25 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
   /** Derived from the secret, so that several pools can share one store. */
   readonly prefix: string;
   readonly secret: Uint8Array;
-  isRejectingWrites = false;
+  fault = '';
+  connections = 0;
+  /** How many members received the last broadcast, this one included. */
+  subscribers = Infinity;
   readonly #clock: Clock;
-  readonly #url: string;
+  readonly #settings: Settings;
   readonly #checks: Timer;
   #session: Session | undefined;
 
   /** The owner must publish to `all` every second: receiving that shows that the store is alive. */
-  constructor(clock: Clock, url: string, secret: Uint8Array) {
+  constructor(clock: Clock, settings: Settings) {
     super();
-    const poolName = deriveSecret(secret, 'pool name').toString('hex', 0, 8);
+    // A certificate that cannot be used refuses the start.
+    secureContextOf(settings);
+    this.secret = hexBytes(settings.pool_secret_hex);
+    const poolName = deriveSecret(this.secret, 'pool name').toString('hex', 0, 8);
     this.prefix = `nodera-rendezvous:${POOL_VERSION}:${poolName}:`;
-    this.secret = secret;
     this.#clock = clock;
-    this.#url = url;
+    this.#settings = settings;
     this.#checks = every(clock, CHECK_MS, () => this.#check());
     this.#check();
   }
@@ -77,18 +75,22 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
     const session = this.#session;
     if (!session?.isUp || session.unsentBytes > MAX_UNSENT_BYTES) return;
     session.unsentBytes += message.length;
-    session.commands.sendCommand(['PUBLISH', this.prefix + to, message]).then(
-      () => (session.unsentBytes -= message.length),
-      (error: unknown) => this.#fail(session, messageOf(error)),
+    session.clients?.commands.sendCommand<number>(['PUBLISH', this.prefix + to, message]).then(
+      (receivers) => {
+        session.unsentBytes -= message.length;
+        if (to === 'all') this.subscribers = receivers;
+      },
+      (error: unknown) => this.#fail(session, error),
     );
   }
 
   /** Bulk strings in the reply are Buffers. */
   async command<T>(...args: (string | Buffer)[]): Promise<T> {
-    if (!this.#session?.isUp) throw new Error('the store is down');
+    const clients = this.isUp && this.#session?.clients;
+    if (!clients) throw new Error('the store is down');
     const typeMapping = { [RESP_TYPES.BLOB_STRING]: Buffer };
-    return this.#session.commands.sendCommand<T>(args, { typeMapping }).catch((error: unknown) => {
-      throw new Error(this.#withoutSecrets(messageOf(error)));
+    return clients.commands.sendCommand<T>(args, { typeMapping }).catch((error: unknown) => {
+      throw new Error(explain(error, this.#settings));
     });
   }
 
@@ -100,17 +102,22 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
 
   #check(): void {
     const session = this.#session;
-    if (!session) void this.#connect();
-    else if (this.#clock.monotonicMs() - session.heardMs > SILENCE_MS)
-      this.#fail(session, 'it does not answer');
+    const nowMs = this.#clock.monotonicMs();
+    if (!session) {
+      void this.#connect();
+    } else if (nowMs - session.heardMs > SILENCE_MS) {
+      this.#fail(session, session.clients ? 'it does not answer' : 'no address for it answers yet');
+    } else if (session.clients && session.isUp && nowMs - session.checkedMs >= ROLE_CHECK_MS) {
+      // After a failover, connecting again leads to the new primary.
+      session.checkedMs = nowMs;
+      checkServer(session.clients).catch((error: unknown) => this.#fail(session, error));
+    }
   }
 
   async #connect(): Promise<void> {
-    const commands = newClient(this.#url);
-    const messages = newClient(this.#url);
-    const heardMs = this.#clock.monotonicMs();
-    const session = { commands, messages, isUp: false, heardMs, unsentBytes: 0 };
-    const fail = (error: unknown): void => this.#fail(session, messageOf(error));
+    const nowMs = this.#clock.monotonicMs();
+    const session: Session = { isUp: false, heardMs: nowMs, checkedMs: nowMs, unsentBytes: 0 };
+    const fail = (error: unknown): void => this.#fail(session, error);
     const receive = (message: Buffer): void => {
       session.heardMs = this.#clock.monotonicMs();
       // A message can come in the same read as the subscription's confirmation, and need an answer.
@@ -119,8 +126,17 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
     };
     this.#session = session;
     try {
-      await Promise.all([commands, messages].map((client) => client.on('error', fail).connect()));
-      await messages.subscribe([`${this.prefix}all`, this.prefix + this.self], receive, true);
+      const clients = await newClients(this.#settings);
+      if (this.#session !== session) return;
+      session.clients = clients;
+      session.heardMs = this.#clock.monotonicMs();
+      await Promise.all(Object.values(clients).map((client) => client.on('error', fail).connect()));
+      await checkServer(clients);
+      await clients.messages.subscribe(
+        [`${this.prefix}all`, this.prefix + this.self],
+        receive,
+        true,
+      );
       this.#markUp(session);
     } catch (error) {
       fail(error);
@@ -130,20 +146,15 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
   #markUp(session: Session): void {
     if (this.#session !== session || session.isUp) return;
     session.isUp = true;
+    this.connections++;
     this.emit('up');
   }
 
-  #fail(session: Session, cause: string): void {
-    for (const client of [session.commands, session.messages]) if (client.isOpen) client.destroy();
+  #fail(session: Session, error: unknown): void {
+    for (const client of session.clients ? Object.values(session.clients) : [])
+      if (client.isOpen) client.destroy();
     if (this.#session !== session) return;
     this.#session = undefined;
-    this.emit('down', this.#withoutSecrets(cause));
-  }
-
-  /** A server that does not know a command quotes its arguments, the password or an id among them. */
-  #withoutSecrets(cause: string): string {
-    const password = decodeURIComponent(new URL(this.#url).password);
-    const brief = cause.replace(/,? with args.*/s, '');
-    return password ? brief.replaceAll(password, '********') : brief;
+    this.emit('down', explain(error, this.#settings));
   }
 }

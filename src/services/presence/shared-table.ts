@@ -2,6 +2,7 @@ import type { ShareKey } from '../../net/shares.js';
 import { every, type Clock, type Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
+import { EvictionCheck } from './eviction-check.js';
 import type { PresenceRecord, PresenceStore, PresenceTable, Verdict } from './table.js';
 import type { Host, SharedStore } from '../service.js';
 
@@ -9,6 +10,7 @@ import type { Host, SharedStore } from '../service.js';
 const TIMEOUT_MS = 250;
 const RESTORE_CHECK_MS = 500;
 const RESTORED_AT_ONCE = 50;
+const EVICTING = 'The store evicts presence records, so it needs a higher maxmemory';
 
 /** Longer than the daemons take to restore their records to an empty store. */
 const RECOVERY_MS = 30_000;
@@ -52,6 +54,8 @@ export class SharedTable implements PresenceStore {
   /** Ids that were first posted while the store was down. There are no more than the table holds. */
   readonly #unconfirmed: ExpiringMap<true>;
   #checks: Timer | undefined;
+  readonly #evictions: EvictionCheck;
+  #connections = 0;
   #overdue = 0;
   /** The store may lack records that the local table has. */
   #isBehind = true;
@@ -65,6 +69,9 @@ export class SharedTable implements PresenceStore {
     this.#table = table;
     this.#unconfirmed = new ExpiringMap(clock);
     this.#activity = activity;
+    this.#evictions = new EvictionCheck(store, table, this.#prefix, () =>
+      activity.failed('pool-presence', EVICTING),
+    );
     table.onDisplace.push((id) => {
       this.#unconfirmed.delete(id);
       void this.#ask(() => store.command('DEL', this.#prefix + id));
@@ -106,7 +113,7 @@ export class SharedTable implements PresenceStore {
     return (await this.#ask(() => this.#read(id))) ?? this.#table.get(id);
   }
 
-  /** Writes the local records back, if the store has lost its keys or missed a write. */
+  /** Writes local records back, if the store has lost some or all of its keys, or missed a write. */
   async #restore(): Promise<void> {
     const store = this.#store;
     if (this.#isRestoring || !store.isUp) return;
@@ -114,19 +121,26 @@ export class SharedTable implements PresenceStore {
     try {
       // The sentinel is gone whenever the store has lost its keys, whether or not it restarted.
       const isIntact = await store.command<number>('PEXPIRE', this.#sentinel, `${RECOVERY_MS}`);
-      if (isIntact && !this.#isBehind) return;
-      this.#isBehind = false;
-      await store.command('SET', this.#sentinel, '1', 'PX', `${RECOVERY_MS}`);
-      const ids = this.#table.ids();
-      while (ids.length > 0)
-        await Promise.all(ids.splice(-RESTORED_AT_ONCE).map((id) => this.#restoreOne(id)));
-      store.isRejectingWrites = false;
+      if (!isIntact || this.#isBehind || store.connections !== this.#connections)
+        await this.#restoreAll();
+      await Promise.all((await this.#evictions.findMissing()).map((id) => this.#restoreOne(id)));
+      store.fault = this.#evictions.isEvicting ? EVICTING : '';
     } catch (error) {
-      this.#isBehind = store.isRejectingWrites = true;
+      this.#isBehind = true;
+      store.fault = 'The store rejects presence records';
       this.#activity.failed('pool-presence', messageOf(error));
     } finally {
       this.#isRestoring = false;
     }
+  }
+
+  async #restoreAll(): Promise<void> {
+    this.#isBehind = false;
+    this.#connections = this.#store.connections;
+    await this.#store.command('SET', this.#sentinel, '1', 'PX', `${RECOVERY_MS}`);
+    const ids = this.#table.ids();
+    while (ids.length > 0)
+      await Promise.all(ids.splice(-RESTORED_AT_ONCE).map((id) => this.#restoreOne(id)));
   }
 
   async #restoreOne(id: string): Promise<void> {
@@ -161,7 +175,8 @@ export class SharedTable implements PresenceStore {
     const { owner, exp, writtenAtMs, blob } = record;
     const lifeMs = Math.max(1, exp * 1000 - this.#clock.wallMs());
     const values = [owner, `${exp}`, `${writtenAtMs}`, blob, `${lifeMs}`, mode];
-    const keys = [this.#prefix + id, `${this.#prefix}doubt:${id}`];
+    // The braces put the second key in the first one's slot, as a cluster demands of a script.
+    const keys = [this.#prefix + id, `${this.#prefix}doubt:{${this.#prefix}${id}}`];
     const args = values.map((value) => Buffer.from(value, 'latin1'));
     return this.#store.command('EVAL', PUT, '2', ...keys, ...args);
   }

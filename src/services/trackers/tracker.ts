@@ -26,7 +26,8 @@ export class Tracker {
   #unfinished = 0;
   #retryMs = MIN_INTERVAL_MS;
   #next: Timer | undefined;
-  #retired = false;
+  #lifecycle: Lifecycle = 'serving';
+  #drainDeadlineMs = 0;
 
   constructor(endpoint: string, host: Host) {
     this.endpoint = endpoint;
@@ -37,28 +38,35 @@ export class Tracker {
     return this.#unfinished > 0;
   }
 
-  /** A *serving* announce is repeated, until another lifecycle is announced. */
+  /** Any announce but *stopped* is repeated, until another lifecycle is announced. */
   announce(lifecycle: Lifecycle, drainDeadlineMs = 0): void {
     this.#next?.cancel();
     this.#next = undefined;
-    this.#retired = lifecycle !== 'serving';
+    this.#lifecycle = lifecycle;
+    this.#drainDeadlineMs = drainDeadlineMs;
     this.#unfinished++;
     this.#exchanges = this.#exchanges.then(async () => {
       const askedMs = await this.#exchange(lifecycle, drainDeadlineMs);
       this.#unfinished--;
-      if (this.#retired || this.busy || this.#next) return;
+      if (this.#lifecycle === 'stopped' || this.busy || this.#next) return;
       const intervalMs = Math.max(
         MIN_INTERVAL_MS,
         Math.min(askedMs, this.#host.ownRecord.lifeMs / 2),
       );
-      this.#next = this.#host.clock.after(intervalMs, () => this.announce('serving'));
+      this.#repeatIn(intervalMs);
     });
   }
 
   /** The record has changed, so the next announce comes as soon as the spacing allows. */
   announceSoon(): void {
+    this.#repeatIn(MIN_INTERVAL_MS);
+  }
+
+  #repeatIn(delayMs: number): void {
     this.#next?.cancel();
-    this.#next = this.#host.clock.after(MIN_INTERVAL_MS, () => this.announce('serving'));
+    this.#next = this.#host.clock.after(delayMs, () =>
+      this.announce(this.#lifecycle, this.#drainDeadlineMs),
+    );
   }
 
   /** Resolves to the time to wait before the next announce. */

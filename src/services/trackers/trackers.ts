@@ -1,5 +1,5 @@
 import { plainEndpoint } from '../../net/endpoint.js';
-import { waitUntil } from '../../util/clock.js';
+import { every, waitUntil, type Timer } from '../../util/clock.js';
 import { zeroes } from '../../util/counts.js';
 import type { Entry } from '../../wire/message-types.js';
 import { rank } from '../../wire/services.js';
@@ -10,6 +10,7 @@ import { EXCHANGE_MS, TRACKER_STATES, Tracker } from './tracker.js';
 
 /** How long an exit waits for a tracker that was already down. */
 const LAST_CHANCE_MS = 1000;
+const BUDGET_CHECK_MS = 1000;
 const TONES = { pending: 'warn', up: 'good', refusing: 'bad', down: 'bad' } as const;
 
 /** Runs one independent `Tracker` for each configured endpoint. */
@@ -28,10 +29,14 @@ export class Trackers implements Service {
   readonly #dropped = new Map<string, Tracker>();
   #routes = '';
   #draining = false;
+  /** The wall time at which the budget was found spent, or 0 while there is some left. */
+  #spentAtMs = 0;
+  readonly #budgetChecks: Timer;
 
   constructor(host: Host, settings: Settings) {
     this.#host = host;
     this.#settings = settings;
+    this.#budgetChecks = every(host.clock, BUDGET_CHECK_MS, () => this.#checkBudget());
     this.reload();
   }
 
@@ -54,6 +59,7 @@ export class Trackers implements Service {
   reload(): void {
     const { tracker_endpoints: endpoints, advertised_routes: routes } = this.#settings;
     if (this.#draining) return;
+    this.#checkBudget();
     const wanted = new Set(endpoints.map(plainEndpoint));
     const hasMoved = routes.join() !== this.#routes;
     this.#routes = routes.join();
@@ -69,7 +75,7 @@ export class Trackers implements Service {
     for (const endpoint of wanted) {
       const tracker = this.#dropped.get(endpoint) ?? new Tracker(endpoint, this.#host);
       this.#byEndpoint.set(endpoint, tracker);
-      tracker.announce('serving');
+      this.#announce(tracker);
     }
   }
 
@@ -80,16 +86,30 @@ export class Trackers implements Service {
 
   drain(_reason: DrainReason, deadlineMs: number): void {
     this.#draining = true;
+    this.#budgetChecks.cancel();
     for (const tracker of this.all()) tracker.announce('draining', deadlineMs);
   }
 
   /** Waits for the trackers that answer: each may have three exchanges queued. */
   async stop(): Promise<void> {
+    this.#budgetChecks.cancel();
     const trackers = this.all();
     for (const tracker of trackers) tracker.announce('stopped');
     await waitUntil(this.#host.clock, LAST_CHANCE_MS, () => trackers.every(({ busy }) => !busy));
     await waitUntil(this.#host.clock, 3 * EXCHANGE_MS, () =>
       trackers.every(({ busy, state }) => !busy || state === 'down'),
     );
+  }
+
+  /** A relay whose budget is spent says *draining*, so that trackers send no peers to it. */
+  #checkBudget(): void {
+    const isSpent = this.#host.relay.budget.leftBytes === 0;
+    if (isSpent === this.#spentAtMs > 0) return;
+    this.#spentAtMs = isSpent ? this.#host.clock.wallMs() : 0;
+    for (const tracker of this.all()) this.#announce(tracker);
+  }
+
+  #announce(tracker: Tracker): void {
+    tracker.announce(this.#spentAtMs > 0 ? 'draining' : 'serving', this.#spentAtMs);
   }
 }

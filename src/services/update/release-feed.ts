@@ -1,10 +1,9 @@
 // Fetches releases. Nothing from the feed is trusted until its signature has been verified.
-import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { get } from 'node:https';
 import { sha256 } from '@noble/hashes/sha2.js';
+import { sendRequest } from '../../net/http-request.js';
 import type { Clock } from '../../util/clock.js';
-import { ignore, messageOf } from '../../util/errors.js';
+import { messageOf } from '../../util/errors.js';
 import { hexBytes } from '../../wire/ids.js';
 import { verifies } from '../../wire/signature.js';
 
@@ -12,6 +11,7 @@ const MAX_MANIFEST_BYTES = 64 * 1024;
 const SIGNATURE_BYTES = 64;
 const MAX_RELEASE_BYTES = 32 * 1024 * 1024;
 const MAX_REDIRECTS = 5;
+const CONNECT_MS = 30_000;
 const DOWNLOAD_MS = 120_000;
 
 export interface Download {
@@ -85,9 +85,7 @@ export class ReleaseFeed {
 async function follow(start: URL, signal: AbortSignal): Promise<IncomingMessage> {
   for (let url = start, redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     if (url.protocol !== 'https:') throw new Error('it redirects away from https');
-    // An abort during the body is reported by the body as well.
-    const request = get(url, { signal, agent: false }).on('error', ignore);
-    const [response] = (await once(request, 'response')) as [IncomingMessage];
+    const response = await sendRequest(url, { connectMs: CONNECT_MS, signal });
     const { statusCode = 0, headers } = response;
     if (statusCode === 200) return response;
     response.destroy();

@@ -18,7 +18,8 @@ const withChannel = (key: string, expected: string, holds: (s: All) => boolean):
   broken: (s) => s.update_channel !== '' && !holds(s),
   problem: `must be ${expected} when update_channel is set`,
 });
-const hasHttpsFeed = (s: All) => URL.parse(s.update_feed_base_url)?.protocol === 'https:';
+const hasHttpsFeed = ({ update_feed_base_url: url }: All) =>
+  URL.canParse(url) && new URL(url).protocol === 'https:';
 const hasInterval = (s: All) => s.update_check_interval_seconds > 0;
 const hasKey = (s: All) => /^[0-9a-f]{64}$/i.test(s.update_release_public_key);
 

@@ -146,14 +146,14 @@ t.test('a store that quotes the password back does not get it logged', WITH_STOR
 
 t.test('a member can answer the very first message that it gets', WITH_STORE, async (t) => {
   const server = await (await newStore(t)).start();
-  const secret = Buffer.alloc(16);
-  const first = new Store(systemClock, server.url, secret);
+  const settings = poolSettings(server);
+  const first = new Store(systemClock, settings);
   first.close();
   const chatter = `const client = require('@redis/client').createClient({ url: '${server.url}' });
     client.connect().then(async () => { for (let i = 0; i < 1e6; i++) await client.publish('${first.prefix}all', '.'); });`;
   launch(t, [process.execPath, '-e', chatter], { cwd: inProject('') });
   for (let i = 0; i < 50; i++) {
-    const store = new Store(systemClock, server.url, secret);
+    const store = new Store(systemClock, settings);
     let wasUp;
     store.once('message', () => (wasUp = store.isUp));
     await until(() => wasUp !== undefined);
@@ -167,7 +167,7 @@ t.test(
   WITH_STORE,
   async (t) => {
     const server = await (await newStore(t)).start();
-    const store = new Store(new FakeClock(), server.url, Buffer.alloc(16));
+    const store = new Store(new FakeClock(), poolSettings(server));
     t.teardown(() => store.close());
     const received = [];
     store.on('message', (message) => received.push(message.length));

@@ -63,7 +63,7 @@ t.test('an outage does not cost a presence owner its id', WITH_STORE, async (t) 
   owner.child.kill('SIGSTOP');
   await store.start();
   const reader = await store.client();
-  await until(async () => (await reader.keys(`*${post.id}`)).length === 2);
+  await until(async () => (await reader.keys(`*${post.id}*`)).length === 2);
   owner.child.kill('SIGCONT');
   await until(async () => (await members[1].lookUp(post.id)) === post.blob);
   t.equal(await members[1].post(signedPost({ poster, id: post.id })), 'ok');

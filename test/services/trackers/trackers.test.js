@@ -14,13 +14,14 @@ function setUp(...fakes) {
   const { log, lines } = memoryLog();
   const load = { refusals: 0 };
   const settings = settingsWith({ tracker_endpoints: fakes.map(({ route }) => route) });
+  const budget = { leftBytes: Infinity };
   const core = {
     clock,
     log,
     identity: Identity.generate(),
     server: { address: { host: '192.0.2.1', port: 5 } },
     directory: { sizes: { records: 3 } },
-    relay: { circuits: { size: 2 } },
+    relay: { circuits: { size: 2 }, budget },
     activity: { refusals: load },
   };
   const ownRecord = new OwnRecord(core, settings);
@@ -36,7 +37,7 @@ function setUp(...fakes) {
     clock.advance(ms);
     await settled();
   }
-  return { clock, trackers, lines, load, after, reload };
+  return { clock, trackers, lines, load, budget, after, reload };
 }
 
 t.test('a tracker sets the pace, between 5 s and half the life of the record', async (t) => {
@@ -147,3 +148,23 @@ t.test(
     t.equal(tracker.heard[1].rejectedLastWindow, 7);
   },
 );
+
+t.test('while the budget is spent, trackers are told draining, again and again', async (t) => {
+  const fake = await fakeTracker(t);
+  const { budget, after } = setUp(fake);
+  await after(1000);
+  budget.leftBytes = 0;
+  await after(1000);
+  await after(120_000);
+  budget.leftBytes = 1;
+  await after(1000);
+  t.strictSame(
+    fake.heard.map(({ lifecycle, drainDeadlineMs }) => [lifecycle, drainDeadlineMs > 0]),
+    [
+      ['serving', false],
+      ['draining', true],
+      ['draining', true],
+      ['serving', false],
+    ],
+  );
+});

@@ -1,0 +1,63 @@
+// Keeps two daemons off one set of state files. Node has no flock, so each daemon listens on a Unix
+// socket of its own in the folder, and then tries the others. A killed daemon's socket refuses.
+import { createHash, randomBytes, randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { open, readdir, rm } from 'node:fs/promises';
+import { connect, createServer, type Server } from 'node:net';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { StartError, ignore } from '../util/errors.js';
+
+/** Two daemons that start together can each see the other. Both then try again, at different times. */
+const ATTEMPTS = 4;
+
+/** Resolves to a function that releases the lock. Throws a StartError if another daemon holds it. */
+export async function lockState(dir: string, name: string): Promise<() => Promise<void>> {
+  const prefix = `lock-${createHash('sha256').update(name).digest('hex').slice(0, 8)}-`;
+  const folder = await open(dir);
+  // A socket's path may have about 100 bytes, and Node silently cuts a longer one.
+  const shortDir = process.platform === 'linux' ? `/proc/self/fd/${folder.fd}` : dir;
+  const own = `${prefix}${process.pid}-${randomBytes(4).toString('hex')}`;
+  const server = createServer((socket) => socket.destroy()).on('error', ignore);
+  const release = async (): Promise<void> => {
+    await close(server);
+    await folder.close();
+  };
+  try {
+    for (let attempt = 1; ; attempt++) {
+      await once(server.listen({ path: join(shortDir, own), writableAll: true }), 'listening');
+      const others = (await readdir(dir)).filter((file) => file.startsWith(prefix) && file !== own);
+      const holder = await findLive(shortDir, others);
+      if (!holder) return release;
+      if (attempt === ATTEMPTS) {
+        const pid = parseInt(holder.slice(prefix.length));
+        throw new StartError(
+          `another daemon, process ${pid}, is using the state of ${name} in ${dir}. ` +
+            'Stop it, or give this one its own identity_file',
+        );
+      }
+      await close(server);
+      await sleep(randomInt(100));
+    }
+  } catch (error) {
+    await release();
+    throw error;
+  }
+}
+
+const close = (server: Server): Promise<unknown> => new Promise((resolve) => server.close(resolve));
+
+/** Removes the sockets that nothing listens on. */
+async function findLive(dir: string, files: readonly string[]): Promise<string | undefined> {
+  for (const file of files) {
+    const socket = connect(join(dir, file));
+    const fault = await once(socket, 'connect').then(
+      () => undefined,
+      (error: unknown) => (error as NodeJS.ErrnoException).code,
+    );
+    socket.destroy();
+    if (fault !== 'ECONNREFUSED' && fault !== 'ENOENT') return file;
+    await rm(join(dir, file), { force: true });
+  }
+  return undefined;
+}

@@ -1,0 +1,91 @@
+// Makes connections to Valkey or Redis, and checks that the server is one that a pool can use.
+import { readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { createSecureContext, type SecureContext } from 'node:tls';
+import { createClient } from '@redis/client';
+import { reachableAddress } from '../../net/dial.js';
+import { hostOf, serverNameOf } from '../../net/http-request.js';
+import { StartError, messageOf } from '../../util/errors.js';
+import type { Settings } from './settings.js';
+
+const DEFAULT_PORT = 6379;
+const DIAL_MS = 3000;
+const ACL_RULES =
+  '&nodera-rendezvous:* ~nodera-rendezvous:* +publish +subscribe +eval +hmget +hset +set +del +pexpire';
+
+/** The files are read for each connection, so a renewed certificate needs no restart. */
+export function secureContextOf(settings: Settings): SecureContext {
+  const read = (key: 'pool_tls_ca_file' | 'pool_tls_cert_file' | 'pool_tls_key_file') => {
+    try {
+      const pem = settings[key] ? readFileSync(settings[key], 'utf8') : undefined;
+      if (pem?.includes('-----BEGIN ') === false) throw new Error('it is not in PEM format');
+      return pem;
+    } catch (error) {
+      throw new StartError(`cannot use ${settings[key]}: ${messageOf(error)}`, key);
+    }
+  };
+  const files = {
+    ca: read('pool_tls_ca_file'),
+    cert: read('pool_tls_cert_file'),
+    key: read('pool_tls_key_file'),
+  };
+  try {
+    return createSecureContext(files);
+  } catch (error) {
+    throw new StartError(
+      `the certificate and its key cannot be used: ${messageOf(error)}`,
+      'pool_tls_cert_file',
+    );
+  }
+}
+
+/** Resolves to two unconnected clients of the same server: one for commands, and one to subscribe. */
+export async function newClients(settings: Settings) {
+  const url = new URL(settings.pool_url);
+  const host = hostOf(url);
+  const address = await reachableAddress({ host, port: Number(url.port || DEFAULT_PORT) }, DIAL_MS);
+  url.hostname = isIPv6(address) ? `[${address}]` : address;
+  const tls = url.protocol === 'rediss:' && {
+    tls: true as const,
+    secureContext: secureContextOf(settings),
+    ...serverNameOf(host),
+  };
+  const newClient = () =>
+    createClient({
+      url: url.href,
+      socket: { reconnectStrategy: false, ...tls },
+      disableOfflineQueue: true,
+      disableClientInfo: true,
+      maintNotifications: 'disabled',
+      commandOptions: { timeout: 0 },
+    });
+  return { commands: newClient(), messages: newClient() };
+}
+
+export type Clients = Awaited<ReturnType<typeof newClients>>;
+
+/** A replica still takes PUBLISH, but passes it on to no other server. HELLO needs no ACL rule. */
+export async function checkServer({ commands }: Clients): Promise<void> {
+  const { role, mode } = await commands.sendCommand<{ role?: string; mode?: string }>([
+    'HELLO',
+    '3',
+  ]);
+  if (role === 'replica') throw new Error('it is a replica, and pool_url must lead to the primary');
+  if (mode !== 'cluster') return;
+  const info: unknown = await commands.sendCommand(['CLUSTER', 'INFO']).catch(() => '');
+  const shards = Number(/cluster_size:(\d+)/.exec(String(info))?.[1]);
+  if (shards > 1)
+    throw new Error(`it is a sharded cluster (${shards} shards), and a pool needs a single shard`);
+}
+
+/** Describes a failure without secrets, and with its cure where that is known. */
+export function explain(error: unknown, { pool_url }: Settings): string {
+  const password = decodeURIComponent(new URL(pool_url).password);
+  // A server that does not know a command quotes its arguments, the password or an id among them.
+  const brief = messageOf(error).replace(/,? with args.*/s, '');
+  const cause = password ? brief.replaceAll(password, '********') : brief;
+  if (/NOPERM|can't (run|access)/.test(cause)) return `${cause}; its ACL user needs ${ACL_RULES}`;
+  return /alert (certificate required|handshake failure)/.test(cause)
+    ? 'it wants a client certificate: set pool_tls_cert_file and pool_tls_key_file'
+    : cause;
+}
