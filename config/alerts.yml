@@ -36,7 +36,7 @@ groups:
           summary: A tracker does not list this relay. The status page gives the cause.
 
       - alert: RelayFull
-        expr: rate(nodera_rendezvous_refusals_total{reason=~"record-limit|namespace-limit|connection-limit|buffer-limit"}[10m]) > 0.1
+        expr: rate(nodera_rendezvous_refusals_total{reason=~"record-limit|namespace-full|namespace-limit|connection-limit|buffer-limit"}[10m]) > 0.1
         for: 15m
         labels: { severity: warning }
         annotations:

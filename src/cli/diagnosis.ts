@@ -29,7 +29,7 @@ const KNOWN = new Map<string, Diagnosis>(
     EHOSTUNREACH: NO_ROUTE,
     ENETUNREACH: NO_ROUTE,
     closed: [
-      'it hung up without a reason: this address may be denied or over a limit, or the port may be another program',
+      'it hung up without a reason: this address may be denied or over a limit, the budget may be spent, or the port may be another program',
       'look for "refused" in its log',
     ],
     denied: [

@@ -81,7 +81,7 @@ async function startIn(
     metrics: () => running().flatMap((service) => service.metrics ?? []),
     status: () => ({
       state: relay.unavailable ?? 'serving',
-      isReady: running().every((service) => service.isReady?.() ?? true),
+      isReady: isReady(),
       problems: usageFile.failing || folder.fault ? [STATE_NOT_SAVED] : [],
       services: running().flatMap((service) => service.status?.() ?? []),
       nodeId: identity.id,
@@ -113,6 +113,13 @@ async function startIn(
       log.info('stopped');
     }),
   };
+
+  /** With its budget spent, a daemon is worth reaching only for a directory that no other serves. */
+  function isReady(): boolean {
+    if (relay.unavailable === 'draining' || server.replies.isExhausted) return false;
+    if (relay.unavailable && running().some((service) => service.hasStandIn?.())) return false;
+    return running().every((service) => service.isReady?.() ?? true);
+  }
 
   async function startAll(): Promise<void> {
     await restoreDirectory(core, statePath('directory.bin'));

@@ -95,6 +95,7 @@ export class UsageFile {
   }
 
   reload(): void {
+    if (this.pace !== undefined) this.#pacedUntilMs = 0;
     this.#review();
   }
 
@@ -122,7 +123,11 @@ export class UsageFile {
   #logPacing(): void {
     const { pace, month, usedBytes } = this.#budget;
     const nowMs = this.#clock.monotonicMs();
-    if (pace < Infinity) {
+    // The reserve is paced too, but that says no more than that the budget is spent.
+    if (this.#level === 'spent') {
+      this.pace = undefined;
+      this.#pacedUntilMs = Infinity;
+    } else if (pace < Infinity) {
       const details = { month, usedBytes, bytesPerSecond: Math.round(pace) };
       if (this.pace === undefined)
         this.#log.warn(details, 'traffic is paced, so that the budget lasts');

@@ -20,6 +20,8 @@ const MIN_WAITING_BYTES = 96 * MIB;
 const MAX_TOTAL_BYTES = 1000 * MIB;
 /** A closed socket cannot be reset, so only this much may be left for the kernel to deliver. */
 export const MAX_ORPHAN_BYTES = 64 * MIB;
+/** Pacing starts at this share of the limit. The paused senders' receive queues then add as much again. */
+const PACING_SHARE = 0.375;
 /** Readers that make progress get this long to bring the total down, before they are reset too. */
 const PACING_GRACE_MS = 2000;
 /** While the heap and all the host's sockets hold less than this, nothing can be short. */
@@ -69,9 +71,12 @@ export class MemoryGuard implements Ledger {
     this.#events = events;
   }
 
-  /** From half of the limit on, each send queue is held to its reader's pace. */
+  /** True while each send queue is held to its reader's pace. */
   get isPacing(): boolean {
-    return this.heapBytes + Math.min(this.#estimatedBytes, this.#hostBytes) > this.#limitBytes / 2;
+    return (
+      this.heapBytes + Math.min(this.#estimatedBytes, this.#hostBytes) >
+      PACING_SHARE * this.#limitBytes
+    );
   }
 
   get #isAmple(): boolean {

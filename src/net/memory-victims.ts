@@ -1,8 +1,11 @@
 import { Shares, type ShareKey } from './shares.js';
-import { UNTRACKED_BYTES, type SocketAccount } from './socket-account.js';
+import { PROGRESS_MS, UNTRACKED_BYTES, type SocketAccount } from './socket-account.js';
 
 /** An address charged no more than this is spared, as long as anything else can be reset. */
 const LIGHT_USE_BYTES = 256 * 1024;
+/** More than the kernel queues for one circuit. */
+const SEVERAL_CIRCUITS_BYTES = 16 * 1024 * 1024;
+const SHORT_STALL_MS = 1500;
 
 export interface Charge {
   readonly account: SocketAccount;
@@ -31,12 +34,30 @@ export function* inResetOrder(
   withProgressing: boolean,
 ): Generator<Charge> {
   const left = new Set(charges.filter(({ bytes }) => bytes >= UNTRACKED_BYTES));
-  const stalled = [...left].filter(({ account }) => !account.isProgressing);
-  for (const charge of byLargestShare(stalled, LIGHT_USE_BYTES)) {
-    left.delete(charge);
-    yield charge;
+  for (let count = Infinity; left.size < count;) {
+    count = left.size;
+    for (const charge of byLargestShare(stalledAmong([...left]), LIGHT_USE_BYTES)) {
+      left.delete(charge);
+      yield charge;
+    }
   }
   if (withProgressing) yield* byLargestShare([...left], 0);
+}
+
+/**
+ * A new download, a slow one or a waiting call shows no progress at first. The less its address holds
+ * beside the largest, the longer it gets before it counts as stalled.
+ */
+function stalledAmong(charges: readonly Charge[]): Charge[] {
+  const totals = new Shares(() => undefined, 0);
+  for (const { share, bytes } of charges) totals.add(share, bytes);
+  const largestBytes = totals.largest?.amount ?? 0;
+  return charges.filter(({ account, share }) => {
+    const heldBytes = totals.get(share)?.amount ?? 0;
+    if (account.isProgressing) return false;
+    if (heldBytes >= Math.max(SEVERAL_CIRCUITS_BYTES, largestBytes / 2)) return true;
+    return account.stalledMs >= (heldBytes >= largestBytes / 16 ? SHORT_STALL_MS : PROGRESS_MS);
+  });
 }
 
 function* byLargestShare(charges: readonly Charge[], lightUseBytes: number): Generator<Charge> {

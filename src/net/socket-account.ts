@@ -13,7 +13,7 @@ const MIN_WINDOW_BYTES = 128 * 1024;
 /** Even a peer that never reads fills its own receive buffer, which takes less time than this. */
 const FILLING_MS = 1000;
 /** TCP shows a slow reader's progress in large steps, which can be this far apart. */
-const PROGRESS_MS = 10_000;
+export const PROGRESS_MS = 10_000;
 /** Both sockets of an ended circuit must be released within 5 s, unless the peer is still reading. */
 const LINGER_MS = 4500;
 const MAX_LINGER_MS = 60_000;
@@ -58,7 +58,9 @@ export class SocketAccount {
   #deliveredBytes = 0;
   /** While pacing, the send queue may hold this much. It follows the reader's speed. */
   #windowBytes = MIN_WINDOW_BYTES;
+  /** When a sample first showed a backlog: ever, and since the last empty queue. */
   #backlogSinceMs = Infinity;
+  #waitingSinceMs = Infinity;
   #progressMs = -Infinity;
   #onWindow: (() => void) | undefined;
   #onEnd: (() => void) | undefined;
@@ -76,6 +78,12 @@ export class SocketAccount {
 
   get isProgressing(): boolean {
     return this.#ledger.clock.monotonicMs() - this.#progressMs < PROGRESS_MS;
+  }
+
+  /** For how long samples have shown a backlog that the peer does not read. */
+  get stalledMs(): number {
+    const sinceMs = Math.max(this.#waitingSinceMs, this.#progressMs);
+    return Math.max(0, this.#ledger.clock.monotonicMs() - sinceMs);
   }
 
   /** True if the writer should wait, with `afterWindow`, for the peer to read. */
@@ -173,6 +181,7 @@ export class SocketAccount {
       if (nowMs - this.#backlogSinceMs >= FILLING_MS) this.#progressMs = nowMs;
     }
     if (sendBytes > 0) this.#backlogSinceMs = Math.min(this.#backlogSinceMs, nowMs);
+    this.#waitingSinceMs = sendBytes > 0 ? Math.min(this.#waitingSinceMs, nowMs) : Infinity;
     this.#deliveredBytes += drainedBytes;
     this.#windowBytes = Math.max(MIN_WINDOW_BYTES, this.#windowBytes / 2, 2 * drainedBytes);
     this.#sampledBytes = this.#samplingBytes;

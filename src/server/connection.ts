@@ -52,8 +52,8 @@ export class Connection
   dueMs = 0;
   heapIndex = UNSCHEDULED;
   readonly remote: Endpoint;
+  readonly account: SocketAccount;
   readonly #socket: Socket;
-  readonly #account: SocketAccount;
   readonly #reader = new FrameReader();
   readonly #local: Endpoint | undefined;
   #state: State = 'open';
@@ -70,7 +70,7 @@ export class Connection
     this.remote = ends.remote;
     this.#local = ends.local;
     this.#socket = socket;
-    this.#account = context.memory.open(socket, payer.share);
+    this.account = context.memory.open(socket, payer.share);
     socket.on('data', this.#serve).on('end', this.#serve);
     this.#restartTimeout();
   }
@@ -101,7 +101,7 @@ export class Connection
       this.#socket.destroy();
       return;
     }
-    this.#account.write(packet);
+    this.account.write(packet);
     // Only the first write to stall needs to ask for a wake-up.
     if (this.#socket.writableLength === packet.length) this.#socket.once('drain', this.#serve);
     if (this.backlogged) this.#recordBuffers();
@@ -148,7 +148,7 @@ export class Connection
   /** Treats this connection as coming from `payer`, for which another daemon has opened it. */
   actFor(payer: Payer): void {
     this.address = payer.address;
-    this.share = this.#account.share = payer.share;
+    this.share = this.account.share = payer.share;
     this.chargeSlotTo(payer);
   }
 
@@ -162,7 +162,7 @@ export class Connection
   socketClosed(): void {
     this.close();
     this.releaseSlot();
-    this.#account.closed();
+    this.account.closed();
   }
 
   refuseCall(reason: Refusal): void {
@@ -189,14 +189,14 @@ export class Connection
     this.#enter('bridge');
     if (caller) this.chargeSlotTo(caller);
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return { account: this.#account, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
+    return { account: this.account, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
   }
 
   close(): void {
     if (!this.#enter('close')) return;
     const reservation = this.#reservation;
     this.#detach();
-    this.#account.close();
+    this.account.close();
     // A call may have been waiting for this holder to finish a frame.
     if (reservation) this.context.relay.calls.match(reservation.namespace, reservation.peer);
   }
@@ -229,7 +229,7 @@ export class Connection
   #recordBuffers(): void {
     const socket = this.#socket;
     const inSocket = this.midRequest && socket.isPaused() ? READ_BYTES : 0;
-    this.#account.hold(this.#reader.heldBytes + inSocket + socket.writableLength);
+    this.account.hold(this.#reader.heldBytes + inSocket + socket.writableLength);
   }
 
   /** Runs on input, on the end of input, when a stalled reply has left, and when it is scheduled. */

@@ -50,10 +50,19 @@ export class Replies {
 
   /** Returns why a new connection must be closed without a reply, if it must. */
   refusalAtAccept(share: ShareKey): 'budget-exhausted' | 'quota' | undefined {
-    if (this.#relay.budget.leftWithReserveBytes < SMALL_BYTES) return 'budget-exhausted';
-    // Refusals are replies too, so a flood of them has to be stopped sooner.
+    if (this.isExhausted) return 'budget-exhausted';
+    return this.isFlooding(share) ? 'quota' : undefined;
+  }
+
+  /** True once the budget and its reserve are both spent. */
+  get isExhausted(): boolean {
+    return this.#relay.budget.leftWithReserveBytes < SMALL_BYTES;
+  }
+
+  /** Refusals are replies too, so an address that floods must get no answer at all. */
+  isFlooding(share: ShareKey): boolean {
     const delayMs = this.#payOffMs(share, -FLOOD_BYTES);
-    return delayMs > MAX_DELAY_MS && delayMs < Infinity ? 'quota' : undefined;
+    return delayMs > MAX_DELAY_MS && delayMs < Infinity;
   }
 
   #payOffMs(share: ShareKey, moreBytes: number): number {

@@ -12,8 +12,9 @@ import type { Quotas } from './quotas.js';
 import { refusalPacket } from './refusals.js';
 
 const MAX_PUNCH_BYTES = 4096;
-/** About the size of a RelayIncoming, which the caller pays for. */
+/** About the sizes of a RelayIncoming and of the grant that its host then needs. The caller pays for both. */
 const INCOMING_BYTES = 200;
+const GRANT_BYTES = 200;
 
 /** A small reply to send, the reason for a refusal, or nothing if no more is to be sent. */
 type Outcome = Buffer | Refusal | undefined;
@@ -39,6 +40,10 @@ export class Requests implements FrameHandler {
   }
 
   serve(peer: Connection, frame: Buffer): void {
+    if (this.#context.replies.isFlooding(peer.share)) {
+      peer.refuse('quota');
+      return;
+    }
     const fault = tryDecode(() => this.#decodeAndServe(peer, frame));
     if (fault instanceof WireError) this.refuseUnread(peer, fault.reason, peekHeader(frame));
   }
@@ -74,10 +79,10 @@ export class Requests implements FrameHandler {
   #refuseKind(peer: Connection, header: Header): void {
     const reason = typeOfKind(header.kind) ? 'server-kind' : 'unknown-kind';
     const nack = reason === 'unknown-kind' && isRequest(header) && refusalPacket(header, reason);
-    if (nack && this.#context.quotas.spendQuery(peer.address)) {
+    const { activity, quotas, replies } = this.#context;
+    if (nack && quotas.spendQuery(peer.address) && replies.admit(peer.share, nack.length) === 0) {
       // A newer peer may be finding out what this service can do, so it keeps its connection.
-      this.#context.activity.refused(reason, peer.remote.host);
-      this.#context.replies.charge(peer.share, nack.length);
+      activity.refused(reason, peer.remote.host);
       peer.send(nack);
     } else {
       peer.refuse(reason, header);
@@ -93,7 +98,7 @@ export class Requests implements FrameHandler {
       case 'discover':
         return this.#discover(peer, decodeBody(type, frame), header);
       case 'reserve':
-        return this.#reserve(peer, decodeBody(type, frame));
+        return this.#reserve(peer, decodeBody(type, frame), header);
       case 'connect':
         return this.#connect(peer, decodeBody(type, frame), header);
       case 'punch':
@@ -118,7 +123,7 @@ export class Requests implements FrameHandler {
     return undefined;
   }
 
-  #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve']): Outcome {
+  #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve'], header: Header): Outcome {
     const { index, reservations, unavailable } = this.#context.relay;
     // Java peers keep retrying. Counted as queries, retries leave them the quota to register.
     if (unavailable) return this.#context.quotas.spendQuery(peer.address) ? unavailable : 'quota';
@@ -131,7 +136,7 @@ export class Requests implements FrameHandler {
     const reservation = reservations.grant(peer, namespace, id, held);
     peer.reserved(reservation);
     const [advertised] = this.#context.settings.advertised_routes;
-    return encodeMessage('reservation', {
+    const grant = encodeMessage('reservation', {
       accepted: true,
       route: advertised ? plainEndpoint(advertised) : formatEndpoint(peer.local),
       expiresAtMs: reservation.expiresAtMs,
@@ -140,6 +145,9 @@ export class Requests implements FrameHandler {
       proof: hexBytes(reservation.proof),
       reason: '',
     });
+    if (!isFree) return grant;
+    peer.send(answerTo(header, grant));
+    return undefined;
   }
 
   #connect(peer: Connection, pair: Bodies['connect'], header: Header): Outcome {
@@ -147,7 +155,7 @@ export class Requests implements FrameHandler {
     const { unavailable } = this.#context.relay;
     if (unavailable) return unavailable;
     if (!isAllowed(this.#context.settings.allowed_network_ids, pair.namespace)) return 'denied';
-    this.#context.replies.charge(peer.share, INCOMING_BYTES);
+    this.#context.replies.charge(peer.share, INCOMING_BYTES + GRANT_BYTES);
     if (peer.beginCall(header)) peer.trackCall(this.#context.relay.calls.place(peer, pair));
     return undefined;
   }
@@ -158,6 +166,8 @@ export class Requests implements FrameHandler {
     const { clock, relay, replies } = this.#context;
     const delayMs = replies.admit(peer.share, frame.length);
     if (delayMs === 'quota') return delayMs;
+    // A Java host reserves again after a PunchSync.
+    replies.charge(peer.share, GRANT_BYTES);
     if (delayMs === 0) {
       relay.punches.forward(pair, frame);
     } else {

@@ -31,7 +31,7 @@ export interface ServiceStatus {
 
 export interface StatusSnapshot {
   readonly state: 'serving' | 'draining' | 'budget-exhausted';
-  /** False until every service is ready for peers. */
+  /** False while a load balancer should send peers elsewhere. */
   readonly isReady: boolean;
   readonly nodeId: string;
   /** The number of entries, or bytes, in each bounded table. */

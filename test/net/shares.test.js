@@ -70,6 +70,7 @@ const account = (name, share, sendBytes, rest) => ({
   sendBytes,
   heapBytes: 0,
   receiveBytes: 0,
+  stalledMs: 10_000,
   ...rest,
 });
 

@@ -37,7 +37,7 @@ function simulate(changes) {
   const query = (share, bytes) => replies.admit(share, bytes) !== 'quota' && replies.spend(bytes);
   function flood(share) {
     for (let i = 0; i < 100 && query(share, 200_000); i++);
-    for (let i = 0; i < 200 && !replies.refusalAtAccept(share); i++) {
+    for (let i = 0; i < 200 && !replies.isFlooding(share); i++) {
       replies.charge(share, 1000);
       replies.spend(1000);
     }

@@ -99,31 +99,42 @@ t.test('while paced, a large PunchSync waits too, and a small frame does not', a
   t.equal((await host.next()).candidates[0].address.length, 3000);
 });
 
-t.test(
-  'while paced, an address that floods for refusals is closed at accept until it has paid',
-  async (t) => {
-    const { net, clock, page, activity } = await setUpPaced(t);
-    const flood = (await net.open(HOG)).write(...Array(9000).fill(encodePacket(999, [], REQUEST)));
-    await until(() => activity.refusals['unknown-kind'] === 9000);
-    flood.close();
-    t.strictSame([await page(HOG), await page(LIGHT)], ['closed', 'peers']);
-    clock.advance(80_000);
-    t.equal(await page(HOG), 'peers');
-  },
-);
+t.test('while paced, an address that floods is not answered until it has paid', async (t) => {
+  const { net, ns, clock, page, server, activity } = await setUpPaced(t);
+  const flood = (await net.open(HOG)).write(...Array(9000).fill(encodePacket(999, [], REQUEST)));
+  await flood.rest();
+  t.ok(activity.refusals['unknown-kind'] < 2000, 'Nacks that keep the connection are queries');
+
+  const open = await net.open(HOG);
+  await open.send('reserve', { namespace: ns, peer: newId() }).next();
+  server.replies.charge(HOG, 500_000);
+  t.equal((await open.write(encodePacket(999, [], REQUEST)).rest()).length, 0);
+  t.strictSame([await page(HOG), await page(LIGHT)], ['closed', 'peers']);
+  clock.advance(80_000);
+  t.equal(await page(HOG), 'peers');
+});
+
+t.test("a host's next reservation is paid for by its caller", async (t) => {
+  const { net, ns, id, page } = await setUp(t, { per_ip_reply_bytes: 45_000 });
+  for (let i = 0; i < 100; i++) {
+    const host = await net.reserve(ns, id, LIGHT);
+    await net.dial(ns, id, HOG);
+    await host.next();
+  }
+  t.strictSame([await page(HOG), await page(LIGHT)], ['quota', 'peers']);
+});
 
 t.test('the log and the status say when traffic is paced, and when that is over', async (t) => {
-  const { clock, lines, status, reload } = await setUpPaced(t);
+  const { lines, status, reload } = await setUpPaced(t);
   t.match(lines.at(-1), { level: 40, msg: /is paced/, bytesPerSecond: 10_000 });
   t.equal(Math.round(status().budget.pace), 10_000);
   reload({ budget_pacing: false });
-  clock.advance(61_000);
   t.match(lines.at(-1), { msg: /no longer paced/ });
   t.equal(status().budget.pace, undefined);
 });
 
 t.test('a reply can spend the budget, and the reserve then ends at its last byte', async (t) => {
-  const { net, relay, page, record } = await setUp(t, {
+  const { net, relay, page, record, status } = await setUp(t, {
     relay_monthly_bytes: 1e6,
     budget_pacing: false,
   });
@@ -133,10 +144,12 @@ t.test('a reply can spend the budget, and the reserve then ends at its last byte
   t.equal(await page(), 'peers');
   t.equal((await host.rest()).length, 0, 'circuits end');
 
+  t.equal(status().isReady, true);
   budget.spend(budget.leftWithReserveBytes - 2000);
   t.equal(await page(), 'closed', 'a page that does not fit is not sent');
   t.equal(await net.register(record()), 'admitted');
   budget.spend(budget.leftWithReserveBytes - 1000);
   t.equal((await (await net.open()).rest()).length, 0, 'connections are closed at accept');
+  t.equal(status().isReady, false);
   t.ok(budget.usedBytes <= 101e6);
 });

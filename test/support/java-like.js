@@ -2,7 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { newSigner, signedPeer } from './records.js';
 import { sleep } from './wait.js';
 
-const BACK_OFF_MS = 500;
+const FIRST_BACK_OFF_MS = 500;
+const LONGEST_BACK_OFF_MS = 30_000;
 const HANDSHAKE_BYTES = 32;
 
 /** A peer with the Java one's habits: events only, one connection per request, and no renewals. */
@@ -46,11 +47,11 @@ export class JavaLikePeer {
   }
 
   async #reserve() {
-    for (;;) {
-      this.#control = await this.relay.reserve(this.namespace, this.id, this.from);
-      if (this.#control.grant?.accepted) return;
-      this.#control.close();
-      await sleep(BACK_OFF_MS);
+    for (let delayMs = FIRST_BACK_OFF_MS; !this.#stopped; delayMs *= 2) {
+      const wire = await this.relay.reserve(this.namespace, this.id, this.from).catch(() => {});
+      if (wire?.grant?.accepted) return void (this.#control = wire);
+      wire?.close();
+      await sleep(Math.min(delayMs, LONGEST_BACK_OFF_MS));
     }
   }
 

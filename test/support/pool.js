@@ -26,6 +26,7 @@ export async function newStore(t, listenOn = (port) => ['--port', port]) {
   ];
   const store = {
     url,
+    port,
     async start() {
       store.program = launch(t, [findProgram(...STORE), ...args], { cwd: scratch(t) });
       await until(() => store.program.stdout.includes('Ready to accept'));
@@ -92,3 +93,26 @@ export async function startBalancer(t, members, edit = (config) => config) {
   await until(() => balancer.discover('0'.repeat(34)).catch(() => false));
   return balancer;
 }
+
+/** Starts a store with these further arguments. */
+export const startStore = async (t, ...args) =>
+  (await newStore(t, (port) => ['--port', port, ...args])).start();
+
+/** Starts a primary and its replica. `failOver` swaps their roles, and resolves to the new primary. */
+export async function startReplicated(t) {
+  const options = ['--masterauth', PASSWORD, '--repl-diskless-sync-delay', '0'];
+  let primary = await startStore(t, ...options);
+  let replica = await startStore(t, ...options, '--replicaof', '127.0.0.1', `${primary.port}`);
+  async function failOver() {
+    const client = await primary.client();
+    await until(async () => (await client.info('replication')).includes('state=online'));
+    await client.sendCommand(['FAILOVER']);
+    await until(async () => /role:slave.+no-failover/s.test(await client.info('replication')));
+    [primary, replica] = [replica, primary];
+    return primary;
+  }
+  return { primary, failOver };
+}
+
+export const untilReady = (member, timeoutMs) =>
+  until(async () => (await member.get('/readyz')).status === 200, timeoutMs, 20);

@@ -133,6 +133,18 @@ export class Dialler {
     return this.ask('discover', { namespace, cursor: 0, limit: 0 }, from);
   }
 
+  /** Every record of a world, page by page, in hex. */
+  async listAll(namespace) {
+    const all = [];
+    let cursor = 0;
+    do {
+      const page = await this.ask('discover', { namespace, cursor, limit: 0 });
+      all.push(...page.records.map(({ record }) => record.toString('hex')));
+      cursor = page.nextCursor;
+    } while (cursor !== 0);
+    return all;
+  }
+
   /** The connection, with the answer in `grant`. */
   async reserve(namespace, peer, from) {
     const wire = await this.open(from);

@@ -23,8 +23,8 @@ const HEADERS = {
 type Answer = readonly [status: number, body: string, type?: string];
 
 function readiness({ state, isReady }: StatusSnapshot): Answer {
-  if (state === 'draining') return [503, 'draining\n'];
-  return isReady ? [200, 'ready\n'] : [503, 'starting\n'];
+  if (isReady) return [200, 'ready\n'];
+  return [503, `${state === 'serving' ? 'starting' : state}\n`];
 }
 
 export async function startMonitor(host: Host, bindAddress: string): Promise<Service> {

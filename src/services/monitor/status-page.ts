@@ -57,7 +57,7 @@ function sharesCard({ waitingBytes: { heap, sockets }, displacements }: StatusSn
   );
   return html`<section id="shares">
     <h2>Fair shares</h2>
-    <p>${size(heap + sockets)} waiting, of ${size(MAX_WAITING_BYTES)}</p>
+    <p>${size(heap + sockets)} waiting to be sent, of at most ${MAX_WAITING_BYTES / 2 ** 20} MiB</p>
     <small>${size(sockets)} of it in sockets</small>
     ${rows.length > 0 ? rows : html`<p>Nothing has been displaced.</p>`}
   </section>`;

@@ -12,6 +12,7 @@ import { encodePacket, readBody, type Header } from '../../wire/frame.js';
 import type { Pair } from '../../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../../wire/messages.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
+import type { LegActivity } from './leg-activity.js';
 import { MessageCipher } from './message-cipher.js';
 
 /** The kind of the frame that opens a leg. No peer uses it. */
@@ -31,8 +32,10 @@ export interface LegRequest {
 export class Legs {
   readonly #cipher: MessageCipher<LegRequest>;
   readonly #self: string;
+  readonly #activity: LegActivity;
 
-  constructor(secret: Uint8Array, self: string) {
+  constructor(secret: Uint8Array, self: string, activity: LegActivity) {
+    this.#activity = activity;
     this.#cipher = new MessageCipher(secret, 'pool legs');
     this.#self = self;
   }
@@ -58,6 +61,7 @@ export class Legs {
       // The other member may take long to pass on our last bytes. It closes the leg when it is done.
       leg.lingerMs = maxDurationMs;
       leg.send(encodeMessage('reservation', grant));
+      this.#activity.add(call, leg.account);
       relay.calls.bridge(leg, pair, reservation);
     }
   }

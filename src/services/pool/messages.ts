@@ -13,6 +13,7 @@ export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
 
 export type Update =
   | DirectoryUpdate
+  | { readonly type: 'reading'; readonly legs: readonly string[] }
   | ({ readonly type: 'offered' } & ReservationInfo)
   | ({ readonly type: 'withdrawn'; readonly free: boolean } & ReservationInfo)
   | ({ readonly type: 'waiting'; readonly isWaiting: boolean } & WaitingCall)

@@ -7,6 +7,7 @@ import { messageOf } from '../../util/errors.js';
 import type { Host, Service } from '../service.js';
 import { by, counter, gauge, type Problem, type ServiceStatus } from '../status.js';
 import { Bus } from './bus.js';
+import { LegActivity } from './leg-activity.js';
 import { LEG_KIND, Legs, type LegRequest } from './legs.js';
 import { ABSENT_MS, Member } from './member.js';
 import {
@@ -49,6 +50,7 @@ export class Pool implements Service {
   readonly #host: Host;
   readonly #bus: Bus;
   readonly #legs: Legs;
+  readonly #legActivity: LegActivity;
   readonly #relayLink: RelayLink;
   readonly #members = new Map<string, Member>();
   readonly #legCounts = zeroes(['bridged', 'declined', 'failed']);
@@ -78,9 +80,14 @@ export class Pool implements Service {
       }),
       receive: (message) => this.#receive(message),
     });
-    this.#legs = new Legs(store.secret, store.self);
+    this.#legActivity = new LegActivity(this.#bus);
+    this.#legs = new Legs(store.secret, store.self, this.#legActivity);
     this.#relayLink = new RelayLink(relay, this.#bus, () => this.#present.length > 0);
-    this.#checks = every(clock, CHECK_MS, () => this.#checkMembers());
+    this.#checks = every(clock, CHECK_MS, () => {
+      this.#checkMembers();
+      this.#checkReady();
+      this.#legActivity.report();
+    });
     directory.on('update', (update) => this.#bus.broadcast(toBase64(update)));
     server.handleKind(LEG_KIND, (leg, header, frame) =>
       this.#legs.accept(relay, leg, header, frame),
@@ -166,6 +173,9 @@ export class Pool implements Service {
       case 'withdrawn':
         reservations?.withdraw(update, update.free);
         break;
+      case 'reading':
+        this.#legActivity.markActive(update.legs);
+        break;
       case 'waiting':
         this.#relayLink.callOrder.update(update, update.isWaiting);
         break;
@@ -226,6 +236,7 @@ export class Pool implements Service {
       const { socket, early, limits } = answer;
       const account = this.#host.server.memory.open(socket, shareKeyOf(hostAddress));
       socket.once('close', () => account.closed());
+      this.#legActivity.add(request, account);
       return { leg: { account, early }, limits };
     } catch (error) {
       this.#legCounts.failed++;
@@ -261,7 +272,6 @@ export class Pool implements Service {
       member.checkTimeouts();
       if (member.isForgotten) this.#members.delete(id);
     }
-    this.#checkReady();
     const members = this.#present.length + 1;
     if (members !== this.#loggedMembers) this.#host.log.info({ members }, 'the pool has changed');
     this.#loggedMembers = members;

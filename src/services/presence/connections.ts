@@ -33,11 +33,10 @@ export class PresenceConnections {
         this.#limiter.isBelow(payer.address, MAX_CONNECTIONS_PER_ADDRESS));
     // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
     const newcomer = isProxy ? undefined : payer.share;
-    if (
-      !isAllowed ||
-      server.replies.refusalAtAccept(payer.share) ||
-      !this.#limiter.makeRoom(newcomer, MAX_CONNECTIONS)
-    ) {
+    const isUnaffordable = isProxy
+      ? server.replies.isExhausted
+      : server.replies.refusalAtAccept(payer.share);
+    if (!isAllowed || isUnaffordable || !this.#limiter.makeRoom(newcomer, MAX_CONNECTIONS)) {
       socket.destroy();
       return;
     }

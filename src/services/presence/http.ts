@@ -121,7 +121,8 @@ function answerBroken(
   { share }: Sender,
 ): void {
   const { replies } = context.host.server;
-  if (socket.writable && socket.writableLength === 0 && replies.spend(HEADER_BYTES)) {
+  const mayAnswer = socket.writable && socket.writableLength === 0 && !replies.isFlooding(share);
+  if (mayAnswer && replies.spend(HEADER_BYTES)) {
     replies.charge(share, HEADER_BYTES);
     const outcome = error.code === 'ERR_HTTP_REQUEST_TIMEOUT' ? 'timeout' : 'bad_request';
     const body = JSON.stringify({ error: outcome });

@@ -15,6 +15,7 @@ import {
   startMember,
   startPool,
 } from '../../support/pool.js';
+import { sip } from '../../support/queues.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../../support/records.js';
 import { sleep, until } from '../../support/wait.js';
 import { REQUEST, fakeService } from '../../support/wire.js';
@@ -298,4 +299,19 @@ t.test('across members too, a caller pays for both legs', WITH_STORE, async (t) 
   }
   for (let i = 0; i < 4; i++) t.equal((await a.reserve(ns, newId(), HOME)).grant.accepted, true);
   for (const member of [a, b]) t.equal(await member.discover(ns, AWAY), undefined);
+});
+
+t.test('a slow reader at one member is not idle at the other', WITH_STORE, async (t) => {
+  const { members } = await startPool(t, 2, { circuit_idle_timeout_seconds: 4 });
+  for (const [reader, writer] of [
+    ['host', 'caller'],
+    ['caller', 'host'],
+  ]) {
+    const circuit = await members[0].circuit({ via: members[1] });
+    sip(t, circuit[reader], 200_000);
+    circuit[writer].write(Buffer.alloc(3 << 20));
+  }
+  await sleep(7000);
+  for (const member of members) t.has(await member.metrics(), { circuits: 2 });
+  t.notMatch(members[0].program.stderr + members[1].program.stderr, 'idle-timeout');
 });

@@ -81,3 +81,18 @@ t.test('answers count in the budget and the reply quota, and stop with the reser
   relay.budget.spend(relay.budget.leftWithReserveBytes);
   await t.rejects(api.post(post));
 });
+
+t.test("while paced, a proxy's broken requests do not lock out those behind it", async (t) => {
+  const presence_bind_addr = `127.0.0.1:${await freePort()}`;
+  const settings = { ...PROXIED, presence_bind_addr, relay_monthly_bytes: 10e9 };
+  const clock = new FakeClock(Date.UTC(2030, 5, 2));
+  const { relay } = await startOnFakeClock(t, settings, clock);
+  relay.budget.spend(5e9);
+  clock.advance(1000);
+  const raw = new Dialler(t, Number(presence_bind_addr.split(':')[1]));
+  const isAnswered = async () =>
+    (await (await raw.open()).write('broken\r\n\r\n').rest()).length > 0;
+  await until(async () => !(await isAnswered().finally(() => raw.hangUp())), 30_000, 0);
+  const api = presenceApi(`http://${presence_bind_addr}`);
+  t.equal(await api.lookUp(newPresenceId(), forwardedFor('192.0.2.1')), 'not_found');
+});
