@@ -24,6 +24,9 @@ export const FIGURES = {
   lapseP99Ms: ['Round trip p99, mass lapse', 'ms'],
   callSetUpUs: ['Call set-up, median', 'µs'],
   cpuPerCallUs: ['CPU per call', 'µs'],
+  savingMs: ['200,000 records add to a stop', 'ms'],
+  restoringMs: ['200,000 records add to a start', 'ms'],
+  restingCpuPercent: ['A member at rest, 100,000 records', '% of a core'],
   healthcheckToNode: ['--healthcheck, to node -e 0', '×'],
 };
 

@@ -9,6 +9,7 @@ import { bulk, calls, chatter, memory, split } from './circuits.js';
 import { directory, flood, full, healthcheck, loaded, messages, scale } from './directory.js';
 import { toRows } from './figures.js';
 import { quantile } from './measure.js';
+import { restart, resting } from './restart.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
 
 const program = new Command('npm run bench --')
@@ -33,8 +34,9 @@ const PLAN = [
   [chatter, relays],
   [split, relays],
   [calls, { daemon, ...(options.pool && POOLED) }],
+  [resting, options.pool ? { daemon } : {}],
   [directory, { daemon, bare }],
-  ...[memory, flood, loaded, messages, scale, full, healthcheck].map((workload) => [
+  ...[memory, flood, loaded, messages, scale, full, restart, healthcheck].map((workload) => [
     workload,
     { daemon },
   ]),

@@ -1,14 +1,14 @@
 // Node runs only two system lookups at a time, cannot cancel one, and waits for them before it exits.
 // Its other resolver ignores the hosts file and search domains. So a helper process does the lookups.
 import { spawn, type ChildProcess } from 'node:child_process';
-import { setResolver, systemResolver } from './lookup.js';
+import { HINTS, setResolver, systemResolver } from './lookup.js';
 
 const HELPER = `
 const dns = require('node:dns');
 process.title = 'nodera-lookup';
 for (const signal of ['SIGHUP', 'SIGINT', 'SIGUSR1', 'SIGUSR2']) process.on(signal, () => {});
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
-process.on('message', (name) => dns.lookup(name, { all: true, hints: dns.ADDRCONFIG }, (error, found) =>
+process.on('message', (name) => dns.lookup(name, { all: true, hints: ${HINTS} }, (error, found) =>
   process.send({ name, code: error?.code, addresses: found?.map(({ address }) => address) })));`;
 
 /** Node gives half of its threads to lookups. */

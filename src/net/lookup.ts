@@ -10,8 +10,11 @@ export type Resolver = (name: string) => Promise<string[]>;
 const PATIENCE_MS = 250;
 const MAX_REMEMBERED = 256;
 
+/** As in Node's own `connect`. On Windows, ADDRCONFIG hides localhost from a machine that is offline. */
+export const HINTS = process.platform === 'win32' ? 0 : ADDRCONFIG;
+
 export const systemResolver: Resolver = async (name) =>
-  (await lookup(name, { all: true, hints: ADDRCONFIG })).map(({ address }) => address);
+  (await lookup(name, { all: true, hints: HINTS })).map(({ address }) => address);
 
 let resolver = systemResolver;
 const pending = new Map<string, Promise<string[]>>();

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import t from 'tap';
+import { bucketOf } from '#dist/directory/digest.js';
 import { Directory } from '#dist/directory/directory.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { settingsWith } from '../support/in-process.js';
@@ -60,6 +61,7 @@ t.test('copies agree on one key in any order of refreshes, replays and departure
   converges(t, 1, ['register', 'register', 'unregister'], (copy) => [
     copy.page(ns, 0, 0),
     copy.registeredFrom(ns, id),
+    copy.replica.digest.total,
   ]),
 );
 
@@ -112,3 +114,58 @@ t.test("a departure under another key does not remove the owner's record", async
   here.replica.merge(updates.at(-1));
   t.equal(here.sizes.records, 1);
 });
+
+t.test('the digest shows any difference in its bucket, and a repair of that ends it', async (t) => {
+  const {
+    clock,
+    directories: [a, b],
+    sign,
+  } = copies(2);
+  const record = sign(SIGNERS[0]);
+  const differing = () =>
+    [...a.replica.digest.buckets.keys()].filter(
+      (i) => a.replica.digest.buckets[i] !== b.replica.digest.buckets[i],
+    );
+  for (const diverge of [
+    () => a.admit(record, '192.0.2.1', true),
+    () => a.admit(sign(SIGNERS[0]), '192.0.2.1', true),
+    () => [a, b].map((copy, i) => copy.admit(sign(SIGNERS[0]), `192.0.2.${i}`, true)),
+    () => b.admit(sign(SIGNERS[0], { event: 'unregister' }), '192.0.2.1', true),
+  ]) {
+    clock.advance(1);
+    diverge();
+    t.strictSame(differing(), [bucketOf(id)]);
+    const buckets = new Set(differing());
+    for (const [from, to] of [
+      [a, b],
+      [b, a],
+    ])
+      for (const update of from.replica.updatesIn(buckets)) if (update) to.replica.merge(update);
+    t.strictSame(differing(), []);
+  }
+  t.equal(a.replica.digest.total, 0);
+});
+
+t.test(
+  'when merged large records pass their ceiling, ordinary ones are still admitted',
+  async (t) => {
+    const {
+      directories: [copy],
+      updates,
+      sign,
+    } = copies(1);
+    copy.admit(sign(SIGNERS[0]), '192.0.2.1', true);
+    for (let i = 0; i < 10_000; i++) {
+      const large = { id: newId(), element: 'x'.repeat(4100) };
+      copy.replica.merge({
+        ...updates[0],
+        ...large,
+        namespace: `${i % 10}`.repeat(34),
+        address: `10.0.${i >> 8}.${i % 256}`,
+      });
+    }
+    t.ok(copy.sizes.excessRecordBytes > 32 << 20);
+    for (const signer of [SIGNERS[0], newSigner()])
+      t.type(copy.admit(sign(signer), '192.0.2.1', true), 'object');
+  },
+);

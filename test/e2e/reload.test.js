@@ -1,5 +1,14 @@
+import { readFileSync } from 'node:fs';
 import t from 'tap';
-import { reload, runBinary, scratch, startBinary, writeConfig } from '../support/binary.js';
+import {
+  BINARY,
+  inProject,
+  reload,
+  runBinary,
+  scratch,
+  startBinary,
+  writeConfig,
+} from '../support/binary.js';
 import { fakeTracker } from '../support/fake-services.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { until } from '../support/wait.js';
@@ -76,4 +85,27 @@ t.test('--check-config gives each value and its source, and no secret', async (t
   t.match(stdout, /^max_namespaces = 10000 +# default$/m);
   t.notMatch(stdout, 'c0ffee');
   t.match(await check({ NODERA_RENDEZVOUS_LOG_LEVEL: 'loud' }), { code: 1, stderr: 'log_level' });
+});
+
+t.test('SIGUSR1 and SIGUSR2 are logged, and neither ends it nor opens a debugger', async (t) => {
+  const daemon = await startBinary(t);
+  for (const signal of ['SIGUSR1', 'SIGUSR2']) {
+    daemon.child.kill(signal);
+    t.match(await daemon.logged(signal), { msg: /ignored/ });
+  }
+  t.equal(await daemon.stop(), 0);
+  t.notMatch(daemon.program.stderr, 'Debugger');
+});
+
+t.test('SIGHUPs while the program loads do not end it', async (t) => {
+  const command = [
+    process.execPath,
+    '--import',
+    inProject('test/support/early-hangups.js'),
+    BINARY,
+  ];
+  const daemon = await startBinary(t, {}, { command });
+  t.equal((await daemon.discover(newNamespace())).type, 'peers');
+  const unit = readFileSync(inProject('systemd/nodera-rendezvous.service'), 'utf8');
+  t.match(unit, /^RestartForceExitStatus=.*SIGHUP/m, 'an even earlier one restarts it');
 });

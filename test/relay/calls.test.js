@@ -261,3 +261,16 @@ t.test('a budget lowered below the count ends circuits and waiting calls at once
   t.match((await reserve()).grant, { reason: 'budget-exhausted' });
   t.equal((await host.rest()).length, 0);
 });
+
+t.test('a lone call reaches a host that has moved, when the grace period ends', async (t) => {
+  const { net, ns, id, relay, clock, register, reserve, drop } = await setUp(t);
+  await register(HOME);
+  await drop(await reserve(HOME));
+  const moved = await reserve(AWAY);
+  await net.dial(ns, id);
+  await until(() => relay.calls.waiting === 1);
+  clock.advance(4999);
+  t.equal(relay.calls.waiting, 1);
+  clock.advance(1);
+  t.equal((await moved.next()).type, 'incoming');
+});

@@ -123,3 +123,38 @@ t.test('a switch is true or false, in the file and in the environment', async (t
   t.equal(load('', { _BUDGET_PACING: 'False' }).settings.budget_pacing, false);
   t.match(problems('budget_pacing = "off"'), [/must be true or false/]);
 });
+
+t.test('one pair of quotes around a variable is dropped', async (t) => {
+  const pathFrom = (value) => load('', { _IDENTITY_FILE: value }).settings.identity_file;
+  t.strictSame(['"id"', " 'id'\r", '""id""', `"id'`].map(pathFrom), ['id', 'id', '"id"', `"id'`]);
+});
+
+t.test('an empty variable does not clear a list of who may connect or register', async (t) => {
+  for (const [key, entry] of [
+    ['allowed_network_ids', '0'.repeat(32)],
+    ['denied_addresses', '192.0.2.1'],
+  ]) {
+    const name = `_${key.toUpperCase()}`;
+    for (const empty of ['', '""', ' , '])
+      t.match(problems(`${key} = ["${entry}"]`, { [name]: empty }), [
+        /is empty, and would drop the list in FILE/,
+      ]);
+    t.strictSame(problems(`${key} = []`, { [name]: '' }), []);
+    t.strictSame(problems(`${key} = ["${entry}"]`, { [name]: entry }), []);
+  }
+});
+
+t.test("no part of a store's password can be taken for its host", async (t) => {
+  const rest = `pool_secret_hex = "${'00'.repeat(16)}"\npool_route = "a:1"`;
+  for (const password of ['p@5ec#2e7', 'p@5ec?2e7', 'p@5ec/2e7', 'p@5ec:1#']) {
+    const found = problems(`pool_url = "redis://:${password}@store:6379"\n${rest}`);
+    t.match(found, [/^pool_url .+percent-encoded/]);
+    t.notMatch(found[0], '5ec');
+  }
+});
+
+t.test('a route that can never resolve is refused by name', async (t) => {
+  t.match(problems('advertised_routes = ["a:1", "203.0.113.999:25601"]'), [
+    /^advertised_routes \(FILE\): entry 2 must be/,
+  ]);
+});
