@@ -101,9 +101,12 @@ export class Leases {
     return lease;
   }
 
-  /** Returns a copy of the leases, in no particular order. */
-  all(): Lease[] {
-    return this.#deadlines.all();
+  /**
+   * Goes world by world in the order of pages, which is the cheapest for another copy to insert. It can
+   * be read a little at a time, and may then yield a lease that has since been removed.
+   */
+  *all(): Iterable<Lease> {
+    for (const { order, byId } of this.#worlds.values()) yield* order.slice(0, byId.size);
   }
 
   /** Searches every namespace. Only a conflict between copies of the directory needs this. */

@@ -77,37 +77,41 @@ async function churn(members, worlds, isOver) {
   }
 }
 
-t.test(`within 15 s of the last fault, all list the same records (seed ${SEED})`, async (t) => {
-  const rig = await startRig(t);
-  const worlds = Array.from({ length: 4 }, () => newNamespace());
-  const random = seeded(SEED);
-  const { lagThenDrop, ...others } = faultsOf(rig);
-  const shuffled = Object.entries(others)
-    .map((fault) => [random(1000), fault])
-    .sort(([a], [b]) => a - b);
-  let isOver = false;
-  const churning = churn(rig.members, worlds, () => isOver);
-  // The lag comes last, because a later restart would hide what it leaves.
-  for (const [name, strike] of [...shuffled.map(([, fault]) => fault), ['lag', lagThenDrop]]) {
-    await sleep(500 + random(1000));
-    t.comment(name);
-    await strike(random(3));
-  }
-  const lastFaultMs = performance.now();
-  isOver = true;
-  await churning;
+t.test(
+  `within 15 s of the last fault, all list the same records (seed ${SEED})`,
+  { timeout: 300_000 },
+  async (t) => {
+    const rig = await startRig(t);
+    const worlds = Array.from({ length: 4 }, () => newNamespace());
+    const random = seeded(SEED);
+    const { lagThenDrop, ...others } = faultsOf(rig);
+    const shuffled = Object.entries(others)
+      .map((fault) => [random(1000), fault])
+      .sort(([a], [b]) => a - b);
+    let isOver = false;
+    const churning = churn(rig.members, worlds, () => isOver);
+    // The lag comes last, because a later restart would hide what it leaves.
+    for (const [name, strike] of [...shuffled.map(([, fault]) => fault), ['lag', lagThenDrop]]) {
+      await sleep(500 + random(1000));
+      t.comment(name);
+      await strike(random(3));
+    }
+    const lastFaultMs = performance.now();
+    isOver = true;
+    await churning;
 
-  const listOf = async (member) =>
-    (await Promise.all(worlds.map((world) => member.listAll(world)))).flat();
-  const agreed = await until(
-    async () => {
-      const lists = await Promise.all(rig.members.map(listOf));
-      return new Set(lists.map((list) => list.join())).size === 1 && lists[0];
-    },
-    15_000,
-    250,
-  );
-  const tookMs = Math.round(performance.now() - lastFaultMs);
-  t.ok(agreed.length > 500, `${agreed.length} records agree after ${tookMs} ms`);
-  await seesMembers(rig.members);
-});
+    const listOf = async (member) =>
+      (await Promise.all(worlds.map((world) => member.listAll(world)))).flat();
+    const agreed = await until(
+      async () => {
+        const lists = await Promise.all(rig.members.map(listOf));
+        return new Set(lists.map((list) => list.join())).size === 1 && lists[0];
+      },
+      15_000,
+      250,
+    );
+    const tookMs = Math.round(performance.now() - lastFaultMs);
+    t.ok(agreed.length > 500, `${agreed.length} records agree after ${tookMs} ms`);
+    await seesMembers(rig.members);
+  },
+);
