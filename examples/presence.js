@@ -15,6 +15,9 @@ const host = {
 };
 const friend = { peer: new Peer({ ...world, relays: [first] }), presence: new Presence({ url }) };
 
+for (const { presence } of [host, friend])
+  presence.on('warning', (error) => console.error(error.message));
+
 async function visit() {
   const { relays } = await friend.presence.waitFor(host.presence.publicKey);
   const circuit = await friend.peer.dial(host.peer.id, { relay: relays[0].server });

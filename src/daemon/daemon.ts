@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { Directory } from '../directory/directory.js';
 import { requireEndpoint } from '../net/endpoint.js';
 import { Budget } from '../relay/budget.js';
@@ -47,9 +48,9 @@ async function startIn(
   const enabled = SERVICES.filter((service) => service.enabled(settings));
   const statePath = folder.path;
   const identity = await loadIdentity(settings.identity_file);
-  // Setting `state_dir` must not restart the month's count.
-  const usage = await loadUsage(statePath('usage.json'), folder.besideIdentity('usage.json'));
-  const budget = new Budget(clock, settings, usage);
+  if (settings.relay_monthly_bytes > 0 && folder.fault) throw unsavableCount(folder.fault);
+  const budget = new Budget(clock, settings, await loadUsage(statePath('usage.json')));
+  const directoryPath = statePath('directory.bin');
   const directory = new Directory(clock, settings);
   const relay = new Relay(clock, settings, budget, directory.registeredFrom.bind(directory));
   const activity = new Activity(clock, log, directory, relay);
@@ -63,7 +64,7 @@ async function startIn(
   const directoryFile: Service = {
     stop() {
       server.stopRequests();
-      return saveDirectory(core, statePath('directory.bin'));
+      return saveDirectory(core, directoryPath);
     },
   };
 
@@ -122,7 +123,7 @@ async function startIn(
   }
 
   async function startAll(): Promise<void> {
-    await restoreDirectory(core, statePath('directory.bin'));
+    await restoreDirectory(core, directoryPath);
     if (settings.relay_monthly_bytes > 0) await usageFile.checkWritable();
     for (const each of enabled)
       if (each.startsEarly) early.push(await each.start(daemon, settings));
@@ -152,7 +153,10 @@ async function startIn(
     await stopAll();
     throw error;
   });
-  log.info({ nodeId: identity.id, version: VERSION }, 'started');
+  log.info(
+    { nodeId: identity.id, version: VERSION, identityFile: resolve(settings.identity_file) },
+    'started',
+  );
   warnOfDescriptorLimit();
   return daemon;
 }

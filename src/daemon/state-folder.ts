@@ -1,4 +1,4 @@
-import { constants } from 'node:fs';
+import { constants, copyFileSync, existsSync, rmSync } from 'node:fs';
 import { access, mkdir } from 'node:fs/promises';
 import { join, parse, resolve } from 'node:path';
 import { StartError, ignore, messageOf } from '../util/errors.js';
@@ -11,8 +11,6 @@ export interface StateFolder {
   readonly fault: string | undefined;
   /** Returns the path of the state file whose name ends in `suffix`. */
   readonly path: (suffix: string) => string;
-  /** Returns where that file is when `state_dir` is not set. */
-  readonly besideIdentity: (suffix: string) => string;
   stop(): void | Promise<void>;
 }
 
@@ -25,8 +23,11 @@ export async function openStateFolder(settings: Settings, log: Logger): Promise<
     .then(() => undefined, messageOf);
   const folder = {
     fault,
-    path: (suffix: string) => join(dir, `${name}.${suffix}`),
-    besideIdentity: (suffix: string) => join(identityDir, `${name}.${suffix}`),
+    path(suffix: string) {
+      const path = join(dir, `${name}.${suffix}`);
+      if (!fault) takeOver(join(identityDir, `${name}.${suffix}`), path, log);
+      return path;
+    },
     stop: ignore,
   };
   if (fault) {
@@ -39,5 +40,21 @@ export async function openStateFolder(settings: Settings, log: Logger): Promise<
     if (error instanceof StartError) throw error;
     log.warn({ cause: messageOf(error) }, 'the state folder cannot be locked');
     return folder;
+  }
+}
+
+/** Setting `state_dir` must lose nothing, least of all the month's count. */
+function takeOver(from: string, to: string, log: Logger): void {
+  if (existsSync(to) || !existsSync(from)) return;
+  try {
+    copyFileSync(from, to);
+  } catch (error) {
+    throw new StartError(`cannot copy ${from} there: ${messageOf(error)}`, 'state_dir');
+  }
+  log.info({ from, to }, 'a state file is taken over');
+  try {
+    rmSync(from);
+  } catch {
+    // The identity's folder may be read-only. The copy is used from now on all the same.
   }
 }

@@ -12,22 +12,17 @@ const WARN_SHARE = 0.8;
 /** The count crosses the line back and forth, so pacing is reported as over only after this long. */
 const PACING_QUIET_MS = 60_000;
 
-/**
- * Reads the first of these files that exists. A damaged one stops the start: counting from zero again
- * could double the month's bill.
- */
-export async function loadUsage(...[path, ...others]: string[]): Promise<Usage> {
-  if (path === undefined) return {};
+/** A damaged file stops the start: counting from zero again could double the month's bill. */
+export async function loadUsage(path: string): Promise<Usage> {
   try {
     const stored = await readIfPresent(path);
-    if (stored) return parseUsage(new TextDecoder().decode(stored));
+    return stored ? parseUsage(new TextDecoder().decode(stored)) : {};
   } catch (error) {
     throw new StartError(
       `cannot read the count of relayed bytes in ${path}: ${messageOf(error)}. ` +
         'Restore it, or remove it to count this month from zero',
     );
   }
-  return loadUsage(...others);
 }
 
 function parseUsage(text: string): Usage {
@@ -68,8 +63,7 @@ export class UsageFile {
     this.#budget = budget;
     this.#log = log;
     this.#path = path;
-    // A count that was read from beside the identity is not at `path` yet.
-    this.#saved = budget.usedBytes > 0 ? '' : this.#content;
+    this.#saved = this.#content;
     this.#saver = new PeriodicSave(clock, {
       isDirty: () => this.#content !== this.#saved,
       write: () => this.#write(),

@@ -10,7 +10,7 @@ import type { RecordKey } from './record-key.js';
 import type { Departures } from './departures.js';
 import { MAX_EXCESS_BYTES, type Lease, type LeaseData } from './lease.js';
 import type { Leases, NewLease } from './leases.js';
-import type { Room } from './room.js';
+import type { Newcomer, Room } from './room.js';
 import type { DirectorySettings } from './settings.js';
 
 /** Each copy admits on its own, so together they can pass a limit. Merging stops at this multiple. */
@@ -80,9 +80,12 @@ export class Replica {
   restore(update: DirectoryUpdate, ageMs: number): void {
     if (update.type === 'displacement') return;
     const lifeMs = (update.lifeMs ?? 0) - ageMs;
-    if (lifeMs > 0) {
-      this.merge({ ...update, lifeMs });
-    } else if (update.type === 'lease' && lifeMs + DAY_MS > 0) {
+    if (update.type !== 'lease') {
+      if (lifeMs > 0) this.merge({ ...update, lifeMs });
+    } else if (lifeMs > 0) {
+      // The limits may have been lowered since.
+      this.#mergeLease({ ...update, lifeMs }, (newcomer) => !this.#tables.room.make(newcomer));
+    } else if (lifeMs + DAY_MS > 0) {
       const { id, key, boundAtMs } = update;
       this.merge({ type: 'binding', id, key, boundAtMs, lifeMs: lifeMs + DAY_MS });
     }
@@ -91,7 +94,7 @@ export class Replica {
   merge(update: DirectoryUpdate): void {
     switch (update.type) {
       case 'lease':
-        this.#mergeLease(update);
+        this.#mergeLease(update, (newcomer) => this.#makeRoomToMerge(newcomer));
         break;
       case 'departure':
         if (!this.#tables.departures.overrides(update, update.issuedAtMs))
@@ -150,18 +153,23 @@ export class Replica {
     }
   }
 
-  #mergeLease(update: LeaseUpdate): void {
-    const { leases, departures, room } = this.#tables;
+  #mergeLease(update: LeaseUpdate, makeRoom: (newcomer: Newcomer) => boolean): void {
+    const { leases, departures } = this.#tables;
     if (departures.overrides(update, update.issuedAtMs) || !this.#settleOwner(update)) return;
     const nowMs = this.#clock.monotonicMs();
     const held = leases.find(update.namespace, update.id, nowMs);
     if (held && !supersedes(update, held)) return;
     const { namespace, element, address } = update;
     const newcomer = { namespace, element, share: shareKeyOf(address), held, nowMs };
-    const fits =
+    if (makeRoom(newcomer)) leases.put(update, nowMs + update.lifeMs);
+  }
+
+  #makeRoomToMerge(newcomer: Newcomer): boolean {
+    const { room } = this.#tables;
+    return (
       room.makeForBytes(newcomer, OVERSHOOT * MAX_EXCESS_BYTES) &&
-      room.makeForRecord(newcomer, Math.ceil(OVERSHOOT * this.#settings.max_records));
-    if (fits) leases.put(update, nowMs + update.lifeMs);
+      room.makeForRecord(newcomer, Math.ceil(OVERSHOOT * this.#settings.max_records))
+    );
   }
 
   #mergeDisplacement({ namespace, id, key, issuedAtMs }: DisplacementUpdate): void {

@@ -49,6 +49,8 @@ export class SocketAccount {
   hasDrained = false;
   /** The owner sets this while nothing is written, to learn whether the peer is still reading. */
   isQuiet = false;
+  /** When the peer was last seen to take bytes that waited for it. */
+  progressMs = -Infinity;
   readonly #ledger: Ledger;
   #rowKey: string | undefined;
   #writtenBytes = 0;
@@ -61,7 +63,7 @@ export class SocketAccount {
   /** When a sample first showed a backlog: ever, and since the last empty queue. */
   #backlogSinceMs = Infinity;
   #waitingSinceMs = Infinity;
-  #progressMs = -Infinity;
+  #heldSinceMs = Infinity;
   #onWindow: (() => void) | undefined;
   #onEnd: (() => void) | undefined;
 
@@ -77,12 +79,12 @@ export class SocketAccount {
   }
 
   get isProgressing(): boolean {
-    return this.#ledger.clock.monotonicMs() - this.#progressMs < PROGRESS_MS;
+    return this.#ledger.clock.monotonicMs() - this.progressMs < PROGRESS_MS;
   }
 
-  /** For how long samples have shown a backlog that the peer does not read. */
+  /** For how long bytes have waited, in the heap or the kernel, without any progress. */
   get stalledMs(): number {
-    const sinceMs = Math.max(this.#waitingSinceMs, this.#progressMs);
+    const sinceMs = Math.max(Math.min(this.#waitingSinceMs, this.#heldSinceMs), this.progressMs);
     return Math.max(0, this.#ledger.clock.monotonicMs() - sinceMs);
   }
 
@@ -109,11 +111,14 @@ export class SocketAccount {
     const tracked = bytes < UNTRACKED_BYTES || this.socket.destroyed ? 0 : bytes;
     const change = tracked - this.heapBytes;
     this.heapBytes = tracked;
-    if (change !== 0) this.#ledger.held(this, change);
+    if (change === 0) return;
+    this.#heldSinceMs =
+      tracked > 0 ? Math.min(this.#heldSinceMs, this.#ledger.clock.monotonicMs()) : Infinity;
+    this.#ledger.held(this, change);
   }
 
   markProgress(): void {
-    this.#progressMs = this.#ledger.clock.monotonicMs();
+    this.progressMs = this.#ledger.clock.monotonicMs();
   }
 
   afterWindow(resume: () => void): void {
@@ -178,7 +183,7 @@ export class SocketAccount {
     const nowMs = this.#ledger.clock.monotonicMs();
     if (this.sendBytes > 0 && (drainedBytes > 0 || sendBytes < this.sendBytes)) {
       this.hasDrained = true;
-      if (nowMs - this.#backlogSinceMs >= FILLING_MS) this.#progressMs = nowMs;
+      if (nowMs - this.#backlogSinceMs >= FILLING_MS) this.progressMs = nowMs;
     }
     if (sendBytes > 0) this.#backlogSinceMs = Math.min(this.#backlogSinceMs, nowMs);
     this.#waitingSinceMs = sendBytes > 0 ? Math.min(this.#waitingSinceMs, nowMs) : Infinity;

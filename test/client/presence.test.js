@@ -220,6 +220,7 @@ t.test('a wrong prefix and a redirect are named, and 308 is followed', async (t)
     await t.rejects(presence.publish(bob.publicKey, RELAYS), expected);
     await t.rejects(presence.lookUp(bob.publicKey), expected);
   }
+  t.throws(() => new Presence({ url: 'localhost:9602' }), /must start with http/);
   const followed = await redirecting(308);
   await followed.publish(followed.publicKey, RELAYS);
   t.match(await followed.lookUp(followed.publicKey), { status: 'found' });

@@ -130,3 +130,13 @@ t.test('a kill saves nothing, and leaves nothing old to come back', async (t) =>
   }
   t.strictSame(counts, [0, 1, 0]);
 });
+
+t.test('a directory is restored into a new state_dir, and within lowered limits', async (t) => {
+  const dir = scratch(t);
+  const { net, ns, stop } = await startAt(t, dir, START_MS);
+  for (let i = 0; i < 5; i++)
+    await net.register(signedPeer(newSigner(), ns, { issuedAtMs: START_MS }));
+  await stop();
+  const settings = { state_dir: join(dir, 'state'), max_records_per_namespace: 3 };
+  t.has((await startAt(t, dir, START_MS, settings)).directory.sizes, { records: 3 });
+});

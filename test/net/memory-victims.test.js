@@ -1,5 +1,8 @@
+import { PassThrough } from 'node:stream';
 import t from 'tap';
+import { MemoryGuard } from '#dist/net/memory-guard.js';
 import { inResetOrder } from '#dist/net/memory-victims.js';
+import { FakeClock } from '../support/fake-clock.js';
 
 const charge = (share, mib, account = {}) => ({
   share,
@@ -35,4 +38,15 @@ t.test('what is known to be stalled goes before readers, whoever holds those', a
 t.test('many equal downloads that have only just begun get time to show progress', async (t) => {
   const charges = Array.from({ length: 80 }, (_, i) => charge(`${i}`, 4));
   t.strictSame(order(charges, false), []);
+});
+
+t.test('bytes that wait in the heap count as stalled from when they came', async (t) => {
+  const clock = new FakeClock();
+  const account = new MemoryGuard(clock, {}).open(new PassThrough(), 'a');
+  account.hold(2000);
+  clock.advance(100);
+  account.hold(3000);
+  t.equal(account.stalledMs, 100);
+  account.hold(0);
+  t.equal(account.stalledMs, 0);
 });

@@ -154,6 +154,7 @@ t.test("no part of a store's password can be taken for its host", async (t) => {
 });
 
 t.test('a route that can never resolve is refused by name', async (t) => {
+  t.match(problems('pool_url = "redis://203.0.113.999"'), [/^pool_url .+valid host/]);
   t.match(problems('advertised_routes = ["a:1", "203.0.113.999:25601"]'), [
     /^advertised_routes \(FILE\): entry 2 must be/,
   ]);

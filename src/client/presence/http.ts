@@ -56,7 +56,7 @@ async function follow(url: URL, options: RequestOptions, redirects = 0): Promise
   const target = new URL(headers.location, url);
   const keepsRequest = (status === 307 || status === 308) && /^https?:$/.test(target.protocol);
   if (keepsRequest && redirects < MAX_REDIRECTS) return follow(target, options, redirects + 1);
-  const base = target.href.replace(/\/v1\/presence.*/, '');
+  const base = (target.origin + target.pathname).replace(/\/v1\/presence.*/, '');
   throw new PresenceError('redirected', status, `the url redirects to ${base}`);
 }
 

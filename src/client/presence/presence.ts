@@ -50,6 +50,10 @@ export class Presence extends EventEmitter<PresenceEvents> {
 
   constructor({ url, privateKey, timeoutMs = 10_000, clock = systemClock }: PresenceOptions) {
     super();
+    if (!/^https?:\/\//i.test(url.trim()))
+      throw new TypeError('url must start with http:// or https://');
+    if (privateKey && privateKey.length !== 32)
+      throw new TypeError('privateKey must be 32 raw bytes');
     this.#privateKey = Uint8Array.from(privateKey ?? x25519.utils.randomSecretKey());
     this.publicKey = x25519.getPublicKey(this.#privateKey);
     this.#endpoint = `${new URL(url).href.replace(/\/+$/, '')}/v1/presence`;
@@ -169,7 +173,7 @@ export class Presence extends EventEmitter<PresenceEvents> {
     if (this.#isApiConfirmed) return;
     const answer = await callApi(`${this.#endpoint}/0`, this.#timeoutMs);
     if (answer.status === 404) throw this.#wrongUrl(answer);
-    this.#isApiConfirmed = true;
+    this.#isApiConfirmed = answer.status === 400;
   }
 
   #wrongUrl({ status }: Answer): PresenceError {

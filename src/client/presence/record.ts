@@ -58,6 +58,8 @@ export function sealPresence(
   { relays, since, ttl }: Whereabouts,
   ephemeralPrivate: Uint8Array = x25519.utils.randomSecretKey(),
 ): PresencePost {
+  if (!relays.every(({ server }) => server))
+    throw new TypeError('each relay must be { server: "ip:port" }');
   const listed = relays.map(({ server, pubkey, region }) => ({ server, pubkey, region }));
   const json = JSON.stringify({ v: 1, relays: listed, since, ttl });
   const size = PADDED_BYTES.find((bytes) => bytes >= Buffer.byteLength(json));

@@ -1,4 +1,5 @@
 import type { SocketAccount } from '../../net/socket-account.js';
+import type { Clock } from '../../util/clock.js';
 import type { Bus } from './bus.js';
 
 /**
@@ -6,10 +7,13 @@ import type { Bus } from './bus.js';
  * still. So each member says which of its readers make progress, and the other does not cut those circuits.
  */
 export class LegActivity {
+  readonly #clock: Clock;
   readonly #bus: Bus;
+  #reportedMs = 0;
   readonly #legs = new Map<string, SocketAccount>();
 
-  constructor(bus: Bus) {
+  constructor(clock: Clock, bus: Bus) {
+    this.#clock = clock;
     this.#bus = bus;
   }
 
@@ -23,8 +27,9 @@ export class LegActivity {
   /** Call it every second or so. A leg's source is the peer at this member. */
   report(): void {
     const legs = [...this.#legs]
-      .filter(([, leg]) => leg.source.isProgressing)
+      .filter(([, leg]) => leg.source.progressMs >= this.#reportedMs)
       .map(([name]) => name);
+    this.#reportedMs = this.#clock.monotonicMs();
     if (legs.length > 0) this.#bus.broadcast({ type: 'reading', legs });
   }
 

@@ -5,7 +5,7 @@ import { every, waitUntil, type Timer } from '../../util/clock.js';
 import { zeroes } from '../../util/counts.js';
 import { messageOf } from '../../util/errors.js';
 import type { Host, Service } from '../service.js';
-import { by, counter, gauge, type Problem, type ServiceStatus } from '../status.js';
+import { by, counter, gauge, type ServiceStatus } from '../status.js';
 import { Bus } from './bus.js';
 import { LegActivity } from './leg-activity.js';
 import { LEG_KIND, Legs, type LegRequest } from './legs.js';
@@ -21,6 +21,7 @@ import {
 import { RelayLink } from './relay-link.js';
 import { RemoteReservations } from './remote-reservations.js';
 import type { Settings } from './settings.js';
+import { SHARED_ROUTE, poolStatus } from './status.js';
 import { Store } from './store.js';
 
 const CHECK_MS = 500;
@@ -28,6 +29,10 @@ const CHECK_MS = 500;
 const JOIN_MS = 1000;
 /** A member that cannot finish copying the directory is ready after this long regardless. */
 const LONGEST_START_MS = 120_000;
+/** A starting member tries to reach the store for this long, before it is ready without the directory. */
+const STORE_PATIENCE_MS = 6000;
+/** Members that are stopped together must hear that of each other, before one relies on another. */
+const STAND_IN_DELAY_MS = 150;
 
 /** Keeps the list of members, and applies their updates to this daemon's directory and relay. */
 export class Pool implements Service {
@@ -48,6 +53,7 @@ export class Pool implements Service {
     ),
   ];
   readonly #host: Host;
+  readonly #route: string;
   readonly #bus: Bus;
   readonly #legs: Legs;
   readonly #legActivity: LegActivity;
@@ -58,7 +64,9 @@ export class Pool implements Service {
   /** Why the store is down. It is empty while the store is up, and undefined until that is known. */
   #outage: string | undefined;
   readonly #startedMs: number;
+  #heardMs: number;
   #upSinceMs = 0;
+  #drainingSinceMs = -Infinity;
   #isReady = false;
   #repairs = 0;
   #loggedMembers = 1;
@@ -67,7 +75,8 @@ export class Pool implements Service {
     const { clock, directory, relay, server } = host;
     const store = new Store(clock, settings);
     this.#host = host;
-    this.#startedMs = clock.monotonicMs();
+    this.#route = settings.pool_route;
+    this.#startedMs = this.#heardMs = clock.monotonicMs();
     this.sharedStore = store.on('down', (cause) => this.#storeDown(cause));
     this.#bus = new Bus(clock, store, {
       route: settings.pool_route,
@@ -80,7 +89,7 @@ export class Pool implements Service {
       }),
       receive: (message) => this.#receive(message),
     });
-    this.#legActivity = new LegActivity(this.#bus);
+    this.#legActivity = new LegActivity(clock, this.#bus);
     this.#legs = new Legs(store.secret, store.self, this.#legActivity);
     this.#relayLink = new RelayLink(relay, this.#bus, () => this.#present.length > 0);
     this.#checks = every(clock, CHECK_MS, () => {
@@ -112,24 +121,23 @@ export class Pool implements Service {
   }
 
   hasStandIn(): boolean {
-    return this.#present.some((member) => member.state === 'ready');
+    const isSettled = this.#host.clock.monotonicMs() - this.#drainingSinceMs >= STAND_IN_DELAY_MS;
+    return isSettled && this.#present.some((member) => member.state === 'ready');
   }
 
   drain(): void {
+    this.#drainingSinceMs = this.#host.clock.monotonicMs();
     this.#bus.flush();
   }
 
   status(): ServiceStatus {
-    const problems: Problem[] = [];
-    if (this.#outage !== '') {
-      const text = `The store is down, so this member serves alone: ${this.#outage ?? 'connecting'}`;
-      problems.push({ code: 'store-down', text });
-    } else if (this.sharedStore.fault) {
-      problems.push({ code: 'store-full', text: `${this.sharedStore.fault}. See the log.` });
-    }
-    const copying = this.#isReady ? '' : '; copying the directory';
-    const members = { text: `Members in view: ${this.#present.length + 1}${copying}` };
-    return { title: 'Pool', rows: problems.length > 0 ? [] : [members], problems };
+    const routes = [this.#route, ...this.#present.map(({ route }) => route)];
+    return poolStatus({
+      outage: this.#outage,
+      fault: this.sharedStore.fault,
+      isReady: this.#isReady,
+      routes,
+    });
   }
 
   async stop(): Promise<void> {
@@ -146,6 +154,7 @@ export class Pool implements Service {
       this.#upSinceMs = this.#host.clock.monotonicMs();
     }
     this.#outage = '';
+    this.#heardMs = this.#host.clock.monotonicMs();
     try {
       if (message.from !== this.sharedStore.self) {
         this.#member(message.from).receive(message);
@@ -262,7 +271,8 @@ export class Pool implements Service {
       this.#members.size + 1 < this.sharedStore.subscribers &&
       nowMs - this.#upSinceMs < ABSENT_MS;
     const isCopying = [...this.#members.values()].some((member) => member.isAwaited);
-    const isWaiting = this.#outage === undefined || isDiscovering || isCopying;
+    const isConnecting = this.#outage !== '' && nowMs - this.#heardMs < STORE_PATIENCE_MS;
+    const isWaiting = isConnecting || isDiscovering || isCopying;
     this.#isReady = !isWaiting || nowMs - this.#startedMs > LONGEST_START_MS;
     if (this.#isReady) this.#bus.flush();
   }
@@ -273,7 +283,9 @@ export class Pool implements Service {
       if (member.isForgotten) this.#members.delete(id);
     }
     const members = this.#present.length + 1;
-    if (members !== this.#loggedMembers) this.#host.log.info({ members }, 'the pool has changed');
+    if (members === this.#loggedMembers) return;
     this.#loggedMembers = members;
+    this.#host.log.info({ members }, 'the pool has changed');
+    if (this.#present.some(({ route }) => route === this.#route)) this.#host.log.warn(SHARED_ROUTE);
   }
 }

@@ -1,3 +1,4 @@
+import { parseEndpoint } from '../../net/endpoint.js';
 import { RESTART, SECRET, setting, type Rule } from '../../settings/schema.js';
 import * as as from '../../settings/values.js';
 import type { ServiceSettings } from '../service.js';
@@ -8,14 +9,15 @@ const secretHex = as.textAs(
 );
 
 const storeUrl = as.textAs(
-  'a redis:// or rediss:// URL, with any @ : / ? # or % in its password percent-encoded',
+  'a redis:// or rediss:// URL with a valid host, and any @ : / ? # or % in its password percent-encoded',
   (value) => {
     try {
       const { protocol, hostname, pathname, username, password, href } = new URL(value);
       decodeURIComponent(username + password);
       // After a raw @, these would make part of the password the host, which is logged.
       if (/[?#]/.test(value)) return false;
-      return /^rediss?:$/.test(protocol) && hostname !== '' && /^(\/\d*)?$/.test(pathname) && href;
+      const hasHost = parseEndpoint(`${hostname}:1`) !== undefined;
+      return /^rediss?:$/.test(protocol) && hasHost && /^(\/\d*)?$/.test(pathname) && href;
     } catch {
       return false;
     }

@@ -78,14 +78,25 @@ export async function checkServer({ commands }: Clients): Promise<void> {
     throw new Error(`it is a sharded cluster (${shards} shards), and a pool needs a single shard`);
 }
 
+const CURES: readonly (readonly [RegExp, string])[] = [
+  [/'select'/, 'its ACL user needs +select'],
+  [/NOPERM|can't (run|access)/, `its ACL user needs ${ACL_RULES}`],
+  [/WRONGPASS|NOAUTH/, 'check the user and the password in pool_url'],
+  [
+    /alert (certificate required|handshake failure|unknown ca|bad cert)/,
+    'it wants a client certificate that it trusts, in pool_tls_cert_file',
+  ],
+  [/self.signed|unable to (verify|get local)/, 'put its authority in pool_tls_ca_file'],
+  [/ECONNRESET|wrong version number/, 'check whether pool_url should be redis:// or rediss://'],
+];
+
 /** Describes a failure without secrets, and with its cure where that is known. */
 export function explain(error: unknown, { pool_url }: Settings): string {
   const password = decodeURIComponent(new URL(pool_url).password);
   // A server that does not know a command quotes its arguments, the password or an id among them.
-  const brief = messageOf(error).replace(/,? with args.*/s, '');
-  const cause = password ? brief.replaceAll(password, '********') : brief;
-  if (/NOPERM|can't (run|access)/.test(cause)) return `${cause}; its ACL user needs ${ACL_RULES}`;
-  return /alert (certificate required|handshake failure)/.test(cause)
-    ? 'it wants a client certificate: set pool_tls_cert_file and pool_tls_key_file'
-    : cause;
+  const brief = messageOf(error).replace(/,? with args.*|:\.\.\/deps\/openssl.*/s, '');
+  // Masking a password of a few letters, wherever those occur, would give it away.
+  const cause = password.length > 3 ? brief.replaceAll(password, '********') : brief;
+  const [, cure] = CURES.find(([pattern]) => pattern.test(cause)) ?? [];
+  return cure ? `${cause}; ${cure}` : cause;
 }

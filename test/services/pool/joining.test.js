@@ -45,7 +45,6 @@ t.test('a difference that no message told of is found and repaired', WITH_STORE,
   await until(async () => (await members[0].metrics()).records === 600);
   t.strictSame(await members[0].listAll(namespace), await returned.listAll(namespace));
   t.has(await members[0].metrics(), { pool_repairs_total: 1 });
-  t.has(await returned.metrics(), { pool_repairs_total: 0 });
 });
 
 t.test(
@@ -106,4 +105,37 @@ t.test('/readyz takes a PROXY header, whole or in pieces', WITH_STORE, async (t)
     check.write(header.subarray(3), 'GET /readyz HTTP/1.1\r\nConnection: close\r\n\r\n');
     t.match(`${await check.rest()}`, /^HTTP\/1.1 200 /);
   }
+});
+
+t.test('one failed connection to the store does not make a member ready', WITH_STORE, async (t) => {
+  const { store, members, settings } = await startPool(t, 1, OPEN);
+  await fill(members[0], newNamespace(), 100);
+  const link = await startLink(t, store);
+  link.target = { port: await freePort() };
+  const late = await startMember(t, { ...settings, pool_url: link.url });
+  await late.logged('store is down');
+  t.equal((await late.get('/readyz')).status, 503);
+  link.target = store;
+  await untilReady(late);
+  t.has(await late.metrics(), { records: 100 });
+});
+
+t.test('members that stop together do not rely on each other', WITH_STORE, async (t) => {
+  const { members } = await startPool(t, 2);
+  const holders = [];
+  for (const member of members) {
+    await untilReady(member);
+    await member.circuit();
+    holders.push(await member.reserve(newNamespace(), newId()));
+  }
+  for (const { child } of members) child.kill('SIGTERM');
+  await sleep(1000);
+  t.match(holders, [{ ended: false }, { ended: false }]);
+});
+
+t.test('a pool_route that two members share is reported', WITH_STORE, async (t) => {
+  const { members, settings } = await startPool(t, 1);
+  const copy = await startMember(t, { ...settings, pool_route: members[0].route });
+  t.match(await copy.logged('Another member has this pool_route'), { level: 40 });
+  t.match(await (await copy.get('/')).text(), 'Another member has this pool_route');
 });

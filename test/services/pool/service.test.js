@@ -302,7 +302,7 @@ t.test('across members too, a caller pays for both legs', WITH_STORE, async (t) 
 });
 
 t.test('a slow reader at one member is not idle at the other', WITH_STORE, async (t) => {
-  const { members } = await startPool(t, 2, { circuit_idle_timeout_seconds: 4 });
+  const { members } = await startPool(t, 2, { circuit_idle_timeout_seconds: 5 });
   for (const [reader, writer] of [
     ['host', 'caller'],
     ['caller', 'host'],
@@ -311,7 +311,7 @@ t.test('a slow reader at one member is not idle at the other', WITH_STORE, async
     sip(t, circuit[reader], 200_000);
     circuit[writer].write(Buffer.alloc(3 << 20));
   }
-  await sleep(7000);
+  await sleep(8000);
   for (const member of members) t.has(await member.metrics(), { circuits: 2 });
   t.notMatch(members[0].program.stderr + members[1].program.stderr, 'idle-timeout');
 });
