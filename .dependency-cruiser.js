@@ -1,7 +1,8 @@
 /** Each folder of `src/`, and the other folders that it may import. */
 const BASE = ['net', 'wire', 'util', 'settings'];
 const MAY_IMPORT = {
-  cli: ['daemon', 'client', ...BASE],
+  cli: ['daemon', 'tunnel', 'client', ...BASE],
+  tunnel: ['client', 'net', 'wire', 'util'],
   daemon: ['services', 'server', 'directory', 'relay', ...BASE],
   services: ['server', 'directory', 'relay', ...BASE],
   server: ['directory', 'relay', ...BASE],

@@ -11,6 +11,7 @@ import { toRows } from './figures.js';
 import { quantile } from './measure.js';
 import { restart, resting } from './restart.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
+import { FORWARDERS, iperf, tunnelMemory } from './tunnel.js';
 
 const program = new Command('npm run bench --')
   .option('--rounds <count>', 'figures are the medians of this many rounds', '3')
@@ -29,17 +30,20 @@ if (options.libp2p) relays.libp2p = (await import('./libp2p/subject.js')).libp2p
 
 if (options.pool) Object.assign(relays, POOLED);
 
+const canForward = findProgram('sshd') && findProgram('iperf3');
+if (!canForward) console.error('sshd or iperf3 is not installed, so the tunnel is not timed');
+
 const PLAN = [
   [bulk, relays],
   [chatter, relays],
   [split, relays],
   [calls, { daemon, ...(options.pool && POOLED) }],
   [resting, options.pool ? { daemon } : {}],
+  [iperf, canForward ? FORWARDERS : {}],
   [directory, { daemon, bare }],
-  ...[memory, flood, loaded, messages, scale, full, restart, healthcheck].map((workload) => [
-    workload,
-    { daemon },
-  ]),
+  ...[memory, flood, loaded, messages, scale, full, restart, tunnelMemory, healthcheck].map(
+    (workload) => [workload, { daemon }],
+  ),
 ];
 const names = PLAN.map(([workload]) => workload.name);
 const chosen = options.only?.split(',') ?? names;

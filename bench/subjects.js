@@ -11,6 +11,7 @@ import { loopbackHost } from '../test/support/script.js';
 import { until } from '../test/support/wait.js';
 import { freePort } from '../test/support/wire.js';
 
+const RAW = { raw: true };
 let hosts = 0;
 /** Many source addresses, so that the default quotas stay on and are not reached. */
 export const nextHost = () => loopbackHost(hosts++ % 16_384);
@@ -23,7 +24,7 @@ export function peersAt(t, hostRoute, callerRoute = hostRoute) {
     async reserve() {
       const host = peer(hostRoute);
       t.teardown(() => host.close());
-      await host.listen(() => {});
+      await host.listen(() => {}, RAW);
     },
     /** Resolves to the caller's end and the host's, with the time that the call took in `setUpUs`. */
     async circuit(beforeCall = () => {}) {
@@ -33,10 +34,10 @@ export function peersAt(t, hostRoute, callerRoute = hostRoute) {
       await host.listen((circuit) => {
         void host.close();
         answer(circuit);
-      });
+      }, RAW);
       await beforeCall();
       const startedMs = performance.now();
-      const ends = await Promise.all([peer(callerRoute).dial(host.id), answered]);
+      const ends = await Promise.all([peer(callerRoute).dial(host.id, RAW), answered]);
       for (const end of ends) t.teardown(() => end.on('error', () => {}).destroy());
       return Object.assign(ends, { setUpUs: 1000 * (performance.now() - startedMs) });
     },

@@ -4,6 +4,7 @@ import { lookUpInHelperProcess } from '../net/lookup-process.js';
 import { systemClock, waitUntil } from '../util/clock.js';
 import { StartError, ignore } from '../util/errors.js';
 import { PROGRAM, VERSION } from '../version.js';
+import type { JoinFlags, ShareFlags } from './tunnel.js';
 
 interface Flags {
   readonly config?: string;
@@ -42,7 +43,9 @@ async function run(flags: Flags): Promise<number> {
   return (await import('./serve.js')).serve(inputs);
 }
 
-const flags = new Command(PROGRAM)
+let chosen = (): Promise<number> => run(program.opts<Flags>());
+
+const program = new Command(PROGRAM)
   .description(
     'Lets Nodera peers behind NAT register, find each other, and talk through a metered relay.',
   )
@@ -55,13 +58,44 @@ const flags = new Command(PROGRAM)
   .version(`${PROGRAM} ${VERSION}`, '-V, --version', 'print the version')
   .helpOption('-h, --help', 'print this help')
   .addHelpText('after', EPILOGUE)
-  .parse()
-  .opts<Flags>();
+  .enablePositionalOptions()
+  .action(ignore);
 
+program
+  .command('share')
+  .description('offer one TCP service through a relay, and print an invite')
+  .argument('<[host:]port>', 'the service; the host defaults to localhost')
+  .requiredOption('--relay <host:port...>', 'one or more relays, in order of preference')
+  .option('--key <file>', 'keep the key here, so that the invite stays the same')
+  .option('--network <uuid>', "one of a private relay's allowed_network_ids")
+  .option('--no-direct', 'stay on the relay, and tell guests none of your addresses')
+  .addHelpText(
+    'after',
+    `\nExample:\n  ${PROGRAM} share 25565 --relay relay.example.org:25601 --key minecraft.key`,
+  )
+  .action((address: string, flags: ShareFlags) => {
+    chosen = async () => (await import('./tunnel.js')).shareCommand(address, flags);
+  });
+
+program
+  .command('join')
+  .description('make a shared service reachable on this machine')
+  .argument('<invite>', 'the line that share printed')
+  .option('--listen <[host:]port>', "listen here (default: the shared port's number, on 127.0.0.1)")
+  .option('--no-direct', 'stay on the relay, and tell the host none of your addresses')
+  .addHelpText(
+    'after',
+    `\nExample:\n  ${PROGRAM} join nodera://relay.example.org:25601/01… --listen 25565`,
+  )
+  .action((invite: string, flags: JoinFlags) => {
+    chosen = async () => (await import('./tunnel.js')).joinCommand(invite, flags);
+  });
+
+program.parse();
 lookUpInHelperProcess();
 const outputs = [process.stdout, process.stderr];
 for (const output of outputs) output.on('error', ignore);
-const exitCode = await run(flags).catch((error: unknown) => {
+const exitCode = await chosen().catch((error: unknown) => {
   if (!(error instanceof StartError)) throw error;
   console.error(`${PROGRAM}: ${error.message}`);
   return 1;

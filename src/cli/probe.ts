@@ -5,10 +5,13 @@ import { StartError, messageOf } from '../util/errors.js';
 import { Peer, type PunchSignal } from '../client/index.js';
 import { loadSettings } from '../daemon/settings.js';
 import type { Inputs } from '../settings/load.js';
+import { printable } from '../util/text.js';
 import { diagnose, type Diagnosis } from './diagnosis.js';
 
 const STEP_MS = 6000;
 const ECHO_BYTES = 256;
+/** A stream would hide a broken circuit, by opening another. */
+const RAW = { raw: true } as const;
 
 const SEE_LOG: Diagnosis = ['the relay did not do as a relay should', 'see its log'];
 const SPLIT: Diagnosis = [
@@ -36,8 +39,8 @@ export async function probe(address: string, inputs: Inputs): Promise<number> {
     })) &&
     (await step('discover', SPLIT, () => discover(guest, host))) &&
     (await step('reserve', SEE_LOG, async () => {
-      const { route } = await host.listen((circuit) => circuit.pipe(circuit));
-      await guest.listen((circuit) => circuit.destroy());
+      const { route } = await host.listen((circuit) => circuit.pipe(circuit), RAW);
+      await guest.listen((circuit) => circuit.destroy(), RAW);
       const caveat =
         route === plainEndpoint(address) ? '' : ', which is NOT the address probed: probe that too';
       return `peers are told to call ${quoted(route)}${caveat}`;
@@ -48,8 +51,6 @@ export async function probe(address: string, inputs: Inputs): Promise<number> {
   return works && left ? 0 : 1;
 }
 
-/** Removes control characters, so that text from the relay cannot drive the terminal. */
-const printable = (text: string): string => text.replace(/\p{C}/gu, '?');
 const quoted = (text: string): string => JSON.stringify(printable(text).slice(0, 100));
 
 async function step(
@@ -98,7 +99,7 @@ async function punch(left: Peer, right: Peer): Promise<string> {
 
 async function echo(guest: Peer, host: Peer): Promise<string> {
   const sent = randomBytes(ECHO_BYTES);
-  const circuit = await guest.dial(host.id);
+  const circuit = await guest.dial(host.id, RAW);
   // No half-close before the echo: the Rust daemon would end the circuit on it.
   circuit.write(sent);
   let heard = Buffer.alloc(0);

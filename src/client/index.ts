@@ -1,11 +1,22 @@
 export { Identity } from '../wire/identity.js';
 export type { NodeId } from '../wire/ids.js';
 export type { Candidate, Capabilities, PeerRecord } from '../wire/records.js';
-export type { PunchSignal } from './peer/direct.js';
+export type { PunchSignal } from './peer/raw-punch.js';
 export type { Drain } from './peer/drain.js';
-export { ProtocolError, RefusedError } from './peer/errors.js';
+export type { Channel } from './channel/channel.js';
+export type { Stream } from './stream/stream.js';
+export { keyIdOf } from '../wire/key-id.js';
+export { ProtocolError, RefusedError, StreamError } from './errors.js';
 export type { Reservation } from './peer/listener.js';
-export { Peer, type Connection, type PeerEvents, type PeerOptions } from './peer/peer.js';
+export type {
+  ChannelOptions,
+  Connection,
+  DialOptions,
+  ListenOptions,
+  PeerEvents,
+  PeerOptions,
+} from './peer/options.js';
+export { Peer } from './peer/peer.js';
 export { PresenceError } from './presence/http.js';
 export { openPresence, presenceId, sealPresence, signingSeed } from './presence/record.js';
 export type { PresenceRelay, Whereabouts } from './presence/record.js';

@@ -4,6 +4,7 @@ import { shareKeyOf } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
 import type { NatPair, Refusal } from '../wire/reasons.js';
 import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
+import { mayHaveKey } from '../wire/key-id.js';
 import type { Pair } from '../wire/message-types.js';
 import { encodePage, pageElement } from '../wire/pages.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../wire/records.js';
@@ -85,7 +86,7 @@ export class Directory extends EventEmitter<{
     if (!isAllowed(this.#settings.allowed_network_ids, registration.namespace)) return 'denied';
     if (!verifies(registration.record.publicKey, signed)) return 'bad-signature';
     if (this.#isStale(registration)) return 'stale-record';
-    if (!this.#bindings.allows(registration.id, registration.key)) return 'identity-mismatch';
+    if (!this.#ownsId(registration)) return 'identity-mismatch';
     return this.#lacksRoom(registration) ?? this.#apply(registration);
   }
 
@@ -143,6 +144,10 @@ export class Directory extends EventEmitter<{
       (held?.binding.key === key && record.issuedAtMs < held.issuedAtMs) ||
       this.#departures.overrides(registration, record.issuedAtMs)
     );
+  }
+
+  #ownsId({ id, key, record }: Registration): boolean {
+    return mayHaveKey(id, record.publicKey) && this.#bindings.allows(id, key);
   }
 
   #lacksRoom(registration: Registration): Refusal | undefined {

@@ -3,11 +3,13 @@ import { ed25519 } from '@noble/curves/ed25519.js';
 import { hkdf } from '@noble/hashes/hkdf.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import { UUID_BYTES, hexBytes, type NodeId } from './ids.js';
+import { keyIdOf } from './key-id.js';
 import type { Signed } from './records.js';
 import { X509_PREFIX } from './signature.js';
 
 const FORMAT_VERSION = 1;
 const SEED_BYTES = 32;
+const PKCS8_PREFIX = hexBytes('302e020100300506032b657004220420');
 const STORED_BYTES = 1 + UUID_BYTES + SEED_BYTES;
 
 export const deriveSecret = (secret: Uint8Array, purpose: string): Buffer =>
@@ -19,9 +21,9 @@ export class Identity {
   readonly #seed: Buffer;
   #publicKey: Buffer | undefined;
 
-  private constructor(id: NodeId, seed: Buffer) {
-    this.id = id;
+  private constructor(seed: Buffer, id?: NodeId) {
     this.#seed = seed;
+    this.id = id ?? keyIdOf(this.publicKey);
   }
 
   /** In the 44-byte X.509 form, the only one that Java peers verify. */
@@ -29,8 +31,9 @@ export class Identity {
     return (this.#publicKey ??= Buffer.concat([X509_PREFIX, ed25519.getPublicKey(this.#seed)]));
   }
 
+  /** The new identity's id is derived from its key. */
   static generate(): Identity {
-    return new Identity(randomBytes(UUID_BYTES).toString('hex') as NodeId, randomBytes(SEED_BYTES));
+    return new Identity(randomBytes(SEED_BYTES));
   }
 
   /** Reads what `toBytes` wrote, which is also the Rust daemon's identity file. */
@@ -43,12 +46,17 @@ export class Identity {
       throw new RangeError(`identity format ${bytes.readUInt8()} is not known to this version`);
     }
     const id = bytes.toString('hex', 1, 1 + UUID_BYTES) as NodeId;
-    return new Identity(id, bytes.subarray(1 + UUID_BYTES));
+    return new Identity(bytes.subarray(1 + UUID_BYTES), id);
   }
 
   /** The result contains the private key. */
   toBytes(): Buffer {
     return Buffer.concat([Buffer.of(FORMAT_VERSION), hexBytes(this.id), this.#seed]);
+  }
+
+  /** The private key, in PKCS #8 form. */
+  toPkcs8(): Buffer {
+    return Buffer.concat([PKCS8_PREFIX, this.#seed]);
   }
 
   /** Derives a 32-byte secret from the private key. The secret reveals nothing about the key. */

@@ -1,8 +1,9 @@
 import type { Namespace } from '../../wire/ids.js';
+import { mayHaveKey } from '../../wire/key-id.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../../wire/records.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
 import { verifies } from '../../wire/signature.js';
-import { ProtocolError } from './errors.js';
+import { ProtocolError } from '../errors.js';
 import type { RelayConnection } from './relay-connection.js';
 
 /** How far this clock may be ahead of a peer's before its record looks expired. */
@@ -34,5 +35,7 @@ function genuine(signed: Signed, namespace: Namespace): PeerRecord | undefined {
   const record = tryDecode(() => decodePeerRecord(signed.record));
   if (record instanceof WireError || record.namespace !== namespace) return undefined;
   if (record.event === 'unregister' || record.expiresAtMs < Date.now() - SKEW_MS) return undefined;
-  return verifies(record.publicKey, signed) ? record : undefined;
+  return mayHaveKey(record.id, record.publicKey) && verifies(record.publicKey, signed)
+    ? record
+    : undefined;
 }

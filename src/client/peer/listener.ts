@@ -5,7 +5,7 @@ import { formatEndpoint } from '../../net/endpoint.js';
 import type { Namespace, NodeId } from '../../wire/ids.js';
 import type { Bodies, Terms } from '../../wire/message-types.js';
 import { verifiedDrain, type Drain } from './drain.js';
-import { ProtocolError, RefusedError } from './errors.js';
+import { ProtocolError, RefusedError } from '../errors.js';
 import { RelayConnection, type DialOptions } from './relay-connection.js';
 
 const FIRST_RETRY_MS = 250;
@@ -21,6 +21,8 @@ export interface Reservation extends Terms {
 }
 
 export interface ReservedConnection {
+  /** The relay, as it was dialled. */
+  readonly relay: string;
   readonly connection: RelayConnection;
   readonly reservation: Reservation;
 }
@@ -38,7 +40,11 @@ export async function reserve(
     const { route, expiresAtMs, maxBytes, maxDurationMs } = grant;
     const { remoteAddress = '', remotePort = 0 } = connection.socket;
     const address = formatEndpoint({ host: remoteAddress, port: remotePort });
-    return { connection, reservation: { route, address, expiresAtMs, maxBytes, maxDurationMs } };
+    return {
+      relay,
+      connection,
+      reservation: { route, address, expiresAtMs, maxBytes, maxDurationMs },
+    };
   } catch (error) {
     connection.socket.destroy();
     throw error;
@@ -50,9 +56,9 @@ export interface ListenerOwner {
   /** `interrupted`: the last reservation was lost, so the service may have lost the record too. */
   reserve(interrupted: boolean): Promise<ReservedConnection>;
   /** No relay grants a reservation just now. */
-  unreachable(): void;
-  circuit(socket: Socket, source: NodeId): void;
-  punch(signal: Bodies['punch']): void;
+  readonly unreachable: () => void;
+  readonly circuit: (socket: Socket, source: NodeId, held: ReservedConnection) => void;
+  readonly punch: (signal: Bodies['punch']) => void;
   drain(drain: Drain): void;
   warn(error: unknown): void;
 }
@@ -72,6 +78,11 @@ export class Listener {
     const held = await this.#owner.reserve(false);
     void this.#run(held);
     return held.reservation;
+  }
+
+  /** Gives up the present reservation, so that the owner is asked for another. */
+  release(): void {
+    this.#connection?.socket.destroy();
   }
 
   stop(): void {
@@ -113,10 +124,8 @@ export class Listener {
     return undefined;
   }
 
-  async #waitForCall({
-    connection,
-    reservation,
-  }: ReservedConnection): Promise<'used' | 'drained' | 'lost'> {
+  async #waitForCall(held: ReservedConnection): Promise<'used' | 'drained' | 'lost'> {
+    const { connection, reservation } = held;
     this.#connection = connection;
     if (this.#stopping.signal.aborted) connection.socket.destroy();
     // This service closes the connection at expiry; the Rust daemon leaves it open and useless.
@@ -131,7 +140,7 @@ export class Listener {
       for (let message = await next(); message; message = await next()) {
         if (message.type === 'incoming') {
           this.#connection = undefined;
-          this.#owner.circuit(connection.detach(), message.body.source);
+          this.#owner.circuit(connection.socket, message.body.source, held);
           return 'used';
         }
         if (message.type === 'punch') this.#owner.punch(message.body);

@@ -1,64 +1,57 @@
 import { EventEmitter } from 'node:events';
 import type { Duplex } from 'node:stream';
+import { plainEndpoint, parseEndpoint } from '../../net/endpoint.js';
 import { Identity } from '../../wire/identity.js';
-import { namespaceOf, parseUuid, type Namespace, type NodeId } from '../../wire/ids.js';
-import type { Pair } from '../../wire/message-types.js';
+import { namespaceOf, parseUuid, type NodeId } from '../../wire/ids.js';
 import type { Candidate, PeerRecord } from '../../wire/records.js';
 import { MAX_GENESIS_BYTES } from '../../wire/rules.js';
-import { Call } from './call.js';
-import { HolePuncher, type Mapping, type PunchSignal } from './direct.js';
-import { discoverAll } from './discovery.js';
-import type { Drain } from './drain.js';
-import { RelayConnection, openSocket, type DialOptions } from './relay-connection.js';
-import { Listener, reserve, type ReservedConnection, type Reservation } from './listener.js';
+import type { Channel } from '../channel/channel.js';
+import { Encryption } from '../stream/encryption.js';
+import { MAX_ROUTES, MAX_TOKEN_BYTES } from '../stream/messages.js';
+import type { Stream } from '../stream/stream.js';
+import { bestDirectAddress } from './addresses.js';
+import { Answering, handOver } from './answering.js';
+import { Calling, type Target } from './calling.js';
+import type { PeerContext } from './context.js';
+import { Hosting, type Grant } from './hosting.js';
+import type { Reservation } from './listener.js';
+import { observe } from './observe.js';
+import type {
+  ChannelOptions,
+  Connection,
+  DialOptions,
+  ListenOptions,
+  PeerEvents,
+  PeerOptions,
+  Raw,
+  Whom,
+} from './options.js';
+import { HolePuncher } from './raw-punch.js';
+import { Records } from './records.js';
 import { Registration, type RegisterOptions } from './registration.js';
+import { RelayConnection } from './relay-connection.js';
 import { Relays } from './relays.js';
 
-export interface PeerOptions {
-  /** As `host:port`, in order of preference. */
-  readonly relays: readonly string[];
-  /** A UUID. With `genesisHash` it names the world. */
-  readonly networkId: string;
-  readonly genesisHash: Uint8Array;
-  /** Default: a new one. */
-  readonly identity?: Identity;
-  /** For connecting, and for each answer. Default 5 s. */
-  readonly timeoutMs?: number;
-  readonly localAddress?: string;
-}
-
-export interface Connection {
-  readonly stream: Duplex;
-  /** False where it is a circuit through the relay. */
-  readonly direct: boolean;
-}
-
-export interface PeerEvents {
-  punch: [signal: PunchSignal];
-  drain: [drain: Drain];
-  /** The peer's reservation is now at another relay. */
-  moved: [relay: string];
-  /** `reservation` has appeared, gone, or changed its route or address. */
-  reachability: [];
-  /** A failure that is being retried, or something unverifiable that was left out. */
-  warning: [error: Error];
-}
+type Handler<T> = (connection: T, source: NodeId) => unknown;
 
 /** One peer in one world. */
 export class Peer extends EventEmitter<PeerEvents> {
   readonly identity: Identity;
-  readonly #namespace: Namespace;
-  readonly #dialOptions: DialOptions;
-  readonly #relays: Relays;
+  readonly #context: PeerContext;
   readonly #registration: Registration;
+  readonly #calling: Calling;
   readonly #puncher = new HolePuncher({
-    observe: () => this.#observe(),
+    observe: async () => {
+      if (!this.relay) throw new Error('a raw direct connection needs a listening peer');
+      return observe(this.#context, this.relay);
+    },
     send: (target, candidates) => this.sendPunch(target, candidates),
   });
-  #listener: Listener | undefined;
-  /** The local address from which the relay is reached. */
-  #localAddress: string | undefined;
+  #hosting: Hosting | undefined;
+  #answering: Answering | undefined;
   #reservation: Reservation | undefined;
+  /** The best direct candidate that was registered. */
+  #ownRoute = '';
 
   constructor(options: PeerOptions) {
     super();
@@ -67,18 +60,28 @@ export class Peer extends EventEmitter<PeerEvents> {
       throw new RangeError(`genesisHash must be 1 to ${MAX_GENESIS_BYTES} bytes`);
     }
     checkDuration('timeoutMs', timeoutMs);
-    this.identity = options.identity ?? Identity.generate();
-    this.#namespace = namespaceOf(uuid(options.networkId), Buffer.from(genesisHash));
-    this.#dialOptions = { timeoutMs, localAddress };
-    this.#relays = new Relays(options.relays);
+    const identity = (this.identity = options.identity ?? Identity.generate());
+    const namespace = namespaceOf(uuid(options.networkId), Buffer.from(genesisHash));
+    const dialOptions = { timeoutMs, localAddress };
+    const relays = new Relays(options.relays);
+    const warn = (error: unknown): undefined => {
+      this.emit('warning', error instanceof Error ? error : new Error(String(error)));
+    };
+    let encryption: Encryption | undefined;
+    this.#context = {
+      identity,
+      namespace,
+      dialOptions,
+      relays,
+      warn,
+      records: new Records(namespace, relays, dialOptions, warn),
+      encryption: () => (encryption ??= new Encryption(identity)),
+    };
     this.#registration = new Registration({
-      identity: this.identity,
-      namespace: this.#namespace,
-      relays: this.#relays,
-      dialOptions: this.#dialOptions,
+      ...this.#context,
       relayRoute: () => this.#reservation?.route,
-      warn: this.#warn,
     });
+    this.#calling = new Calling(this.#context);
   }
 
   get id(): NodeId {
@@ -87,7 +90,7 @@ export class Peer extends EventEmitter<PeerEvents> {
 
   /** While listening, the relay that granted the latest reservation, as it is dialled. */
   get relay(): string | undefined {
-    return this.#relays.home;
+    return this.#context.relays.home;
   }
 
   /** While listening, the latest grant. */
@@ -95,113 +98,150 @@ export class Peer extends EventEmitter<PeerEvents> {
     return this.#reservation;
   }
 
+  /** While listening with `direct`, the TCP port. */
+  get port(): number | undefined {
+    return this.#answering?.port;
+  }
+
   /** Registers, and keeps the record fresh until `close`. Resolves to the observed address. */
   async register(options: RegisterOptions = {}): Promise<string> {
     if (options.refreshMs !== undefined) checkDuration('refreshMs', options.refreshMs);
-    return this.#registration.register({ ...options });
+    const observed = await this.#registration.register({ ...options });
+    this.#ownRoute = bestDirectAddress(options.candidates) ?? '';
+    return observed;
   }
 
-  /** Every live peer of this world whose signature holds, this one included. */
+  /** Every live peer of this world whose signature holds, this one included, at any of the relays. */
   discover(): Promise<PeerRecord[]> {
-    return this.#atAnyRelay((connection) => discoverAll(connection, this.#namespace, this.#warn));
+    return this.#context.records.discover();
   }
 
-  /**
-   * Accepts circuits until `close`. `source` is only the caller's claim of who it is. With `direct`
-   * it also accepts punched connections, and so tells its public address to whoever asks.
-   */
+  /** Accepts streams until `close`. `source` is proved, except on a raw circuit. */
+  listen(onCircuit: Handler<Duplex>, options: ListenOptions & Raw): Promise<Reservation>;
+  listen(onStream: Handler<Stream>, options?: ListenOptions): Promise<Reservation>;
   async listen(
-    onCircuit: (circuit: Duplex, source: NodeId) => void,
-    { direct = false }: { readonly direct?: boolean } = {},
+    handler: Handler<Stream> | Handler<Duplex>,
+    options: ListenOptions = {},
   ): Promise<Reservation> {
-    if (this.#listener) throw new Error('this peer is already listening');
-    this.#listener = new Listener({
-      reserve: (interrupted) => this.#relays.first((relay) => this.#reserve(relay, interrupted)),
+    if (this.#hosting) throw new Error('this peer is already listening');
+    if (options.raw && (options.accept ?? options.onChannel))
+      throw new TypeError('a raw listener takes neither accept nor onChannel');
+    const context = this.#context;
+    const onRaw = (socket: Duplex, source: NodeId): void =>
+      handOver(context, handler as Handler<Duplex>, socket, source);
+    const answering = options.raw
+      ? undefined
+      : new Answering(context, options, {
+          onStream: handler,
+          relays: () => this.#reachableAt(),
+          ownRoute: () => this.#ownRoute,
+        });
+    const hosting = new Hosting(context, {
+      granted: (grant) => this.#granted(grant),
       unreachable: () => this.#setReservation(undefined),
-      circuit: onCircuit,
+      circuit: (socket, source, { relay, reservation }) => {
+        if (answering)
+          answering.accept(socket, { ...reservation, direct: false, route: relay }, source);
+        else onRaw(socket, source);
+      },
       punch: ({ source, candidates, goSignalMs }) => {
         const signal = { source, candidates, goSignalMs };
-        this.emit('punch', signal);
-        this.#puncher.receive(signal, direct).then((socket) => {
-          if (socket && this.#listener) onCircuit(socket, source);
+        this.#puncher.receive(signal, !answering && options.direct === true).then((socket) => {
+          if (socket && this.#hosting === hosting) onRaw(socket, source);
           else socket?.destroy();
-        }, this.#warn);
+        }, context.warn);
+        this.emit('punch', signal);
       },
-      drain: (drain) => {
-        this.#relays.leave(drain.replacements);
-        this.emit('drain', drain);
-      },
-      warn: this.#warn,
+      drain: (drain) => this.emit('drain', drain),
     });
+    this.#hosting = hosting;
+    this.#answering = answering;
     try {
-      return await this.#listener.start();
+      await answering?.start();
+      return await hosting.start();
     } catch (error) {
-      this.#listener = undefined;
+      if (this.#hosting === hosting) this.#stopListening();
       throw error;
     }
   }
 
   /**
-   * Calls a peer through a relay. The stream can be written at once. A service confirms no call,
-   * so a refusal arrives as a `RefusedError` on the stream.
+   * Opens a stream through a relay, and resolves once the other end has proved its key. A raw circuit
+   * resolves at once, and a refusal then arrives as a `RefusedError` on it.
    */
-  async dial(target: string, options: { readonly relay?: string } = {}): Promise<Duplex> {
-    const pair = this.#pairWith(target);
-    const call = async (relay: string): Promise<Duplex> =>
-      new Call(await openSocket(relay, this.#dialOptions), pair, {
-        explainsRefusals: () =>
-          RelayConnection.use(relay, this.#dialOptions, (connection) =>
-            connection.explainsRefusals(this.#namespace),
-          ),
-        refused: (reason) => {
-          if (reason === 'draining' || reason === 'budget-exhausted') this.#relays.avoid(relay);
-        },
-      });
-    return options.relay === undefined ? this.#relays.first(call) : call(options.relay);
+  dial(whom: Whom, options: DialOptions & Raw): Promise<Duplex>;
+  dial(whom: Whom, options?: DialOptions): Promise<Stream>;
+  async dial(whom: Whom, options: DialOptions = {}): Promise<Duplex> {
+    const target = targetOf(whom, options);
+    return options.raw
+      ? this.#calling.raw(target.id, options.relay)
+      : this.#calling.stream(target, { ...options, direct: false });
   }
 
-  /** Punches a direct connection where both NATs allow it, and otherwise dials. */
-  async connect(target: string): Promise<Connection> {
-    const socket = await this.#puncher.offer(uuid(target) as NodeId).catch(this.#warn);
-    return socket
-      ? { stream: socket, direct: true }
-      : { stream: await this.dial(target), direct: false };
+  /** Like `dial`, but the stream moves to a direct path when one opens. A raw one tries that first. */
+  connect(whom: Whom, options: DialOptions & Raw): Promise<Connection<Duplex>>;
+  connect(whom: Whom, options?: DialOptions): Promise<Connection>;
+  async connect(whom: Whom, options: DialOptions = {}): Promise<Connection<Duplex>> {
+    const target = targetOf(whom, options);
+    if (options.raw) {
+      const socket = await this.#puncher.offer(target.id).catch(this.#context.warn);
+      return {
+        stream: socket ?? (await this.#calling.raw(target.id, options.relay)),
+        direct: socket !== undefined,
+      };
+    }
+    const stream = await this.#calling.stream(target, { ...options, direct: true });
+    return {
+      stream,
+      get direct() {
+        return stream.direct;
+      },
+    };
+  }
+
+  /** Opens a channel of messages to a Java peer, which must have discovered this one. */
+  async openChannel(whom: Whom, options: ChannelOptions = {}): Promise<Channel> {
+    return this.#calling.channel(targetOf(whom), options, this.#ownRoute);
   }
 
   /** Offers addresses to a listening peer, which gets them in a `punch` event. */
   async sendPunch(target: string, candidates: readonly Candidate[]): Promise<void> {
-    const signal = { ...this.#pairWith(target), candidates, goSignalMs: 0 };
+    const { relays, dialOptions } = this.#context;
+    const signal = { ...this.#calling.pairWith(targetOf(target).id), candidates, goSignalMs: 0 };
     // The reserved connection is not used for this, because it may become a circuit at any moment.
-    await this.#atAnyRelay((connection) => connection.tell('punch', signal));
+    await relays.first((relay) =>
+      RelayConnection.use(relay, dialOptions, (connection) => connection.tell('punch', signal)),
+    );
   }
 
-  /** Stops listening and withdraws the record. Open circuits are the application's to close. */
+  /** Stops listening and withdraws the record. Open streams keep their present paths, and open no others. */
   async close(): Promise<void> {
-    this.#listener?.stop();
-    this.#listener = this.#relays.home = undefined;
-    this.#setReservation(undefined);
+    this.#calling.stop();
+    this.#stopListening();
     await this.#registration.withdraw();
   }
 
-  #pairWith(target: string): Pair {
-    return { namespace: this.#namespace, source: this.id, target: uuid(target) as NodeId };
+  #stopListening(): void {
+    this.#hosting?.stop();
+    this.#answering?.stop();
+    this.#hosting = this.#answering = this.#context.relays.home = undefined;
+    this.#setReservation(undefined);
   }
 
-  #atAnyRelay<T>(work: (connection: RelayConnection) => Promise<T>): Promise<T> {
-    return this.#relays.first((relay) => RelayConnection.use(relay, this.#dialOptions, work));
+  #granted({ reservation, relay, hasMoved, wasInterrupted, followsDrain }: Grant): void {
+    const isNewRoute = reservation.route !== this.#reservation?.route;
+    if (hasMoved || isNewRoute || wasInterrupted) this.#registration.refresh();
+    this.#setReservation(reservation);
+    if (hasMoved || followsDrain) this.#answering?.streams.announceRelays(followsDrain);
+    if (hasMoved) this.emit('moved', relay);
   }
 
-  async #reserve(relay: string, interrupted: boolean): Promise<ReservedConnection> {
-    const held = await reserve(relay, this.#dialOptions, this.#namespace, this.id);
-    if (!this.#listener) return held;
-    const moved = relay !== (this.#relays.home ?? relay);
-    const isNewRoute = held.reservation.route !== this.#reservation?.route;
-    this.#localAddress = held.connection.socket.localAddress;
-    this.#relays.settleOn(relay);
-    this.#setReservation(held.reservation);
-    if (moved || isNewRoute || interrupted) this.#registration.refresh();
-    if (moved) this.emit('moved', relay);
-    return held;
+  #reachableAt(): string[] {
+    const [home = '', ...others] = this.#context.relays.order;
+    const routes = [home, this.#reservation?.route ?? '', ...others].filter((route) =>
+      parseEndpoint(route),
+    );
+    return [...new Set(routes.map(plainEndpoint))].slice(0, MAX_ROUTES);
   }
 
   #setReservation(reservation: Reservation | undefined): void {
@@ -210,25 +250,15 @@ export class Peer extends EventEmitter<PeerEvents> {
     this.#reservation = reservation;
     if (isChange) this.emit('reachability');
   }
+}
 
-  async #observe(): Promise<Mapping> {
-    if (!this.relay) throw new Error('a direct connection needs a listening peer');
-    // Binding by hand sets SO_REUSEADDR, which lets a second socket dial from the same port.
-    const connection = await RelayConnection.open(this.relay, {
-      ...this.#dialOptions,
-      localAddress: this.#localAddress,
-    });
-    try {
-      return { connection, observed: await this.#registration.observe(connection) };
-    } catch (error) {
-      connection.socket.destroy();
-      throw error;
-    }
-  }
-
-  readonly #warn = (error: unknown): undefined => {
-    this.emit('warning', error instanceof Error ? error : new Error(String(error)));
-  };
+function targetOf(whom: Whom, { token, raw }: DialOptions = {}): Target {
+  if (token && raw) throw new TypeError('a raw circuit carries no token');
+  if (token && token.length > MAX_TOKEN_BYTES)
+    throw new RangeError(`a token is ${MAX_TOKEN_BYTES} bytes at most`);
+  return typeof whom === 'string'
+    ? { id: uuid(whom) as NodeId }
+    : { ...whom, id: uuid(whom.id) as NodeId };
 }
 
 function uuid(text: string): string {

@@ -5,7 +5,7 @@ import type { Identity } from '../../wire/identity.js';
 import type { Namespace } from '../../wire/ids.js';
 import { encodePeerRecord } from '../../wire/records.js';
 import type { Candidate, Capabilities, PeerRecord, Signed } from '../../wire/records.js';
-import { RefusedError } from './errors.js';
+import { RefusedError } from '../errors.js';
 import { RelayConnection, type DialOptions } from './relay-connection.js';
 import type { Relays } from './relays.js';
 
@@ -32,9 +32,6 @@ const REFRESHES_PER_LIFE = 5;
 const RETRY_MS = 5000;
 /** Records in quick succession run a few milliseconds ahead. More than this, and the clock was put back. */
 const AHEAD_MS = 1000;
-
-const submit = async (connection: RelayConnection, signed: Signed): Promise<string> =>
-  (await connection.ask('register', signed, 'observed')).route;
 
 /** Keeps a peer's record listed. Its steps run one at a time, so that none undoes a later one. */
 export class Registration {
@@ -63,15 +60,6 @@ export class Registration {
         this.#refreshIn(Math.min(options.refreshMs ?? RETRY_MS, RETRY_MS));
         this.#parts.warn(error);
       });
-    });
-  }
-
-  /** Resolves to the address that the relay sees on `connection`. Only a registration is answered with one. */
-  observe(connection: RelayConnection): Promise<string> {
-    return this.#enqueue(async () => {
-      if (!this.#listed) throw new Error('a direct connection needs a registered peer');
-      const { options } = this.#listed;
-      return this.#issue('refresh', options, (signed) => submit(connection, signed));
     });
   }
 
@@ -113,8 +101,10 @@ export class Registration {
   }
 
   #send(relay: string, signed: Signed): Promise<string> {
-    return RelayConnection.use(relay, this.#parts.dialOptions, (connection) =>
-      submit(connection, signed),
+    return RelayConnection.use(
+      relay,
+      this.#parts.dialOptions,
+      async (connection) => (await connection.ask('register', signed, 'observed')).route,
     );
   }
 
@@ -142,31 +132,41 @@ export class Registration {
 
   #sign(event: PeerRecord['event'], options: RegisterOptions, issuedAtMs: number): Signed {
     const { identity, namespace, relayRoute } = this.#parts;
-    const lifeMs = Math.ceil(REFRESHES_PER_LIFE * (options.refreshMs ?? DEFAULT_REFRESH_MS));
     const candidates = [...(options.candidates ?? [])];
     const address = relayRoute();
     if (address) candidates.push({ kind: 'relay', address, priority: 1 });
-    return identity.sign(
-      encodePeerRecord({
-        namespace,
-        id: identity.id,
-        publicKey: identity.publicKey,
-        event,
-        candidates,
-        capabilities: {
-          cores: availableParallelism(),
-          memoryBytes: BigInt(totalmem()),
-          latencyMs: 0,
-          reliability: 1,
-          maxPrimaryRegions: 0,
-          maxValidatorRegions: 0,
-          acceptsWorker: false,
-          roles: [],
-          ...options.capabilities,
-        },
-        issuedAtMs,
-        expiresAtMs: issuedAtMs + lifeMs,
-      }),
-    );
+    return signRecord(identity, namespace, event, { ...options, candidates }, issuedAtMs);
   }
+}
+
+export function signRecord(
+  identity: Identity,
+  namespace: Namespace,
+  event: PeerRecord['event'],
+  options: RegisterOptions,
+  issuedAtMs: number,
+): Signed {
+  const lifeMs = Math.ceil(REFRESHES_PER_LIFE * (options.refreshMs ?? DEFAULT_REFRESH_MS));
+  return identity.sign(
+    encodePeerRecord({
+      namespace,
+      id: identity.id,
+      publicKey: identity.publicKey,
+      event,
+      candidates: options.candidates ?? [],
+      capabilities: {
+        cores: availableParallelism(),
+        memoryBytes: BigInt(totalmem()),
+        latencyMs: 0,
+        reliability: 1,
+        maxPrimaryRegions: 0,
+        maxValidatorRegions: 0,
+        acceptsWorker: false,
+        roles: [],
+        ...options.capabilities,
+      },
+      issuedAtMs,
+      expiresAtMs: issuedAtMs + lifeMs,
+    }),
+  );
 }

@@ -9,13 +9,16 @@ import type { Namespace } from '../../wire/ids.js';
 import type { Bodies, Message, MessageType } from '../../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../../wire/messages.js';
 import { MAX_FRAME_BYTES, WireError, tryDecode } from '../../wire/rules.js';
-import { ProtocolError, RefusedError } from './errors.js';
+import { ProtocolError, RefusedError } from '../errors.js';
+import { readExactly } from '../handshake.js';
 
 export interface DialOptions {
   /** For connecting, and then for each answer. */
   readonly timeoutMs: number;
   readonly localAddress?: string | undefined;
   readonly localPort?: number | undefined;
+  /** Destroys the socket, whether or not it has connected. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 export const newRequest = (): Envelope => ({
@@ -45,13 +48,10 @@ export class RelayConnection {
   readonly socket: Socket;
   readonly #timeoutMs: number;
   #gotResponse = false;
-  #wake = ignore;
-  readonly #changed = (): void => this.#wake();
 
   private constructor(socket: Socket, timeoutMs: number) {
     this.socket = socket;
     this.#timeoutMs = timeoutMs;
-    socket.on('readable', this.#changed).on('end', this.#changed).on('close', this.#changed);
   }
 
   static async open(route: string, options: DialOptions): Promise<RelayConnection> {
@@ -95,10 +95,10 @@ export class RelayConnection {
   /** The next message of a known kind, or undefined once the connection is over. */
   async next(): Promise<Message | undefined> {
     for (;;) {
-      const length = (await this.#read(PREFIX_BYTES))?.readUInt32BE();
+      const length = (await readExactly(this.socket, PREFIX_BYTES))?.readUInt32BE();
       if (length === undefined) return undefined;
       if (length === 0 || length > MAX_FRAME_BYTES) throw new ProtocolError('not a Nodera frame');
-      const frame = await this.#read(length);
+      const frame = await readExactly(this.socket, length);
       if (!frame) return undefined;
       const message = tryDecode(() => decodeMessage(frame));
       if (message instanceof WireError) throw new ProtocolError(message.message);
@@ -107,25 +107,11 @@ export class RelayConnection {
     }
   }
 
-  /** Returns the socket, with everything after the last frame still unread. */
-  detach(): Socket {
-    return this.socket.off('readable', this.#changed);
-  }
-
   async #answer(): Promise<Message | undefined> {
     const reply = await within(this.#timeoutMs, this.socket, this.next());
     if (reply?.type === 'nack') throw new RefusedError(reply.body.detail);
     const error: NodeJS.ErrnoException | null = this.socket.errored;
     if (!reply && error?.code === 'ETIMEDOUT') throw error;
     return reply;
-  }
-
-  async #read(count: number): Promise<Buffer | undefined> {
-    for (;;) {
-      const bytes = this.socket.read(count) as Buffer | null;
-      if (bytes) return bytes.length === count ? bytes : undefined;
-      if (this.socket.readableEnded || this.socket.destroyed) return undefined;
-      await new Promise<void>((resolve) => (this.#wake = resolve));
-    }
   }
 }

@@ -1,18 +1,20 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { plainEndpoint } from '../../net/endpoint.js';
 
 const AVOID_MS = 30_000;
+const STRAGGLER_MS = 1500;
 
 /** The relays that a peer may use, in the order in which it tries them. */
 export class Relays {
   /** The relay that holds the peer's reservation. It is tried first, so it gets the record too. */
   home: string | undefined;
-  readonly #configured: readonly string[];
+  readonly configured: readonly string[];
   #replacements: readonly string[] = [];
   readonly #avoidedUntilMs = new Map<string, number>();
 
   constructor(routes: readonly string[]) {
     if (routes.length === 0) throw new TypeError('relays must name at least one relay');
-    this.#configured = routes.map(plainEndpoint);
+    this.configured = routes.map(plainEndpoint);
   }
 
   get order(): string[] {
@@ -21,8 +23,14 @@ export class Relays {
       if (untilMs <= nowMs) this.#avoidedUntilMs.delete(route);
     }
     const rank = (route: string): number => Number(this.#avoidedUntilMs.has(route));
-    const all = [...(this.home ? [this.home] : []), ...this.#replacements, ...this.#configured];
+    const all = [...(this.home ? [this.home] : []), ...this.#replacements, ...this.configured];
     return [...new Set(all)].sort((a, b) => rank(a) - rank(b));
+  }
+
+  /** The configured relays that come before the home relay. */
+  get preferred(): string[] {
+    const index = this.configured.indexOf(this.home ?? '');
+    return index === -1 ? [...this.configured] : this.configured.slice(0, index);
   }
 
   /** For a while, `route` is tried last. */
@@ -42,17 +50,41 @@ export class Relays {
   }
 
   /** Runs `work` at each relay until it succeeds. If none does, it throws the first failure. */
-  async first<T>(work: (route: string) => Promise<T>): Promise<T> {
+  async first<T>(work: (route: string) => Promise<T>, order = this.order): Promise<T> {
     const failures: unknown[] = [];
-    for (const route of this.order) {
+    for (const route of order) {
       try {
-        return await work(route);
+        return await this.#run(route, work);
       } catch (error) {
-        // Other failures are quick, so they are not worth remembering.
-        if ((error as NodeJS.ErrnoException).code === 'ETIMEDOUT') this.avoid(route);
         failures.push(error);
       }
     }
     throw failures[0];
+  }
+
+  /** Runs `work` at all relays at once. Once one has succeeded, the others get only a moment more. */
+  async all<T>(work: (route: string) => Promise<T>): Promise<T[]> {
+    const results: T[][] = [];
+    const attempts = this.order.map(
+      async (route, i) => (results[i] = [await this.#run(route, work)]),
+    );
+    await Promise.any(attempts).catch((error: unknown) => {
+      throw (error as AggregateError).errors[0];
+    });
+    await Promise.race([
+      Promise.allSettled(attempts),
+      sleep(STRAGGLER_MS, undefined, { ref: false }),
+    ]);
+    return results.flat();
+  }
+
+  async #run<T>(route: string, work: (route: string) => Promise<T>): Promise<T> {
+    try {
+      return await work(route);
+    } catch (error) {
+      // Other failures are quick, so they are not worth remembering.
+      if ((error as NodeJS.ErrnoException).code === 'ETIMEDOUT') this.avoid(route);
+      throw error;
+    }
   }
 }

@@ -4,6 +4,7 @@ import { PROGRAM, VERSION } from '../../version.js';
 import { MINUTES_KEPT, type Counts } from './history.js';
 import { html, type Html } from './html.js';
 import { STYLE } from './status-style.js';
+import { size } from '../../util/text.js';
 import type { Problem, ServiceStatus, StatusRow, StatusSnapshot } from '../status.js';
 
 const STATES = {
@@ -13,13 +14,6 @@ const STATES = {
 } as const;
 
 const count = (value: number): string => value.toLocaleString('en');
-
-/** Formats bytes in decimal units, which is how providers bill. */
-function size(bytes: number): string {
-  const power = Math.min(5, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
-  const unit = ['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power] ?? '';
-  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${unit}`;
-}
 
 function budgetCard({
   budget: { month, usedBytes, limitBytes, pace },

@@ -4,7 +4,7 @@ import { FLAG, PREFIX_BYTES, encodePacket } from '../../wire/frame.js';
 import { KIND, type Pair } from '../../wire/message-types.js';
 import { decodeBody, encodeMessage } from '../../wire/messages.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
-import { RefusedError } from './errors.js';
+import { RefusedError } from '../errors.js';
 import { newRequest } from './relay-connection.js';
 
 /** The first 22 bytes of a Nack are known in advance, except for the last byte of its length. */
@@ -24,7 +24,7 @@ type Callback = (error?: Error | null) => void;
  * The caller's end of a circuit. A service answers a call only to refuse it, so the first bytes
  * are either a Nack or the host's own. The host cannot forge one: it never sees the correlation id.
  */
-export class Call extends Duplex {
+export class RawCall extends Duplex {
   readonly #socket: Socket;
   readonly #service: Service;
   readonly #nackStart: Buffer;

@@ -1,0 +1,156 @@
+import type { Duplex } from 'node:stream';
+import type { Clock } from '../../util/clock.js';
+import { WireError, tryDecode } from '../../wire/rules.js';
+import { FRAME, FrameParser, encodeFrame } from './frames.js';
+import { WINDOW_BYTES } from './send-buffer.js';
+
+const PING_SECONDS = 4;
+const MAX_UNANSWERED_PINGS = 100;
+const DEAD_SECONDS = 12;
+/** A path that has been replaced gets this long to deliver what was sent on it. */
+const RETIREMENT_SECONDS = 5;
+const CLOSE_MS = 2000;
+const BACKLOG_BYTES = 256 * 1024;
+
+export interface PathInfo {
+  readonly direct: boolean;
+  /** The relay's `host:port`, or the other end's if the path is direct. */
+  readonly route: string;
+  /** The circuit's ceilings, if this end is to open the next one in time. */
+  readonly maxBytes?: number;
+  readonly maxDurationMs?: number;
+}
+
+export interface PathOwner {
+  data(offset: number, piece: Buffer): void;
+  control(path: Path, type: number, body: Buffer): void;
+  /** The path can take more, or has begun to expire. */
+  changed(): void;
+  lost(path: Path): void;
+}
+
+/** One connection that carries a stream's frames. It keeps itself alive, and notices when it is dead. */
+export class Path {
+  readonly info: PathInfo;
+  roundTripMs: number | undefined;
+  /** Both directions together, as a relay counts them. */
+  bytes = 0;
+  /** A ceiling or a drain will end this path soon. */
+  isExpiring = false;
+  /** The stream offset up to which this end has sent data on it. */
+  sentUpTo = 0;
+  readonly #socket: Duplex;
+  readonly #clock: Clock;
+  readonly #owner: PathOwner;
+  readonly #openedMs: number;
+  /** When each unanswered ping was sent. */
+  readonly #pingsMs: number[] = [];
+  /** Times are counted in ticks, so that time for which the process was stopped does not count. */
+  #seconds = 0;
+  #silentSeconds = 0;
+  #replacedSeconds = 0;
+  #hasRetired = false;
+  #hasOtherRetired = false;
+  #isClosed = false;
+
+  constructor(socket: Duplex, info: PathInfo, clock: Clock, owner: PathOwner) {
+    this.info = info;
+    this.#socket = socket;
+    this.#clock = clock;
+    this.#owner = owner;
+    this.#openedMs = clock.monotonicMs();
+  }
+
+  get isBackedUp(): boolean {
+    return this.#socket.writableLength > BACKLOG_BYTES;
+  }
+
+  start(): void {
+    const parser = new FrameParser({
+      data: (offset, piece) => this.#owner.data(offset, piece),
+      control: (type, body) => this.#control(type, body),
+    });
+    this.#socket.on('data', (chunk: Buffer) => {
+      if (this.#isClosed) return;
+      this.#silentSeconds = 0;
+      this.#count(chunk.length);
+      if (tryDecode(() => parser.push(chunk)) instanceof WireError) this.#drop();
+    });
+    for (const event of ['end', 'error', 'close']) this.#socket.on(event, this.#drop);
+    this.#socket.resume();
+    this.#ping();
+    if (this.#socket.destroyed || this.#socket.readableEnded) queueMicrotask(this.#drop);
+  }
+
+  send(frame: Buffer): void {
+    if (this.#isClosed) return;
+    // Only a peer that asks for answers and never reads them can cause such a backlog.
+    if (this.#socket.writableLength > 2 * WINDOW_BYTES) this.#socket.destroy();
+    else this.#socket.write(frame, this.#written);
+    this.#count(frame.length);
+  }
+
+  /** Call it once a second. */
+  tick(isReplaced: boolean): void {
+    const { maxDurationMs = 0 } = this.info;
+    this.#replacedSeconds = isReplaced ? this.#replacedSeconds + 1 : 0;
+    if (++this.#silentSeconds >= DEAD_SECONDS || this.#replacedSeconds > RETIREMENT_SECONDS)
+      this.#drop();
+    else if (++this.#seconds % PING_SECONDS === 0) this.#ping();
+    const ageMs = this.#clock.monotonicMs() - this.#openedMs;
+    if (maxDurationMs > 0 && ageMs + 1000 >= 0.8 * maxDurationMs) this.isExpiring = true;
+  }
+
+  /** Says that all which this end sent here has arrived. The path closes once both ends have said so. */
+  retire(): void {
+    if (!this.#hasRetired) this.send(encodeFrame(FRAME.retire));
+    this.#hasRetired = true;
+    if (!this.#hasOtherRetired || this.#isClosed) return;
+    this.close();
+    this.#owner.lost(this);
+  }
+
+  /** Flushes what has been sent, and closes. */
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    const timer = this.#clock.after(CLOSE_MS, () => this.#socket.destroy());
+    this.#socket.once('close', () => timer.cancel()).end();
+  }
+
+  #control(type: number, body: Buffer): void {
+    if (type === FRAME.ping) {
+      this.send(encodeFrame(FRAME.pong));
+    } else if (type === FRAME.pong) {
+      const pingedMs = this.#pingsMs.shift();
+      if (pingedMs !== undefined) this.roundTripMs = this.#clock.monotonicMs() - pingedMs;
+    } else {
+      this.#hasOtherRetired ||= type === FRAME.retire;
+      this.#owner.control(this, type, body);
+    }
+  }
+
+  #ping(): void {
+    this.#pingsMs.push(this.#clock.monotonicMs());
+    if (this.#pingsMs.length > MAX_UNANSWERED_PINGS) this.#pingsMs.shift();
+    this.send(encodeFrame(FRAME.ping));
+  }
+
+  /** The next circuit is opened half-way to the ceiling, since a fast stream uses the rest in moments. */
+  #count(bytes: number): void {
+    const { maxBytes = 0 } = this.info;
+    this.bytes += bytes;
+    if (this.isExpiring || maxBytes === 0 || this.bytes < maxBytes / 2) return;
+    this.isExpiring = true;
+    queueMicrotask(this.#written);
+  }
+
+  readonly #written = (): void => this.#owner.changed();
+
+  readonly #drop = (): void => {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#socket.destroy();
+    this.#owner.lost(this);
+  };
+}

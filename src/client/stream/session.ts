@@ -1,0 +1,213 @@
+// The resumption layer. It carries one stream over whatever paths it is given, and opens none itself.
+import { EventEmitter } from 'node:events';
+import type { Duplex } from 'node:stream';
+import { every, type Clock, type Timer } from '../../util/clock.js';
+import { u64 } from '../../wire/bytes.js';
+import { StreamError } from '../errors.js';
+import { FRAME, encodeFrame, readOffset } from './frames.js';
+import { decodeMessage, encodeMessage, type Message } from './messages.js';
+import { Path, type PathInfo, type PathOwner } from './path.js';
+import { Receiver } from './receiver.js';
+import { Sender } from './sender.js';
+import { Stream, type Callback, type Carrier, type RemotePeer } from './stream.js';
+
+export const GIVE_UP_SECONDS = 120;
+/** A caller that has all that it needs waits only this long to learn that the host has too. */
+const FAREWELL_SECONDS = 10;
+
+interface SessionEvents {
+  /** The newest path has changed or is expiring, or a second has passed. */
+  review: [];
+  message: [message: Message];
+  over: [];
+}
+
+export class Session extends EventEmitter<SessionEvents> implements Carrier {
+  readonly stream: Stream;
+  isOver = false;
+  /** The last reason for which a path could not be opened. */
+  pathFault: unknown;
+  readonly #clock: Clock;
+  readonly #isHost: boolean;
+  readonly #sender = new Sender(() => this.path);
+  readonly #receiver: Receiver;
+  /** Oldest first. The last is in use, and the others are being retired. */
+  readonly #paths: Path[] = [];
+  readonly #ticks: Timer;
+  #secondsWithoutPath = 0;
+  #mayResume = true;
+
+  constructor(clock: Clock, role: 'host' | 'caller', remote: RemotePeer) {
+    super();
+    this.#clock = clock;
+    this.#isHost = role === 'host';
+    this.stream = new Stream(remote, this);
+    this.#receiver = new Receiver(clock, this.stream, (received, limit) =>
+      this.path?.send(encodeFrame(FRAME.ack, u64(received), u64(limit))),
+    );
+    this.#ticks = every(clock, 1000, () => this.#tick());
+  }
+
+  get path(): Path | undefined {
+    return this.#paths.at(-1);
+  }
+
+  get received(): number {
+    return this.#receiver.buffer.received;
+  }
+
+  get bytesRead(): number {
+    return this.#receiver.buffer.bytes;
+  }
+
+  get bytesWritten(): number {
+    return this.#sender.buffer.offset - Number(this.#sender.buffer.hasEnded);
+  }
+
+  /** True once each end has all of the other's bytes. */
+  get isComplete(): boolean {
+    return this.#sender.buffer.isComplete && this.#receiver.buffer.isComplete;
+  }
+
+  /** Moves the stream to a new path. `received` is how much the other end says that it has. */
+  attach(socket: Duplex, info: PathInfo, received: number): void {
+    if (this.isOver || received > this.#sender.buffer.offset) {
+      socket.destroy();
+      return;
+    }
+    const path = new Path(socket, info, this.#clock, this.#pathOwner);
+    this.#paths.push(path);
+    this.#secondsWithoutPath = 0;
+    this.#sender.buffer.acknowledge(received);
+    path.start();
+    this.#resend();
+    this.#announcePath();
+  }
+
+  /** A message is not sent again if its path is lost. */
+  send(message: Message): void {
+    this.path?.send(encodeFrame(FRAME.message, encodeMessage(message)));
+  }
+
+  /** The stream keeps its present path, and fails when that is lost. */
+  stopResuming(): void {
+    this.#mayResume = false;
+    if (!this.path) this.fail(new StreamError('no-path'));
+  }
+
+  /** The host has said that it has everything, and has forgotten the stream. */
+  confirmFinished(): void {
+    const { buffer } = this.#sender;
+    if (buffer.hasEnded && this.#receiver.buffer.isComplete) buffer.acknowledge(buffer.offset);
+    this.#sender.pump();
+    this.fail(new StreamError('reset'));
+  }
+
+  /** Ends the session. The application is told only if something is, or later would be, lost. */
+  fail(error: Error): void {
+    if (!this.#stop()) return;
+    if (!this.#receiver.buffer.isComplete || this.#sender.hasUndelivered)
+      this.stream.destroy(error);
+    else this.#sender.fail(error);
+  }
+
+  read(): void {
+    this.#receiver.read();
+  }
+
+  write(chunks: Buffer[], done: Callback): void {
+    this.#sender.write(chunks, done);
+  }
+
+  end(done: Callback): void {
+    this.#sender.end(done);
+  }
+
+  /** A stream that is destroyed after both ends were sent still delivers its last bytes, as a socket does. */
+  abandon(): void {
+    if (this.#sender.buffer.hasEnded && this.#receiver.buffer.isComplete) return;
+    this.path?.send(encodeFrame(FRAME.reset));
+    this.#stop();
+  }
+
+  readonly #pathOwner: PathOwner = {
+    data: (offset, piece) => {
+      if (this.isOver) return;
+      this.#receiver.add(offset, piece);
+      if (this.#receiver.buffer.isComplete) this.#advance();
+    },
+    control: (_path, type, body) => {
+      if (!this.isOver) this.#control(type, body);
+    },
+    changed: () => {
+      this.#sender.pump();
+      if (this.path?.isExpiring) this.emit('review');
+    },
+    lost: (path) => {
+      const wasInUse = path === this.path;
+      this.#paths.splice(this.#paths.indexOf(path), 1);
+      this.#sender.forget(path);
+      if (wasInUse) this.#announcePath();
+      if (this.path) this.#resend();
+      else if (!this.#mayResume) this.fail(new StreamError('no-path'));
+    },
+  };
+
+  #control(type: number, body: Buffer): void {
+    if (type === FRAME.ack) this.#sender.buffer.acknowledge(readOffset(body), readOffset(body, 1));
+    else if (type === FRAME.end) this.#receiver.end(readOffset(body));
+    else if (type === FRAME.reset) this.fail(new StreamError('reset'));
+    else if (type === FRAME.bye && !this.#isHost) this.confirmFinished();
+    const message = type === FRAME.message && decodeMessage(body);
+    if (message) this.emit('message', message);
+    this.#advance();
+  }
+
+  /** The last acknowledgement may have been lost with a path too. */
+  #resend(): void {
+    this.#receiver.acknowledge();
+    this.#sender.resend();
+    this.#advance();
+  }
+
+  #advance(): void {
+    if (this.isOver) return;
+    this.#sender.pump();
+    for (const old of this.#paths.slice(0, -1)) {
+      if (old.sentUpTo <= this.#sender.buffer.acknowledged) old.retire();
+    }
+    // The caller stays until it hears this, because only it can open a path for a lost acknowledgement.
+    if (this.#isHost && this.isComplete) {
+      this.path?.send(encodeFrame(FRAME.bye));
+      this.#stop();
+    }
+  }
+
+  #announcePath(): void {
+    process.nextTick(() => {
+      if (this.isOver) return;
+      this.emit('review');
+      this.stream.emit('path');
+    });
+  }
+
+  #tick(): void {
+    for (const path of [...this.#paths]) path.tick(path !== this.path);
+    if (!this.path) this.#secondsWithoutPath++;
+    if (this.#secondsWithoutPath > (this.isComplete ? FAREWELL_SECONDS : GIVE_UP_SECONDS)) {
+      this.fail(new StreamError('no-path', { cause: this.pathFault }));
+    }
+    this.emit('review');
+  }
+
+  /** Returns false if it had stopped already. */
+  #stop(): boolean {
+    if (this.isOver) return false;
+    this.isOver = true;
+    this.#ticks.cancel();
+    this.#receiver.stop();
+    for (const path of this.#paths.splice(0)) path.close();
+    this.emit('over');
+    return true;
+  }
+}

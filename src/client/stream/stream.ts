@@ -1,0 +1,81 @@
+import { Duplex } from 'node:stream';
+import type { NodeId } from '../../wire/ids.js';
+
+export type Callback = (error?: Error | null) => void;
+
+/** What a stream needs from the layer that carries it. */
+export interface Carrier {
+  readonly path:
+    | {
+        readonly info: { readonly direct: boolean; readonly route: string };
+        readonly roundTripMs: number | undefined;
+      }
+    | undefined;
+  readonly bytesRead: number;
+  readonly bytesWritten: number;
+  read(): void;
+  write(chunks: Buffer[], done: Callback): void;
+  end(done: Callback): void;
+  abandon(): void;
+}
+
+export interface RemotePeer {
+  readonly id: NodeId;
+  readonly publicKey: Buffer;
+}
+
+/**
+ * A private, ordered stream between two keys, which outlives the connections that carry it. `finish`
+ * means that the other end has every byte. It emits `path` when its path changes, is lost or returns.
+ */
+export class Stream extends Duplex {
+  /** The other end, as proved by its key. */
+  readonly remote: RemotePeer;
+  readonly #carrier: Carrier;
+
+  constructor(remote: RemotePeer, carrier: Carrier) {
+    super({ writableHighWaterMark: 256 * 1024, readableHighWaterMark: 64 * 1024 });
+    this.remote = remote;
+    this.#carrier = carrier;
+  }
+
+  get direct(): boolean {
+    return this.#carrier.path?.info.direct ?? false;
+  }
+
+  /** The relay's `host:port`, or the other end's on a direct path. It is undefined while there is no path. */
+  get route(): string | undefined {
+    return this.#carrier.path?.info.route;
+  }
+
+  get roundTripMs(): number | undefined {
+    return this.#carrier.path?.roundTripMs;
+  }
+
+  get bytesRead(): number {
+    return this.#carrier.bytesRead;
+  }
+
+  get bytesWritten(): number {
+    return this.#carrier.bytesWritten;
+  }
+
+  override _read(): void {
+    this.#carrier.read();
+  }
+
+  override _writev(writes: { chunk: Buffer }[], done: Callback): void {
+    const chunks = writes.map(({ chunk }) => chunk).filter((chunk) => chunk.length > 0);
+    if (chunks.length > 0) this.#carrier.write(chunks, done);
+    else done();
+  }
+
+  override _final(done: Callback): void {
+    this.#carrier.end(done);
+  }
+
+  override _destroy(error: Error | null, done: Callback): void {
+    this.#carrier.abandon();
+    done(error);
+  }
+}

@@ -1,0 +1,110 @@
+import { once } from 'node:events';
+import { createServer, type Socket } from 'node:net';
+import { Peer, keyIdOf } from '../client/index.js';
+import type { Endpoint } from '../net/endpoint.js';
+import { listen } from '../net/listen.js';
+import { reset } from '../net/sockets.js';
+import { pause, systemClock } from '../util/clock.js';
+import { ignore } from '../util/errors.js';
+import { LOCAL_SOCKET, type Link, type Observer, type Tunnel } from './events.js';
+import { worldOf, type Invite } from './invite.js';
+import { MAX_CONNECTIONS, Multiplexer } from './multiplexer.js';
+
+const ANSWER_MS = 15_000;
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 4000;
+/** A connection that comes while the host is away waits this long for it. */
+const WAIT_MS = 30_000;
+
+export interface JoinOptions {
+  readonly invite: Invite;
+  /** Without a port, the shared one's number is used. */
+  readonly listen: { readonly host: string; readonly port?: number | undefined };
+  readonly direct: boolean;
+}
+
+/** Listens locally once the host has answered, and from then on calls it again whenever it has gone. */
+export async function join(
+  options: JoinOptions,
+  observer: Observer,
+): Promise<Tunnel & { address: Endpoint }> {
+  const { invite, direct } = options;
+  const peer = new Peer(worldOf(invite));
+  const host = { id: keyIdOf(invite.publicKey), publicKey: invite.publicKey };
+  const stopping = new AbortController();
+  const waiting = new Map<Socket, NodeJS.Timeout>();
+
+  async function call(): Promise<Link & { port: number }> {
+    const token = invite.secret;
+    const stream = direct
+      ? (await peer.connect(host, { token })).stream
+      : await peer.dial(host, { token });
+    const multiplexer = new Multiplexer(stream);
+    const timeout = setTimeout(
+      () => stream.destroy(new Error('the host does not say what it shares')),
+      ANSWER_MS,
+    );
+    const port = await new Promise<number>((resolve, reject) => {
+      multiplexer.once('port', resolve);
+      stream.once('close', () => reject(stream.errored ?? new Error('the host has left')));
+    }).finally(() => clearTimeout(timeout));
+    return { stream, multiplexer, port };
+  }
+
+  function accept(socket: Socket): void {
+    socket.on('error', ignore);
+    const giveUp = (): void => {
+      waiting.delete(socket);
+      reset(socket);
+    };
+    if (!link.stream.destroyed) link.multiplexer.open(socket);
+    else if (waiting.size < MAX_CONNECTIONS) waiting.set(socket, setTimeout(giveUp, WAIT_MS));
+    else giveUp();
+  }
+
+  async function stayLinked(): Promise<void> {
+    const { signal } = stopping;
+    for (
+      let delayMs = FIRST_RETRY_MS;
+      !signal.aborted;
+      delayMs = Math.min(2 * delayMs, LONGEST_RETRY_MS)
+    ) {
+      if (!link.stream.destroyed) {
+        observer.linked(link);
+        for (const [socket, timeout] of waiting) {
+          clearTimeout(timeout);
+          link.multiplexer.open(socket);
+        }
+        waiting.clear();
+        await once(link.stream, 'close').catch(ignore);
+        if (stopping.signal.aborted) return;
+        observer.notice('waiting for the host');
+        delayMs = FIRST_RETRY_MS;
+      }
+      await pause(systemClock, delayMs, signal);
+      link = await call().catch(() => link);
+    }
+  }
+
+  let link = await call();
+  const server = createServer({ ...LOCAL_SOCKET, pauseOnConnect: true }, accept);
+  const close = async (): Promise<void> => {
+    stopping.abort();
+    server.close();
+    link.stream.destroy();
+    await peer.close();
+  };
+  try {
+    const address = await listen(
+      server,
+      { host: options.listen.host, port: options.listen.port ?? link.port },
+      '--listen',
+    );
+    server.on('error', ignore);
+    void stayLinked();
+    return { address, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

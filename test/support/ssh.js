@@ -1,0 +1,38 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { execute, launch, scratch } from './binary.js';
+import { findProgram } from './needs.js';
+import { until } from './wait.js';
+import { freePort } from './wire.js';
+
+/** Starts an sshd of its own on loopback, which takes one new key for the present user. */
+export async function startSshd(t) {
+  const [dir, port] = [scratch(t), await freePort()];
+  for (const name of ['host', 'user'])
+    await execute('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', join(dir, name)]);
+  const config = [
+    `ListenAddress 127.0.0.1:${port}`,
+    `HostKey ${dir}/host`,
+    `AuthorizedKeysFile ${dir}/user.pub`,
+    'PidFile none',
+    'StrictModes no',
+    'PasswordAuthentication no',
+    'Subsystem sftp internal-sftp',
+  ];
+  writeFileSync(join(dir, 'config'), `${config.join('\n')}\n`);
+  // As root, sshd wants this folder, which its own service makes.
+  if (process.getuid() === 0) mkdirSync('/run/sshd', { recursive: true });
+  const sshd = launch(t, [findProgram('sshd'), '-D', '-e', '-f', join(dir, 'config')]);
+  await until(() => sshd.stderr.includes('Server listening'));
+  return { dir, port };
+}
+
+export const sshOptions = ({ dir }, port) => [
+  ...['-F', '/dev/null', '-i', join(dir, 'user')],
+  ...[
+    `Port=${port}`,
+    'BatchMode=yes',
+    'StrictHostKeyChecking=accept-new',
+    `UserKnownHostsFile=${dir}/known`,
+  ].flatMap((option) => ['-o', option]),
+];
