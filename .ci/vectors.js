@@ -1,9 +1,12 @@
-// Holds the codec and the presence client to bytes made by other programs: node .ci/vectors.js <directory>
+// Holds the codec, channels and the presence client to bytes made by other programs: node .ci/vectors.js <directory>
 import assert from 'node:assert/strict';
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'node:test';
-import { openPresence, sealPresence, signingSeed } from 'nodera-rendezvous';
+import { Identity, openPresence, sealPresence, signingSeed } from 'nodera-rendezvous';
+import { MessageCipher } from '#dist/client/channel/cipher.js';
+import { CircuitHandshake } from '#dist/client/channel/circuit-handshake.js';
+import * as direct from '#dist/client/channel/direct-handshake.js';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage } from '#dist/wire/messages.js';
 import * as records from '#dist/wire/records.js';
@@ -55,4 +58,48 @@ test('presence.json', () => {
   assert.deepEqual(Buffer.from(signingSeed(key('senderPrivate'))), key('signingSeed'));
   const blob = Buffer.from(vector.post.blob, 'base64');
   assert.deepEqual(openPresence(key('recipientPrivate'), key('senderPublic'), blob), whereabouts);
+});
+
+test('java-peer.json', () => {
+  const vector = JSON.parse(readFileSync(join(root, 'java-peer.json')));
+  const bytes = (name) => Buffer.from(vector[name], 'hex');
+  const frame = (name) => bytes(name).subarray(4);
+  for (const [own, other, route] of [
+    ['A', 'B', '127.0.0.1:25566'],
+    ['B', 'A', ''],
+  ]) {
+    const identity = Identity.fromBytes(
+      Buffer.concat([Buffer.of(1), bytes(`${own}.id`), bytes(`${own}.ed25519_seed`)]),
+    );
+    const publicKey = bytes(`${other}.identity_key`);
+    const handshake = new CircuitHandshake(identity, bytes(`${own}.x25519_private`));
+    assert.deepEqual(handshake.hello, bytes(`${own}.circuit_hello_on_wire`));
+    const sessionKey = bytes('session_key');
+    assert.deepEqual(handshake.agree(frame(`${other}.circuit_hello_on_wire`)), {
+      publicKey,
+      sessionKey,
+    });
+
+    const cipher = new MessageCipher(sessionKey);
+    const [out, back] = [`${own}_to_${other}`, `${other}_to_${own}`];
+    assert.deepEqual(
+      cipher.seal(bytes(`${out}.plaintext`), bytes(`${out}.nonce`)),
+      frame(`${out}.on_wire`),
+    );
+    assert.deepEqual(cipher.open(frame(`${back}.on_wire`)), bytes(`${back}.plaintext`));
+
+    const challengeOf = (name) => frame(`${name}.direct_challenge_on_wire`).subarray(1);
+    assert.deepEqual(
+      direct.encodeChallenge(challengeOf(own)),
+      bytes(`${own}.direct_challenge_on_wire`),
+    );
+    assert.deepEqual(
+      direct.encodeDirectHello(identity, route, challengeOf(other)),
+      bytes(`${own}.direct_hello_on_wire`),
+    );
+    assert.deepEqual(
+      direct.verifyDirectHello(frame(`${other}.direct_hello_on_wire`), challengeOf(own)),
+      { id: vector[`${other}.id`], publicKey },
+    );
+  }
 });

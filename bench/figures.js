@@ -27,6 +27,8 @@ export const FIGURES = {
   savingMs: ['200,000 records add to a stop', 'ms'],
   restoringMs: ['200,000 records add to a start', 'ms'],
   restingCpuPercent: ['A member at rest, 100,000 records', '% of a core'],
+  endToEndUs: ['CPU per MiB of a relayed stream, end to end', 'µs'],
+  handoverRoundTrips: ['Worst delay while circuits change', 'round trips'],
   forwardedMBps: ['A forwarded port carries', 'MB/s'],
   sharePeakMiB: ['share, peak through 10 GiB and a stall', 'MiB'],
   joinPeakMiB: ['join, peak through 10 GiB and a stall', 'MiB'],

@@ -10,6 +10,7 @@ import { directory, flood, full, healthcheck, loaded, messages, scale } from './
 import { toRows } from './figures.js';
 import { quantile } from './measure.js';
 import { restart, resting } from './restart.js';
+import { endToEnd, handover, streams } from './streams.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
 import { FORWARDERS, iperf, tunnelMemory } from './tunnel.js';
 
@@ -39,11 +40,21 @@ const PLAN = [
   [split, relays],
   [calls, { daemon, ...(options.pool && POOLED) }],
   [resting, options.pool ? { daemon } : {}],
+  [endToEnd, { streams, ...(options.libp2p && { libp2p: relays.libp2p }) }],
   [iperf, canForward ? FORWARDERS : {}],
   [directory, { daemon, bare }],
-  ...[memory, flood, loaded, messages, scale, full, restart, tunnelMemory, healthcheck].map(
-    (workload) => [workload, { daemon }],
-  ),
+  ...[
+    memory,
+    flood,
+    loaded,
+    messages,
+    scale,
+    full,
+    restart,
+    tunnelMemory,
+    handover,
+    healthcheck,
+  ].map((workload) => [workload, { daemon }]),
 ];
 const names = PLAN.map(([workload]) => workload.name);
 const chosen = options.only?.split(',') ?? names;

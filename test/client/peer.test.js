@@ -5,7 +5,7 @@ import { ProtocolError, RefusedError } from 'nodera-rendezvous';
 import t from 'tap';
 import { sized } from '#dist/wire/bytes.js';
 import { startBinary } from '../support/binary.js';
-import { echo, exchange, newWorld } from '../support/peers.js';
+import { RAW, echo, exchange, newWorld } from '../support/peers.js';
 import {
   entry,
   newId,
@@ -59,8 +59,8 @@ t.test('a host that speaks first is heard, even where it sounds like a Nack', as
   const host = peer();
   const guest = peer();
   const opening = Buffer.from('\0\0\0\x50NDR2');
-  await host.listen((circuit) => circuit.write(opening));
-  const circuit = await guest.dial(host.id);
+  await host.listen((circuit) => circuit.write(opening), RAW);
+  const circuit = await guest.dial(host.id, RAW);
   t.same((await once(circuit, 'data'))[0], opening);
   circuit.destroy();
 });
@@ -71,7 +71,7 @@ t.test('a refusal is a typed error with its reason', async (t) => {
   await lone.register();
   await t.rejects(peer().register(), { name: 'RefusedError', reason: 'quota' });
   await t.rejects(lone.listen(echo), { name: 'RefusedError', reason: 'quota' });
-  const refusal = await exchange(lone.dial(newId()), 'anyone?').catch((error) => error);
+  const refusal = await exchange(lone.dial(newId(), RAW), 'anyone?').catch((error) => error);
   t.type(refusal, RefusedError);
   t.equal(refusal.reason, 'no-reservation');
 });
@@ -79,13 +79,14 @@ t.test('a refusal is a typed error with its reason', async (t) => {
 t.test('a service that just closes has refused, and one that is silent times out', async (t) => {
   const closing = await fakeService(t, (wire) => wire.next().then(() => wire.close()));
   const lone = newWorld(t, closing).peer();
-  const call = async () => text(await lone.dial(newId()));
+  const call = async () => text(await lone.dial(newId(), RAW));
   for (const act of [
     () => lone.register(),
     () => lone.discover(),
     () => lone.listen(echo),
     call,
-    () => exchange(lone.dial(newId()), 'hi'),
+    () => exchange(lone.dial(newId(), RAW), 'hi'),
+    () => lone.dial(lone.id),
   ]) {
     await t.rejects(act(), { reason: 'closed' });
   }
@@ -212,7 +213,6 @@ t.test('a caller follows a host that a drain has moved', async (t) => {
   await first.circuit();
   first.child.kill('SIGTERM');
   t.ok(await named(second.route));
-  await t.rejects(exchange(guest.dial(host.id), 'hello'), { reason: 'draining' });
   t.equal(await exchange(guest.dial(host.id), 'hello'), 'hello');
 });
 
@@ -238,16 +238,61 @@ t.test('a passing failure neither moves a peer for good nor drops its record', a
   t.equal((await first.discover(namespace)).records.length, 0);
 });
 
-t.test('connect falls back to a circuit, and only a willing host gives its address', async (t) => {
+t.test(
+  'a raw connect falls back to a circuit, and only a willing host gives its address',
+  async (t) => {
+    const { peer } = newWorld(t, (await startBinary(t)).route);
+    const shy = peer();
+    const willing = peer();
+    const guest = peer();
+    const answers = [];
+    await Promise.all([
+      shy.listen(echo, RAW),
+      willing.listen(echo, { ...RAW, direct: true }),
+      guest.listen(echo),
+    ]);
+    await Promise.all([shy, willing, guest].map((each) => each.register()));
+    guest.on('punch', ({ source }) => answers.push(source));
+    const connections = await Promise.all([shy, willing].map(({ id }) => guest.connect(id, RAW)));
+    for (const { stream } of connections) t.equal(await exchange(stream, 'somehow'), 'somehow');
+    t.strictSame([connections[0].direct, answers], [false, [willing.id]]);
+  },
+);
+
+t.test('a handler that throws costs that one connection, with a warning', async (t) => {
   const { peer } = newWorld(t, (await startBinary(t)).route);
-  const shy = peer();
-  const willing = peer();
-  const guest = peer();
-  const answers = [];
-  await Promise.all([shy.listen(echo), willing.listen(echo, { direct: true }), guest.listen(echo)]);
-  await Promise.all([shy, willing, guest].map((each) => each.register()));
-  guest.on('punch', ({ source }) => answers.push(source));
-  const connections = await Promise.all([shy, willing].map(({ id }) => guest.connect(id)));
-  for (const { stream } of connections) t.equal(await exchange(stream, 'somehow'), 'somehow');
-  t.strictSame([connections[0].direct, answers], [false, [willing.id]]);
+  for (const options of [{}, RAW]) {
+    const host = peer();
+    const handlers = [() => JSON.parse('{'), async () => JSON.parse('{'), echo];
+    const warnings = [];
+    host.on('warning', ({ name }) => warnings.push(name));
+    host.on('punch', () => JSON.parse('{'));
+    await host.listen((circuit) => handlers.shift()(circuit), options);
+    const call = () => exchange(peer().dial(host.id, options), 'hi').catch(() => '');
+    await peer().sendPunch(host.id, []);
+    t.strictSame([await call(), await call(), await call()], ['', '', 'hi']);
+    t.strictSame(warnings, Array(3).fill('SyntaxError'));
+  }
 });
+
+t.test(
+  'a host that has moved is found when its first relay is back, and returns to it',
+  async (t) => {
+    const settings = { bind_addr: `127.0.0.1:${await freePort()}` };
+    const [first, second] = [await startBinary(t, settings), await startBinary(t)];
+    const { peer } = newWorld(t, first.route, second.route);
+    const [host, rawHost, guest] = [peer(), peer(), peer()];
+    await Promise.all([host.listen(echo), rawHost.listen(echo, RAW), host.register()]);
+    await first.stop('SIGKILL');
+    await until(() => host.relay === second.route && rawHost.relay === second.route);
+    await startBinary(t, settings);
+
+    t.match(await until(async () => (await guest.discover())[0]), { id: host.id });
+    t.equal(await exchange(guest.dial(host.id), 'found'), 'found');
+    await t.rejects(exchange(guest.dial(rawHost.id, RAW), 'raw'), { reason: 'no-reservation' });
+    t.equal(await exchange(guest.dial(rawHost.id, RAW), 'raw'), 'raw');
+
+    t.strictSame(await once(host, 'moved'), [first.route]);
+    t.equal(await exchange(peer({ relays: [first.route] }).dial(host.id), 'home'), 'home');
+  },
+);

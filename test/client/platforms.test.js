@@ -34,13 +34,13 @@ t.test('it also recovers when a relay had accepted the wrong time', async (t) =>
   await t.resolves(peer.register());
 });
 
-t.test('on Windows, connect goes straight to the relay', async (t) => {
+t.test('on Windows, a raw connect goes straight to the relay', async (t) => {
   const daemon = await startMonitored(t);
   const program = `import { Peer } from 'nodera-rendezvous';
     const world = { relays: ['${daemon.route}'], networkId: '0'.repeat(32), genesisHash: Buffer.of(1) };
     const peers = [new Peer(world), new Peer(world)];
-    for (const peer of peers) await peer.register().then(() => peer.listen((s) => s.end('hi'), { direct: true }));
-    const { stream, direct } = await peers[0].connect(peers[1].id);
+    for (const peer of peers) await peer.register().then(() => peer.listen((s) => s.end('hi'), { direct: true, raw: true }));
+    const { stream, direct } = await peers[0].connect(peers[1].id, { raw: true });
     stream.on('data', (data) => process.stdout.write(direct + ' ' + data, () => process.exit()));`;
   const args = [...AS_WINDOWS, '--input-type=module', '--eval', program];
   t.has(await execute(process.execPath, args, { cwd: inProject('') }), { stdout: 'false hi' });

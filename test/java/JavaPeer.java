@@ -25,9 +25,9 @@ public class JavaPeer {
     open().close(); // the health probe
 
     Socket reserved = host.reserve();
-    host.register();
-    guest.register();
-    List<String> found = discover();
+    host.register("192.0.2.1:25566");
+    guest.register("192.0.2.2:25566");
+    Set<String> found = discover().keySet();
     check(found.contains(hex(host.id)) && found.contains(hex(guest.id)), "both are listed");
     System.out.println("discovered " + found.size());
 
@@ -58,33 +58,44 @@ public class JavaPeer {
     return socket;
   }
 
-  void register() throws Exception {
+  void register(String address) throws Exception {
     long now = System.currentTimeMillis();
-    byte[] candidate = join(tag(90), new byte[] {0}, sized("192.0.2.1:25566".getBytes()), i32(100));
+    byte[] candidate = join(tag(90), new byte[] {0}, sized(address.getBytes()), i32(100));
     byte[] capabilities = join(tag(2), i32(4), i64(1L << 32), i32(50), i64(Double.doubleToLongBits(0.9)),
         i32(4), i32(8), new byte[] {1}, i32(2), new byte[] {0, 7});
     byte[] record = join(tag(91), NETWORK, sized(GENESIS), tag(1), id, sized(keys.getPublic().getEncoded()),
         new byte[] {0}, i32(1), candidate, capabilities, i64(now), i64(now + 300_000));
-    Signature signer = Signature.getInstance("Ed25519");
-    signer.initSign(keys.getPrivate());
-    signer.update(record);
     try (Socket socket = open()) {
-      send(socket, 35, field(1, 8, join(field(1, 6, record), field(2, 6, signer.sign()))));
+      send(socket, 35, field(1, 8, join(field(1, 6, record), field(2, 6, sign(record)))));
       check(Arrays.equals(receive(socket, 43).get(1), id), "the registration is acknowledged");
     }
   }
 
-  static List<String> discover() throws Exception {
+  byte[] sign(byte[] bytes) throws GeneralSecurityException {
+    Signature signer = Signature.getInstance("Ed25519");
+    signer.initSign(keys.getPrivate());
+    signer.update(bytes);
+    return signer.sign();
+  }
+
+  /** A peer's key, and the address of its first candidate. */
+  record Listed(byte[] key, String address) {}
+
+  static Map<String, Listed> discover() throws Exception {
     try (Socket socket = open()) {
       send(socket, 36, scope(), field(3, 3, i32(0)), field(4, 3, i32(0)));
       ByteBuffer list = ByteBuffer.wrap(receive(socket, 37).get(2));
-      List<String> ids = new ArrayList<>();
+      Map<String, Listed> ids = new HashMap<>();
       for (int left = natural(list); left > 0; left--) {
         Map<Integer, byte[]> signed = fields(ByteBuffer.wrap(takeSized(list)));
         ByteBuffer record = ByteBuffer.wrap(signed.get(1)).position(20);
         takeSized(record);
-        ids.add(hex(take(record.position(record.position() + 4), 16)));
-        verify(takeSized(record), signed.get(1), signed.get(2));
+        String id = hex(take(record.position(record.position() + 4), 16));
+        byte[] key = takeSized(record);
+        verify(key, signed.get(1), signed.get(2));
+        record.get();
+        String address = natural(record) == 0 ? "" : new String(takeSized(record.position(record.position() + 5)));
+        ids.put(id, new Listed(key, address));
       }
       return ids;
     }

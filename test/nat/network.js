@@ -3,12 +3,17 @@
 //   a 10.0.1.2 ── 10.0.1.1 router-a 198.51.100.11 ──┬── 198.51.100.12 router-b 10.0.2.1 ── 10.0.2.2 b
 //                                          relay 198.51.100.1
 import { execFileSync } from 'node:child_process';
+import { inProject, launch } from '../support/binary.js';
+import { until } from '../support/wait.js';
 
 export const RELAY_IP = '198.51.100.1';
+/** On each home's link, in each direction. So the homes are 40 ms apart, one way. */
+const DELAY_MS = 20;
+const LOSS = 0.01;
 let labs = 0;
 
 /** `masquerade` is the routers' nftables statement, which decides how they choose ports. */
-export function buildNetwork(t, masquerade) {
+export async function buildNetwork(t, masquerade) {
   const prefix = `nodera-${process.pid}-${labs++}`;
   const inside = (name) => ['ip', 'netns', 'exec', `${prefix}-${name}`];
   const shell = (name, script) =>
@@ -23,9 +28,15 @@ export function buildNetwork(t, masquerade) {
     ['a', 1],
     ['b', 2],
   ]) {
+    // socat joins a tap device to a UDP port, and keeps it when the device moves to another namespace.
+    for (const [i, tap] of [`to-${home}`, 'wan'].entries()) {
+      const udp = `UDP-DATAGRAM:127.0.0.1:8999,bind=127.0.0.1:${8998 + 2 * n + i}`;
+      launch(t, [...inside('relay'), 'socat', `TUN,tun-type=tap,iff-no-pi,tun-name=${tap}`, udp]);
+      await until(() => `${shell('relay', 'ip link')}`.includes(`${tap}:`));
+    }
     shell(
       'relay',
-      `ip link add to-${home} up master net type veth peer wan netns ${prefix}-router-${home}`,
+      `ip link set to-${home} up master net; ip link set wan netns ${prefix}-router-${home}`,
     );
     shell(
       `router-${home}`,
@@ -46,5 +57,13 @@ export function buildNetwork(t, masquerade) {
       `ip address add 10.0.${n}.2/24 dev uplink; ip link set uplink up; ip route add default via 10.0.${n}.1`,
     );
   }
+  const delay = launch(t, [
+    ...inside('relay'),
+    process.execPath,
+    inProject('test/nat/delay.js'),
+    `${DELAY_MS}`,
+    `${LOSS}`,
+  ]);
+  await until(() => delay.stdout);
   return { inside, shell };
 }

@@ -1,31 +1,27 @@
-// One side of the lab: `peer.js <relay> host`, or `peer.js <relay> guest <tries>`.
+// The programs that run in the lab's homes:
+//   service               echoes on port 7000
+//   client <port>         echoes 100 kB on one connection for each line of input, and prints if it was intact
+//   raw <relay> [<host>]  listens for raw connections, or makes one and prints if it was direct
 import { randomBytes } from 'node:crypto';
-import { buffer } from 'node:stream/consumers';
+import { connect, createServer } from 'node:net';
+import { createInterface } from 'node:readline';
 import { Peer } from 'nodera-rendezvous';
+import { Wire } from '../support/wire.js';
 
-const [relay, role, tries] = process.argv.slice(2);
+const [role, where, host] = process.argv.slice(2);
+const echo = (stream) => stream.on('error', () => {}).pipe(stream);
 
-async function join() {
-  const peer = new Peer({ relays: [relay], networkId: '0'.repeat(32), genesisHash: Buffer.of(1) });
-  await peer.listen((stream) => stream.pipe(stream), { direct: true });
-  return { peer, observed: await peer.register() };
-}
-
-/** As a new peer, so that each try has a go-signal of its own. */
-async function visit() {
-  const { peer } = await join();
-  const host = (await peer.discover()).find(({ id }) => id !== peer.id);
-  const payload = randomBytes(100_000);
-  const { stream, direct } = await peer.connect(host.id);
-  const intact = payload.equals(await buffer(stream.end(payload)));
-  await peer.close();
-  return { direct, intact };
-}
-
-if (role === 'host') {
-  console.log((await join()).observed);
+if (role === 'service') {
+  createServer(echo).listen(7000, '127.0.0.1');
+} else if (role === 'client') {
+  const wire = new Wire(connect(Number(where), '127.0.0.1'));
+  createInterface(process.stdin).on('line', async () => {
+    const payload = randomBytes(100_000);
+    const echoed = await wire.write(payload).read(payload.length, 60_000);
+    console.log(payload.equals(echoed) ? 'intact' : 'damaged');
+  });
 } else {
-  const results = [];
-  while (results.length < Number(tries)) results.push(await visit());
-  console.log(JSON.stringify(results));
+  const peer = new Peer({ relays: [where], networkId: '0'.repeat(32), genesisHash: Buffer.of(1) });
+  await peer.listen(echo, { direct: true, raw: true });
+  console.log(host ? (await peer.connect(host, { raw: true })).direct : peer.id);
 }

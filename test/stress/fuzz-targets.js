@@ -1,6 +1,14 @@
 // What the fuzzer calls. A decoder may refuse with a WireError; any other error is a finding.
 import assert from 'node:assert/strict';
 import { isIP } from 'node:net';
+import { verifyDirectHello } from '#dist/client/channel/direct-handshake.js';
+import { isHello } from '#dist/client/channel/circuit-handshake.js';
+import { decodeOpening, encodeOpening } from '#dist/client/handshake.js';
+import { FrameParser } from '#dist/client/stream/frames.js';
+import * as streamMessages from '#dist/client/stream/messages.js';
+import { TunnelFrameParser } from '#dist/tunnel/frames.js';
+import { formatInvite, parseInvite } from '#dist/tunnel/invite.js';
+import { StartError } from '#dist/util/errors.js';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.js';
 import { readProxyHeader } from '#dist/net/proxy-header.js';
@@ -20,7 +28,59 @@ const message = stable(decodeMessage, ({ type, body }, frame) =>
   encodeMessage(type, body, readHeader(frame)).subarray(4),
 );
 
+/** A parser must report the same bytes and frames, however its input is split. */
+const splitAlike = (Parser, step) => (bytes) => {
+  function eventsOf(chunks) {
+    const events = [];
+    const parser = new Parser({
+      data: (at, piece) =>
+        events.push([...piece].map((byte, i) => `${at + step * i}=${byte}`).join()),
+      control: (...frame) => events.push(JSON.stringify(frame)),
+    });
+    const fault = tryDecode(() => chunks.forEach((chunk) => parser.push(chunk)));
+    return [events.join(), fault?.message];
+  }
+  const start = bytes.subarray(0, 200);
+  const [first, second] = [start.at(-1), start.at(-2)]
+    .map((byte = 0) => byte % (start.length + 1))
+    .sort((a, b) => a - b);
+  assert.deepEqual(
+    eventsOf([start.subarray(0, first), start.subarray(first, second), start.subarray(second)]),
+    eventsOf([start]),
+  );
+};
+
+/** Returns undefined where `work` refuses its input with one of these errors. */
+function unlessRefused(work, isRefusal) {
+  try {
+    return work();
+  } catch (error) {
+    if (isRefusal(error)) return undefined;
+    throw error;
+  }
+}
+
+const opening = stable(decodeOpening, (fields) => encodeOpening(fields).subarray(4));
+
 export const TARGETS = {
+  streamFrames: splitAlike(FrameParser, 1),
+  tunnelFrames: splitAlike(TunnelFrameParser, 0),
+  streamMessage: stable(streamMessages.decodeMessage, streamMessages.encodeMessage),
+  opening: (bytes) => assert.ok(opening(bytes) || !isHello(bytes)),
+  directHello(bytes) {
+    const isRefusal = ({ name }) => name === 'ProtocolError' || name === 'StreamError';
+    assert.equal(
+      unlessRefused(() => verifyDirectHello(bytes, Buffer.alloc(32, 1)), isRefusal),
+      undefined,
+    );
+  },
+  invite(bytes) {
+    const invite = unlessRefused(
+      () => parseInvite(`${bytes}`),
+      (error) => error instanceof StartError,
+    );
+    if (invite) assert.deepEqual(parseInvite(formatInvite(invite)), invite);
+  },
   frame(bytes) {
     const value = message(bytes);
     if (value?.type !== 'punch') return;

@@ -12,6 +12,7 @@ import { messages, peerRecords, serviceRecords } from '../support/arbitraries.js
 import { inProject, scratch } from '../support/binary.js';
 import { PROXY_HEADERS } from '../support/proxy.js';
 import { seeded, withTeardown } from '../support/script.js';
+import { PEER_CORPORA } from './fuzz-corpora.js';
 
 const { values } = parseArgs({
   options: {
@@ -98,6 +99,7 @@ function mutate(name, corpus) {
 
 const sample = (arbitrary, numRuns, encode) => fc.sample(arbitrary, { seed, numRuns }).map(encode);
 const corpora = {
+  ...PEER_CORPORA,
   frame: sample(messages, 80, ({ type, body }) => encodeMessage(type, body).subarray(4)),
   proxyHeader: Object.values(PROXY_HEADERS),
   peerRecord: sample(peerRecords, 8, encodePeerRecord),

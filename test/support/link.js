@@ -26,7 +26,7 @@ export async function startLink(t, target) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close() && drop());
-  const url = target.url.replace(/\d+$/, server.address().port);
-  const link = { url, target, delayMs: 0, drop };
+  const url = target.url?.replace(/\d+$/, server.address().port);
+  const link = { url, port: server.address().port, target, delayMs: 0, drop };
   return link;
 }

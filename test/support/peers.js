@@ -15,5 +15,6 @@ export function newWorld(t, ...relays) {
   };
 }
 
+export const RAW = { raw: true };
 export const echo = (circuit) => circuit.pipe(circuit);
 export const exchange = async (circuit, words) => text((await circuit).end(words));

@@ -54,8 +54,8 @@ export class Wire {
     return frame && { type: message.type, ...message.body, header: readHeader(frame), frame };
   }
 
-  async read(count) {
-    await this.#until(() => this.buffered >= count);
+  async read(count, patienceMs) {
+    await this.#until(() => this.buffered >= count, patienceMs);
     const bytes = this.#reader.peek().subarray(0, count);
     this.#reader.skip(bytes.length);
     return bytes;
@@ -80,10 +80,10 @@ export class Wire {
     this.socket.destroy();
   }
 
-  async #until(ready) {
+  async #until(ready, patienceMs = PATIENCE_MS) {
     let timer;
     await new Promise((resolve, reject) => {
-      timer = setTimeout(() => reject(new Error('nothing more arrived')), PATIENCE_MS);
+      timer = setTimeout(() => reject(new Error('nothing more arrived')), patienceMs);
       this.#wake = () => (ready() || this.ended) && resolve();
       this.#wake();
     }).finally(() => clearTimeout(timer));
