@@ -45,7 +45,7 @@ async function run(flags: Flags): Promise<number> {
 
 let chosen = (): Promise<number> => run(program.opts<Flags>());
 
-const program = new Command(PROGRAM)
+const program: Command = new Command(PROGRAM)
   .description(
     'Lets Nodera peers behind NAT register, find each other, and talk through a metered relay.',
   )
@@ -59,12 +59,18 @@ const program = new Command(PROGRAM)
   .helpOption('-h, --help', 'print this help')
   .addHelpText('after', EPILOGUE)
   .enablePositionalOptions()
-  .action(ignore);
+  .allowExcessArguments()
+  .action(() => {
+    if (program.args.length > 0)
+      program.error('error: the commands are share and join; see --help');
+  });
 
 program
   .command('share')
   .description('offer one TCP service through a relay, and print an invite')
-  .argument('<[host:]port>', 'the service; the host defaults to localhost')
+  .allowExcessArguments(false)
+  .usage('<[host:]port> --relay <host:port...> [options]')
+  .argument('[service]', '[host:]port; the host defaults to localhost')
   .requiredOption('--relay <host:port...>', 'one or more relays, in order of preference')
   .option('--key <file>', 'keep the key here, so that the invite stays the same')
   .option('--network <uuid>', "one of a private relay's allowed_network_ids")
@@ -73,22 +79,24 @@ program
     'after',
     `\nExample:\n  ${PROGRAM} share 25565 --relay relay.example.org:25601 --key minecraft.key`,
   )
-  .action((address: string, flags: ShareFlags) => {
+  .action((given: string | undefined, flags: ShareFlags) => {
+    // --relay takes every word after it, and so a service that comes last.
+    const address = given ?? (flags.relay.length > 1 ? flags.relay.pop() : undefined);
     chosen = async () => (await import('./tunnel.js')).shareCommand(address, flags);
   });
 
 program
   .command('join')
   .description('make a shared service reachable on this machine')
-  .argument('<invite>', 'the line that share printed')
+  .argument('<invite...>', 'the line that share printed')
   .option('--listen <[host:]port>', "listen here (default: the shared port's number, on 127.0.0.1)")
   .option('--no-direct', 'stay on the relay, and tell the host none of your addresses')
   .addHelpText(
     'after',
     `\nExample:\n  ${PROGRAM} join nodera://relay.example.org:25601/01… --listen 25565`,
   )
-  .action((invite: string, flags: JoinFlags) => {
-    chosen = async () => (await import('./tunnel.js')).joinCommand(invite, flags);
+  .action((words: string[], flags: JoinFlags) => {
+    chosen = async () => (await import('./tunnel.js')).joinCommand(words.join(''), flags);
   });
 
 program.parse();

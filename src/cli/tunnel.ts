@@ -31,7 +31,11 @@ export interface JoinFlags {
   readonly direct: boolean;
 }
 
-export async function shareCommand(address: string, flags: ShareFlags): Promise<number> {
+export async function shareCommand(
+  address: string | undefined,
+  flags: ShareFlags,
+): Promise<number> {
+  if (address === undefined) throw new StartError('share needs the port to share');
   const service = endpointOf(address, 'localhost');
   const relays = flags.relay.flatMap((list) => list.split(',')).filter((relay) => relay.trim());
   const networkId = parseUuid(flags.network ?? TUNNEL_NETWORK);

@@ -33,7 +33,7 @@ export function formatInvite({ relays, publicKey, secret, networkId }: Invite): 
 /** Its errors never quote the invite, which is a secret. */
 export function parseInvite(text: string): Invite {
   // Mail and terminals break long lines, and chat programs put quotes or brackets around links.
-  const clean = text.replace(/\s/g, '').replace(/^["'<`]+|["'>`./]+$/g, '');
+  const clean = text.replace(/\s/g, '').replace(/^["'<`“‘]+|["'>`”’./]+$/g, '');
   const [, list, hex = ''] = /^nodera:\/\/([^/]*)\/?(.*)$/i.exec(clean) ?? [];
   if (!/^nodera:/i.test(clean)) throw new StartError('an invite starts with nodera://');
   const relays = list?.split(',') ?? [];

@@ -57,9 +57,19 @@ export async function join(
       waiting.delete(socket);
       reset(socket);
     };
-    if (!link.stream.destroyed) link.multiplexer.open(socket);
+    // A stream without a path may turn out to have lost its host, and would take the connection with it.
+    if (link.stream.route !== undefined) link.multiplexer.open(socket);
     else if (waiting.size < MAX_CONNECTIONS) waiting.set(socket, setTimeout(giveUp, WAIT_MS));
     else giveUp();
+  }
+
+  function openWaiting(): void {
+    if (link.stream.route === undefined) return;
+    for (const [socket, timeout] of waiting) {
+      clearTimeout(timeout);
+      link.multiplexer.open(socket);
+    }
+    waiting.clear();
   }
 
   async function stayLinked(): Promise<void> {
@@ -71,14 +81,12 @@ export async function join(
     ) {
       if (!link.stream.destroyed) {
         observer.linked(link);
-        for (const [socket, timeout] of waiting) {
-          clearTimeout(timeout);
-          link.multiplexer.open(socket);
-        }
-        waiting.clear();
-        await once(link.stream, 'close').catch(ignore);
+        openWaiting();
+        await once(link.stream.on('path', openWaiting), 'close').catch(ignore);
         if (stopping.signal.aborted) return;
-        observer.notice('waiting for the host');
+        observer.notice(
+          'waiting for the host; if it restarts without --key, you need its new invite',
+        );
         delayMs = FIRST_RETRY_MS;
       }
       await pause(systemClock, delayMs, signal);

@@ -10,8 +10,8 @@ export const MAX_CONNECTIONS = 1024;
 /** The connections' windows share this much. */
 const ALL_WINDOWS_BYTES = 16 * 1024 * 1024;
 const MAX_WINDOW_BYTES = 4 * 1024 * 1024;
-/** Only a peer that asks for answers and never reads them can make this much wait. */
-const MAX_BACKLOG_BYTES = 2 * MAX_CONNECTIONS * FIRST_WINDOW_BYTES;
+/** Only a peer that asks for answers and never reads them can make this many writes wait. */
+const MAX_BACKLOG_WRITES = 20_000;
 
 /** Carries many TCP connections over one stream. Only the guest opens them. */
 export class Multiplexer extends EventEmitter<{ port: [port: number] }> implements ConnectionOwner {
@@ -20,6 +20,9 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
   readonly #connections = new Map<number, Connection>();
   readonly #awaitingDrain = new Set<Connection>();
   #lastId = 0;
+  #backlogWrites = 0;
+  /** A dial goes on after its connection has been reset, so these are counted apart. */
+  #dials = 0;
 
   /** Only the host has `dialService`. */
   constructor(stream: Duplex, dialService?: () => Promise<Socket>) {
@@ -35,6 +38,7 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
     });
     stream.on('data', (chunk: Buffer) => parser.push(chunk));
     stream.on('drain', () => {
+      this.#backlogWrites = 0;
       for (const connection of this.#awaitingDrain) connection.resume();
       this.#awaitingDrain.clear();
     });
@@ -85,7 +89,8 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
   /** What is written in one event loop iteration leaves together. */
   #write(bytes: Buffer): boolean {
     const stream = this.#stream;
-    if (stream.writableLength > MAX_BACKLOG_BYTES) stream.destroy();
+    this.#backlogWrites = stream.writableNeedDrain ? this.#backlogWrites + 1 : 0;
+    if (this.#backlogWrites > MAX_BACKLOG_WRITES) stream.destroy();
     if (!stream.writable) return false;
     if (stream.writableCorked === 0) {
       stream.cork();
@@ -110,14 +115,17 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
   }
 
   #accept(id: number): void {
-    if (!this.#dialService || this.#connections.size >= MAX_CONNECTIONS) {
+    if (!this.#dialService || Math.max(this.#connections.size, this.#dials) >= MAX_CONNECTIONS) {
       this.send(TYPE.reset, id);
       return;
     }
     const connection = this.#add(id);
-    this.#dialService().then(
-      (socket) => connection.attach(socket),
-      () => connection.reset(true),
-    );
+    this.#dials++;
+    this.#dialService()
+      .finally(() => this.#dials--)
+      .then(
+        (socket) => connection.attach(socket),
+        () => connection.reset(true),
+      );
   }
 }

@@ -196,7 +196,7 @@ t.test('a host may close its side first, and still get all that the caller sends
   await host.listen((circuit) => (received = text(circuit.end())));
   const circuit = await peer().dial(host.id);
   await once(circuit.resume(), 'end');
-  circuit.end('late upload');
+  await once(circuit.end('late upload'), 'finish');
   t.equal(await received, 'late upload');
 });
 

@@ -157,13 +157,18 @@ t.test('a connection that comes while the host is away waits for it', async (t) 
     [(await startBinary(t)).route],
     ['--key', join(scratch(t), 'key')],
   ];
-  const first = await startShare(t, ...start);
-  const guest = await startJoin(t, first.invite);
-  t.equal(await first.stop(), 0);
-  await until(() => guest.stderr.includes('waiting for the host'));
-  const echoed = echoes(await new Dialler(t, guest.port).open(), 'patient');
-  await startShare(t, ...start);
-  t.ok(await echoed);
+  let host = await startShare(t, ...start);
+  const guest = await startJoin(t, host.invite);
+  for (const [signal, noticed] of [
+    ['SIGTERM', 'waiting for the host'],
+    ['SIGKILL', 'no path'],
+  ]) {
+    await host.stop(signal);
+    await until(() => guest.stderr.includes(noticed));
+    const echoed = echoes(await new Dialler(t, guest.port).open(), 'patient');
+    host = await startShare(t, ...start);
+    t.ok(await echoed, signal);
+  }
 });
 
 t.test('mistakes are exit 1, with the cause', async (t) => {
@@ -173,11 +178,12 @@ t.test('mistakes are exit 1, with the cause', async (t) => {
   const { invite } = await startShare(t, service, [route], ['--network', networkId]);
   for (const [args, stderr] of [
     [['share', '80'], /--relay/],
-    [['share', 'web', '--relay', route], /web is not a port/],
+    [['shar', '80'], /the commands are share and join/],
+    [['share', '--relay', route, 'web'], /web is not a port/],
     [['share', '80', '--relay', 'relay.example'], /--relay takes host:port/],
     [['share', '80', '--relay', route], /serves only some networks.+--network/],
     [['share', '80', '--relay', `127.0.0.1:${await freePort()}`], /nothing listens on that port/],
-    [['join', invite], /EADDRINUSE.+--listen/],
+    [['join', invite.slice(0, 50), invite.slice(50)], /EADDRINUSE.+--listen/],
     [
       ['join', formatInvite({ ...parseInvite(invite), secret: randomBytes(16) })],
       /it is not sharing/,

@@ -1,11 +1,14 @@
 // Which addresses a peer offers, and which of another's it is willing to dial.
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import ipaddr from 'ipaddr.js';
-import { formatEndpoint, parseEndpoint } from '../../net/endpoint.js';
+import { formatEndpoint, parseEndpoint, requireEndpoint } from '../../net/endpoint.js';
+import { addressesOf } from '../../net/lookup.js';
 import type { Candidate } from '../../wire/records.js';
 
 const MAX_OFFERED = 8;
+const LOOKUP_MS = 5000;
 const DIALLED_RANGES = ['unicast', 'private', 'carrierGradeNat', 'uniqueLocal', 'reserved'];
 
 /** The kind of network that a route's address is on, such as `unicast` or `private`. A name has none. */
@@ -29,11 +32,31 @@ export function ownAddresses(port: number, relay: string, localAddress?: string)
   return routes.filter((route) => mayDial(route, relay)).slice(0, MAX_OFFERED);
 }
 
-/** A peer may name a relay on a private network only to one that uses such a relay itself. */
-export function mayFollow(route: string, ownRelays: readonly string[]): boolean {
-  const range = rangeOf(route);
-  if (!parseEndpoint(route)) return false;
-  return !range || range === 'unicast' || ownRelays.some((relay) => rangeOf(relay) === range);
+/**
+ * Resolves a relay that another peer has named. It may be on a private network only if one of this
+ * peer's own is, or that peer could steer this one into its LAN.
+ */
+export async function resolveNamedRelay(
+  route: string,
+  ownRelays: readonly string[],
+): Promise<string> {
+  const [routes, own] = await Promise.all([resolved(route), Promise.all(ownRelays.map(resolved))]);
+  const allowed = ['unicast', ...own.flat().map(rangeOf)];
+  // IPv4 comes first, since only one address is tried.
+  const [found] = routes
+    .filter((each) => allowed.includes(rangeOf(each)))
+    .sort((a, b) => Number(a.startsWith('[')) - Number(b.startsWith('[')));
+  if (!found) throw new Error(`the relay ${route} is not on a public network`);
+  return found;
+}
+
+async function resolved(route: string): Promise<string[]> {
+  const { host, port } = requireEndpoint(route);
+  const addresses = await Promise.race([
+    addressesOf(host).catch(() => []),
+    sleep(LOOKUP_MS, [], { ref: false }),
+  ]);
+  return addresses.map((address) => formatEndpoint({ host: address, port }));
 }
 
 export const bestDirectAddress = (candidates: readonly Candidate[] = []): string | undefined =>

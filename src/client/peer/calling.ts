@@ -1,7 +1,7 @@
 // A peer's outgoing calls: streams, channels and raw circuits.
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { plainEndpoint } from '../../net/endpoint.js';
+import { parseEndpoint, plainEndpoint } from '../../net/endpoint.js';
 import { systemClock } from '../../util/clock.js';
 import { peekHeader } from '../../wire/frame.js';
 import type { NodeId } from '../../wire/ids.js';
@@ -17,7 +17,7 @@ import { RefusedError, StreamError } from '../errors.js';
 import { handshake, readFrame } from '../handshake.js';
 import { Caller, type Transport } from '../stream/caller.js';
 import type { Stream } from '../stream/stream.js';
-import { bestDirectAddress, mayFollow } from './addresses.js';
+import { bestDirectAddress, resolveNamedRelay } from './addresses.js';
 import type { PeerContext } from './context.js';
 import { searchDirect } from './direct-paths.js';
 import { RawCall } from './raw-call.js';
@@ -42,6 +42,8 @@ export class Calling {
   readonly #callers = new Set<Caller>();
   /** The relay at which a raw call to each id last found no reservation. */
   readonly #missedAt = new Map<NodeId, string>();
+  /** Lets a call that is still looking for its record notice a `stop`. */
+  #stops = 0;
 
   constructor(context: PeerContext) {
     this.#context = context;
@@ -49,11 +51,14 @@ export class Calling {
 
   async stream(given: Target, options: CallOptions): Promise<Stream> {
     const context = this.#context;
+    const stops = this.#stops;
     const target = await this.#withKey(given);
+    if (this.#stops !== stops) throw new StreamError('no-path');
     let hasOpened = false;
     const transport: Transport = {
       relays: (hints, last) => this.#relaysFor(target, options.relay, hasOpened && { hints, last }),
-      call: (relay, opening, signal) => this.#call(relay, target.id, opening, signal),
+      call: async (relay, opening, signal) =>
+        this.#call(await this.#dialRelay(relay, options.relay, signal), relay, target.id, opening),
       searchDirect: options.direct ? (...args) => searchDirect(context, ...args) : undefined,
     };
     const caller = new Caller({
@@ -97,7 +102,8 @@ export class Calling {
     }
     const viaRelay = async (relay: string): Promise<Channel> => {
       const own = new CircuitHandshake(identity);
-      const { socket, answer } = await this.#call(relay, target.id, own.hello);
+      const socket = await this.#dialRelay(relay, options.relay);
+      const { answer } = await this.#call(socket, relay, target.id, own.hello);
       return handshake(systemClock, socket, () => own.finish(socket, answer, identify));
     };
     return relays.first(viaRelay, this.#relaysFor(target, options.relay, false));
@@ -128,6 +134,7 @@ export class Calling {
 
   /** Open streams keep their present paths. */
   stop(): void {
+    this.#stops++;
     for (const caller of this.#callers) caller.stop();
   }
 
@@ -151,23 +158,34 @@ export class Calling {
     const named = chosen === undefined ? [] : [chosen];
     if (chosen !== undefined && !known) return named;
     const own = [...named, ...relays.order];
-    const followed = (routes: readonly string[]): string[] =>
-      routes.filter((route) => own.includes(route) || mayFollow(route, own));
     const recorded = candidates
       .filter(({ kind }) => kind === 'relay')
       .map(({ address }) => address);
-    const first = known ? [...(known.last ? [known.last] : []), ...followed(known.hints)] : [];
-    return [...new Set([...first, ...own, ...followed(recorded.slice(0, 4))].map(plainEndpoint))];
+    const first = known ? [known.last ?? '', ...known.hints] : [];
+    const routes = [...first, ...own, ...recorded.slice(0, 4)].filter((route) =>
+      parseEndpoint(route),
+    );
+    return [...new Set(routes.map(plainEndpoint))];
+  }
+
+  async #dialRelay(
+    relay: string,
+    chosen: string | undefined,
+    signal?: AbortSignal,
+  ): Promise<Socket> {
+    const { relays, dialOptions } = this.#context;
+    const own = [...relays.order, ...(chosen === undefined ? [] : [plainEndpoint(chosen)])];
+    const route = own.includes(plainEndpoint(relay)) ? relay : await resolveNamedRelay(relay, own);
+    return openSocket(route, { ...dialOptions, signal });
   }
 
   /** The first frame back is the relay's Nack, or else the host's. The host never sees the correlation id. */
   async #call(
+    socket: Socket,
     relay: string,
     target: NodeId,
     opening: Buffer,
-    signal?: AbortSignal,
   ): Promise<{ socket: Socket; answer: Buffer }> {
-    const socket = await openSocket(relay, { ...this.#context.dialOptions, signal });
     const request = newRequest();
     socket.write(
       Buffer.concat([encodeMessage('connect', this.pairWith(target), request), opening]),

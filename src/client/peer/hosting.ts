@@ -56,7 +56,12 @@ export class Hosting {
       };
     this.#listener = new Listener({
       reserve: async (wasInterrupted) => {
-        const held = await this.#reserve();
+        let held = await this.#reserve();
+        // A preferred relay may have answered meanwhile.
+        if (this.#better) {
+          held.connection.socket.destroy();
+          held = await this.#reserve();
+        }
         guarded(() => this.#settle(held, wasInterrupted))();
         return held;
       },

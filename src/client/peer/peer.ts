@@ -60,6 +60,8 @@ export class Peer extends EventEmitter<PeerEvents> {
       throw new RangeError(`genesisHash must be 1 to ${MAX_GENESIS_BYTES} bytes`);
     }
     checkDuration('timeoutMs', timeoutMs);
+    if (options.identity instanceof Uint8Array)
+      throw new TypeError('identity must come from Identity.fromBytes');
     const identity = (this.identity = options.identity ?? Identity.generate());
     const namespace = namespaceOf(uuid(options.networkId), Buffer.from(genesisHash));
     const dialOptions = { timeoutMs, localAddress };

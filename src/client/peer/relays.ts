@@ -13,7 +13,8 @@ export class Relays {
   readonly #avoidedUntilMs = new Map<string, number>();
 
   constructor(routes: readonly string[]) {
-    if (routes.length === 0) throw new TypeError('relays must name at least one relay');
+    if (typeof routes === 'string' || routes.length === 0)
+      throw new TypeError('relays must be a list of one or more relays');
     this.configured = routes.map(plainEndpoint);
   }
 

@@ -2,15 +2,16 @@ import type { Duplex } from 'node:stream';
 import type { Clock } from '../../util/clock.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
 import { FRAME, FrameParser, encodeFrame } from './frames.js';
-import { WINDOW_BYTES } from './send-buffer.js';
 
 const PING_SECONDS = 4;
 const MAX_UNANSWERED_PINGS = 100;
 const DEAD_SECONDS = 12;
-/** A path that has been replaced gets this long to deliver what was sent on it. */
+/** A path that has been replaced is dropped once it has delivered nothing for this long. */
 const RETIREMENT_SECONDS = 5;
 const CLOSE_MS = 2000;
 const BACKLOG_BYTES = 256 * 1024;
+/** Only a peer that asks for answers and never reads them can make this many frames wait. */
+const MAX_UNFLUSHED_FRAMES = 10_000;
 
 export interface PathInfo {
   readonly direct: boolean;
@@ -48,7 +49,8 @@ export class Path {
   /** Times are counted in ticks, so that time for which the process was stopped does not count. */
   #seconds = 0;
   #silentSeconds = 0;
-  #replacedSeconds = 0;
+  #spareSeconds = 0;
+  #unflushedFrames = 0;
   #hasRetired = false;
   #hasOtherRetired = false;
   #isClosed = false;
@@ -67,35 +69,37 @@ export class Path {
 
   start(): void {
     const parser = new FrameParser({
-      data: (offset, piece) => this.#owner.data(offset, piece),
+      data: (offset, piece) => {
+        this.#spareSeconds = 0;
+        this.#owner.data(offset, piece);
+      },
       control: (type, body) => this.#control(type, body),
     });
     this.#socket.on('data', (chunk: Buffer) => {
       if (this.#isClosed) return;
       this.#silentSeconds = 0;
       this.#count(chunk.length);
-      if (tryDecode(() => parser.push(chunk)) instanceof WireError) this.#drop();
+      if (tryDecode(() => parser.push(chunk)) instanceof WireError) this.drop();
     });
-    for (const event of ['end', 'error', 'close']) this.#socket.on(event, this.#drop);
+    for (const event of ['end', 'error', 'close']) this.#socket.on(event, this.drop);
     this.#socket.resume();
     this.#ping();
-    if (this.#socket.destroyed || this.#socket.readableEnded) queueMicrotask(this.#drop);
+    if (this.#socket.destroyed || this.#socket.readableEnded) queueMicrotask(this.drop);
   }
 
   send(frame: Buffer): void {
     if (this.#isClosed) return;
-    // Only a peer that asks for answers and never reads them can cause such a backlog.
-    if (this.#socket.writableLength > 2 * WINDOW_BYTES) this.#socket.destroy();
+    if (++this.#unflushedFrames > MAX_UNFLUSHED_FRAMES) this.#socket.destroy();
     else this.#socket.write(frame, this.#written);
     this.#count(frame.length);
   }
 
-  /** Call it once a second. */
-  tick(isReplaced: boolean): void {
+  /** Call it once a second. `isSpare`: it has been replaced, and nothing sent has just been acknowledged. */
+  tick(isSpare: boolean): void {
     const { maxDurationMs = 0 } = this.info;
-    this.#replacedSeconds = isReplaced ? this.#replacedSeconds + 1 : 0;
-    if (++this.#silentSeconds >= DEAD_SECONDS || this.#replacedSeconds > RETIREMENT_SECONDS)
-      this.#drop();
+    this.#spareSeconds = isSpare ? this.#spareSeconds + 1 : 0;
+    if (++this.#silentSeconds >= DEAD_SECONDS || this.#spareSeconds > RETIREMENT_SECONDS)
+      this.drop();
     else if (++this.#seconds % PING_SECONDS === 0) this.#ping();
     const ageMs = this.#clock.monotonicMs() - this.#openedMs;
     if (maxDurationMs > 0 && ageMs + 1000 >= 0.8 * maxDurationMs) this.isExpiring = true;
@@ -142,12 +146,15 @@ export class Path {
     this.bytes += bytes;
     if (this.isExpiring || maxBytes === 0 || this.bytes < maxBytes / 2) return;
     this.isExpiring = true;
-    queueMicrotask(this.#written);
+    queueMicrotask(() => this.#owner.changed());
   }
 
-  readonly #written = (): void => this.#owner.changed();
+  readonly #written = (): void => {
+    this.#unflushedFrames--;
+    this.#owner.changed();
+  };
 
-  readonly #drop = (): void => {
+  readonly drop = (): void => {
     if (this.#isClosed) return;
     this.#isClosed = true;
     this.#socket.destroy();

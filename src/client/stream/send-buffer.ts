@@ -9,7 +9,8 @@ const MAX_PAYLOAD_BYTES = 256 * 1024;
 const MAX_FRAMES = 4096;
 
 export interface SentFrame<Path> {
-  readonly bytes: Buffer;
+  bytes: Buffer;
+  offset: number;
   /** The stream offset after it. The end of a stream takes up one offset, as in TCP. */
   readonly endOffset: number;
   /** The path on which it was last sent. */
@@ -68,8 +69,17 @@ export class SendBuffer<Path> {
     this.frames.splice(0, firstKept === -1 ? Infinity : firstKept);
   }
 
+  /** Cuts off what is acknowledged of the first frame. A path may not last long enough for all of it. */
+  trim(): void {
+    const [first] = this.frames;
+    if (!first || first.offset === this.acknowledged) return;
+    first.offset = this.acknowledged;
+    first.bytes = encodeData(first.offset, [first.bytes.subarray(first.offset - first.endOffset)]);
+  }
+
   #keep(bytes: Buffer, length: number): SentFrame<Path> {
-    const frame = { bytes, endOffset: (this.offset += length) };
+    const frame = { bytes, offset: this.offset, endOffset: this.offset + length };
+    this.offset += length;
     this.frames.push(frame);
     return frame;
   }

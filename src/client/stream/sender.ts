@@ -28,7 +28,7 @@ export class Sender {
 
   end(done: Callback): void {
     if (this.#failure) {
-      done();
+      done(this.hasUndelivered ? this.#failure : null);
       return;
     }
     this.#onDelivered = done;
@@ -52,13 +52,18 @@ export class Sender {
 
   /** Sends the frames that are on no path. */
   resend(): void {
+    this.buffer.trim();
     for (const frame of this.buffer.frames) if (!frame.path) this.#send(frame);
   }
 
-  /** The other end has gone, after it got every byte so far. Only a further write fails. */
+  /** Nothing more can be delivered. A write fails now or later, and so does an end that leaves bytes behind. */
   fail(error: Error): void {
+    const write = this.#write;
+    const { hasUndelivered } = this;
     this.#failure = error;
-    this.#settle();
+    this.#write = undefined;
+    write?.done(error);
+    this.#settle(hasUndelivered ? error : null);
   }
 
   #send(frame: SentFrame<Path>): void {
@@ -69,9 +74,9 @@ export class Sender {
     path.send(frame.bytes);
   }
 
-  #settle(): void {
+  #settle(error?: Error | null): void {
     const done = this.#onDelivered;
     this.#onDelivered = undefined;
-    done?.();
+    done?.(error);
   }
 }

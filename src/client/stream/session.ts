@@ -11,9 +11,10 @@ import { Receiver } from './receiver.js';
 import { Sender } from './sender.js';
 import { Stream, type Callback, type Carrier, type RemotePeer } from './stream.js';
 
-export const GIVE_UP_SECONDS = 120;
+const GIVE_UP_SECONDS = 120;
 /** A caller that has all that it needs waits only this long to learn that the host has too. */
 const FAREWELL_SECONDS = 10;
+const MAX_PATHS = 4;
 
 interface SessionEvents {
   /** The newest path has changed or is expiring, or a second has passed. */
@@ -34,7 +35,8 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   /** Oldest first. The last is in use, and the others are being retired. */
   readonly #paths: Path[] = [];
   readonly #ticks: Timer;
-  #secondsWithoutPath = 0;
+  #stuckSeconds = 0;
+  #acknowledgedAtTick = 0;
   #mayResume = true;
 
   constructor(clock: Clock, role: 'host' | 'caller', remote: RemotePeer) {
@@ -77,9 +79,9 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     }
     const path = new Path(socket, info, this.#clock, this.#pathOwner);
     this.#paths.push(path);
-    this.#secondsWithoutPath = 0;
     this.#sender.buffer.acknowledge(received);
     path.start();
+    if (this.#paths.length > MAX_PATHS) this.#paths[0]?.drop();
     this.#resend();
     this.#announcePath();
   }
@@ -106,9 +108,12 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   /** Ends the session. The application is told only if something is, or later would be, lost. */
   fail(error: Error): void {
     if (!this.#stop()) return;
-    if (!this.#receiver.buffer.isComplete || this.#sender.hasUndelivered)
-      this.stream.destroy(error);
-    else this.#sender.fail(error);
+    const { stream } = this;
+    if (!this.#receiver.buffer.isComplete || (this.#sender.hasUndelivered && stream.readableEnded))
+      stream.destroy(error);
+    // What has arrived whole can still be read.
+    else if (this.#sender.hasUndelivered) stream.once('end', () => stream.destroy(error));
+    this.#sender.fail(error);
   }
 
   read(): void {
@@ -124,10 +129,12 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   }
 
   /** A stream that is destroyed after both ends were sent still delivers its last bytes, as a socket does. */
-  abandon(): void {
+  abandon(error: Error | null): void {
     if (this.#sender.buffer.hasEnded && this.#receiver.buffer.isComplete) return;
+    this.#receiver.acknowledge();
     this.path?.send(encodeFrame(FRAME.reset));
     this.#stop();
+    this.#sender.fail(error ?? new Error('the stream was destroyed'));
   }
 
   readonly #pathOwner: PathOwner = {
@@ -192,9 +199,14 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   }
 
   #tick(): void {
-    for (const path of [...this.#paths]) path.tick(path !== this.path);
-    if (!this.path) this.#secondsWithoutPath++;
-    if (this.#secondsWithoutPath > (this.isComplete ? FAREWELL_SECONDS : GIVE_UP_SECONDS)) {
+    const { acknowledged, offset } = this.#sender.buffer;
+    const hasAdvanced = acknowledged > this.#acknowledgedAtTick;
+    this.#acknowledgedAtTick = acknowledged;
+    for (const path of [...this.#paths]) path.tick(path !== this.path && !hasAdvanced);
+    // Paths that open, and then deliver nothing, are no better than none.
+    const isStuck = !this.path || (acknowledged < offset && !hasAdvanced);
+    this.#stuckSeconds = isStuck ? this.#stuckSeconds + 1 : 0;
+    if (this.#stuckSeconds > (this.isComplete ? FAREWELL_SECONDS : GIVE_UP_SECONDS)) {
       this.fail(new StreamError('no-path', { cause: this.pathFault }));
     }
     this.emit('review');

@@ -16,7 +16,7 @@ export interface Carrier {
   read(): void;
   write(chunks: Buffer[], done: Callback): void;
   end(done: Callback): void;
-  abandon(): void;
+  abandon(error: Error | null): void;
 }
 
 export interface RemotePeer {
@@ -60,6 +60,15 @@ export class Stream extends Duplex {
     return this.#carrier.bytesWritten;
   }
 
+  /** Node's own would destroy the stream at its end, and with it any reply. Leaving early still does. */
+  override async *[Symbol.asyncIterator](): NodeJS.AsyncIterator<Buffer> {
+    try {
+      yield* this.iterator({ destroyOnReturn: false });
+    } finally {
+      if (!this.readableEnded) this.destroy();
+    }
+  }
+
   override _read(): void {
     this.#carrier.read();
   }
@@ -75,7 +84,7 @@ export class Stream extends Duplex {
   }
 
   override _destroy(error: Error | null, done: Callback): void {
-    this.#carrier.abandon();
+    this.#carrier.abandon(error);
     done(error);
   }
 }

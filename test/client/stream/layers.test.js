@@ -1,6 +1,7 @@
 // Each layer of a stream by itself.
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
+import { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { Identity } from 'nodera-rendezvous';
 import t from 'tap';
@@ -100,4 +101,11 @@ t.test('a path that breaks the rules is dropped, and nothing of it is delivered'
     await once(far, 'end');
     t.strictSame([stream.route, stream.bytesRead], [undefined, 0]);
   }
+});
+
+t.test('a peer that pings and never reads is dropped', async (t) => {
+  const deaf = new Duplex({ read() {}, write() {} });
+  new Session(new FakeClock(), 'host', {}).attach(deaf, INFO, 0);
+  deaf.push(Buffer.concat(Array(20_000).fill(encodeFrame(FRAME.ping))));
+  await t.resolves(once(deaf, 'close'));
 });

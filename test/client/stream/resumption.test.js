@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import { finished } from 'node:stream/promises';
 import fc from 'fast-check';
 import t from 'tap';
@@ -166,4 +167,47 @@ t.test('after stop, a stream keeps its path, and fails with it', async (t) => {
   for (const end of rig.pipe) end.destroy();
   t.match(await rig.run(read), { error: { reason: 'no-path' } });
   t.equal(rig.paths, 1);
+});
+
+/** Passes this much, as a relay would, and then ends the path. */
+const ceiling = (atByte) => ({ maxBytes: atByte, tampers: [faultAt('end', atByte)] });
+
+t.test('circuits that are smaller than a frame still carry it, piece by piece', async (t) => {
+  const rig = inMemory(() => ceiling(50_000));
+  const [near, far] = await rig.open();
+  const data = bytesOf('pieces', 600_000);
+  near.on('error', () => {}).end(data);
+  t.ok((await rig.run(readToEnd(far))).bytes.equals(data));
+});
+
+t.test('paths that open but deliver nothing fail the stream, and its callbacks', async (t) => {
+  const rig = inMemory(() => ceiling(5000));
+  const [near] = await rig.open();
+  const written = [1, 2].map(
+    () => new Promise((resolve) => near.write(Buffer.alloc(WINDOW_BYTES + 1), resolve)),
+  );
+  near.on('error', () => {});
+  t.match(await rig.run(Promise.all(written), 1000), [
+    { reason: 'no-path' },
+    { reason: 'no-path' },
+  ]);
+});
+
+t.test('a reply can follow text(), and an upload is read though its sender has gone', async (t) => {
+  const replying = inMemory();
+  const [near, far] = await replying.open();
+  void text(far).then((question) => far.end(`${question}!`));
+  t.equal(await replying.run(text(near.end('question'))), 'question!');
+
+  for (const greetingIsRead of [true, false]) {
+    const rig = inMemory();
+    const [uploader, host] = await rig.open();
+    if (greetingIsRead) host.write('hello');
+    await rig.run(once(uploader.end('upload'), 'finish'), 1);
+    if (!greetingIsRead) host.write('too late');
+    uploader.destroy();
+    await rig.wait(1000);
+    t.equal(`${(await rig.run(readToEnd(host))).bytes}`, 'upload');
+    t.equal(host.errored?.reason, greetingIsRead ? undefined : 'reset');
+  }
 });
