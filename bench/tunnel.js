@@ -1,6 +1,7 @@
 // The tunnel beside ssh -L, with iperf3 on loopback, and what a stream costs.
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { Readable } from 'node:stream';
 import { execute, launch, memoryKiB, startBinary } from '../test/support/binary.js';
 import { sshOptions, startSshd } from '../test/support/ssh.js';
 import { startTunnel } from '../test/support/tunnel.js';
@@ -69,7 +70,11 @@ export async function tunnelMemory(relay, t) {
   const client = connect(guest.port, '127.0.0.1').on('error', () => {});
   t.teardown(() => client.destroy());
   const block = Buffer.alloc(1 << 20);
-  client.on('drain', () => client.write(block)).write(block);
+  new Readable({
+    read() {
+      this.push(block);
+    },
+  }).pipe(client);
   await until(() => receivedBytes >= 10 * GIB, 300_000, 100);
   await sleep(5000);
   const peakMiB = ({ child }) => memoryKiB(child.pid, 'VmHWM') / 1024;
