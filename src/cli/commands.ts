@@ -4,6 +4,8 @@ import { lookUpInHelperProcess } from '../net/lookup-process.js';
 import { systemClock, waitUntil } from '../util/clock.js';
 import { StartError, ignore } from '../util/errors.js';
 import { PROGRAM, VERSION } from '../version.js';
+import type { Choose } from './choose.js';
+import { addInstallCommands } from './install/commands.js';
 import type { JoinFlags, ShareFlags } from './tunnel.js';
 
 interface Flags {
@@ -98,6 +100,9 @@ program
   .action((words: string[], flags: JoinFlags) => {
     chosen = async () => (await import('./tunnel.js')).joinCommand(words.join(''), flags);
   });
+
+const choose: Choose = (command) => (chosen = command);
+addInstallCommands(program, choose);
 
 program.parse();
 lookUpInHelperProcess();

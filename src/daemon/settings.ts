@@ -5,6 +5,7 @@ import { SERVER_SETTINGS, type CoreSettings } from '../server/settings.js';
 import { SERVICES } from '../services/index.js';
 import { loadValues, type Inputs, type Loaded } from '../settings/load.js';
 import { RESTART, setting, type Rule, type Schema, type ValuesOf } from '../settings/schema.js';
+import * as units from '../settings/units.js';
 import * as as from '../settings/values.js';
 import { ENV_PREFIX } from '../version.js';
 
@@ -14,7 +15,7 @@ const DAEMON_SETTINGS = {
   identity_file: setting(as.path, 'nodera-rendezvous-identity.bin', RESTART),
   state_dir: setting(as.text, '', RESTART),
   log_level: setting(as.oneOf(LOG_LEVELS), 'info'),
-  drain_grace_seconds: setting(as.seconds(1), 30),
+  drain_grace_seconds: setting(units.seconds(1), 30),
   max_concurrent_circuits: setting(as.count(0), 0),
 };
 

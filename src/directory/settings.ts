@@ -1,10 +1,11 @@
 import { ACCESS, setting, type ValuesOf } from '../settings/schema.js';
+import * as units from '../settings/units.js';
 import * as as from '../settings/values.js';
 import { parseUuid } from '../wire/ids.js';
 
 export const DIRECTORY_SETTINGS = {
-  registration_ttl_seconds: setting(as.seconds(1), 300),
-  clock_skew_seconds: setting(as.seconds(0), 300),
+  registration_ttl_seconds: setting(units.seconds(1), 300),
+  clock_skew_seconds: setting(units.seconds(0), 300),
   discover_page_limit: setting(as.count(1), 50),
   max_records_per_namespace: setting(as.count(1), 5000),
   max_namespaces: setting(as.count(1), 10_000),

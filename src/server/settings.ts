@@ -1,6 +1,7 @@
 import type { DirectorySettings } from '../directory/settings.js';
 import type { RelaySettings } from '../relay/settings.js';
 import { ACCESS, RESTART, setting, type ValuesOf } from '../settings/schema.js';
+import * as units from '../settings/units.js';
 import * as as from '../settings/values.js';
 import { MAX_FRAME_BYTES } from '../wire/rules.js';
 
@@ -9,14 +10,14 @@ export const SERVER_SETTINGS = {
   advertised_routes: setting(as.listOf(as.route), []),
   denied_addresses: setting(as.listOf(as.range), [], ACCESS),
   proxy_protocol_from: setting(as.listOf(as.range), []),
-  refresh_interval_seconds: setting(as.seconds(1), 120),
+  refresh_interval_seconds: setting(units.seconds(1), 120),
   per_ip_request_quota: setting(as.count(0), 120),
   per_ip_query_quota: setting(as.count(0), 6000),
-  per_ip_reply_bytes: setting(as.count(0), 16_777_216),
+  per_ip_reply_bytes: setting(units.bytes(0), 16_777_216),
   max_connections: setting(as.count(1), 10_000),
   max_connections_per_ip: setting(as.count(0), 1024),
-  max_frame_bytes: setting(as.count(1, MAX_FRAME_BYTES), 262_144),
-  request_timeout_seconds: setting(as.seconds(1), 10),
+  max_frame_bytes: setting(units.bytes(1, MAX_FRAME_BYTES), 262_144),
+  request_timeout_seconds: setting(units.seconds(1), 10),
 };
 
 /** The server's own settings, with those of the directory and the relay that it serves. */

@@ -43,7 +43,7 @@ export const listOf =
   };
 
 /** Values too large to hold exactly act as `ceiling`, which is unlimited in practice. */
-const wholeNumber =
+export const wholeNumber =
   (ceiling: number) =>
   (least: number, most = Infinity): Parser<number> =>
   (raw) => {
@@ -55,8 +55,6 @@ const wholeNumber =
   };
 
 export const count = wholeNumber(Number.MAX_SAFE_INTEGER);
-/** The ceiling keeps the value exact after it is turned into milliseconds and added to a date. */
-export const seconds = wholeNumber(10 ** 12);
 
 export const oneOf = (choices: readonly string[]): Parser<string> =>
   textAs(`one of ${choices.join(', ')}`, (value) =>

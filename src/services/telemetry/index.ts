@@ -1,10 +1,11 @@
 import { RESTART, setting } from '../../settings/schema.js';
+import * as units from '../../settings/units.js';
 import * as as from '../../settings/values.js';
 import type { ServiceDefinition } from '../service.js';
 
 const SETTINGS = {
   telemetry_endpoint: setting(as.optional(as.endpoint), '', RESTART),
-  telemetry_interval_seconds: setting(as.seconds(0), 300, RESTART),
+  telemetry_interval_seconds: setting(units.seconds(0), 300, RESTART),
 };
 
 /** Sends counters to a collector, if the operator opts in. */

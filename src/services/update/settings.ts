@@ -1,11 +1,12 @@
 import { RESTART, setting, type Rule } from '../../settings/schema.js';
+import * as units from '../../settings/units.js';
 import * as as from '../../settings/values.js';
 import type { ServiceSettings } from '../service.js';
 
 export const SETTINGS = {
   update_channel: setting(as.text, '', RESTART),
   update_feed_base_url: setting(as.text, '', RESTART),
-  update_check_interval_seconds: setting(as.seconds(0), 3600, RESTART),
+  update_check_interval_seconds: setting(units.seconds(0), 3600, RESTART),
   update_release_public_key: setting(as.text, '', RESTART),
 };
 
