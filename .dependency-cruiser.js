@@ -1,14 +1,15 @@
 /** Each folder of `src/`, and the other folders that it may import. */
 const BASE = ['net', 'wire', 'util', 'settings'];
 const MAY_IMPORT = {
-  cli: ['daemon', 'tunnel', 'client', ...BASE],
+  cli: ['daemon', 'admin', 'tunnel', 'client', ...BASE],
   tunnel: ['client', 'net', 'wire', 'util'],
-  daemon: ['services', 'server', 'directory', 'relay', ...BASE],
-  services: ['server', 'directory', 'relay', ...BASE],
+  daemon: ['services', 'admin', 'server', 'directory', 'relay', ...BASE],
+  services: ['admin', 'server', 'directory', 'relay', ...BASE],
   server: ['directory', 'relay', ...BASE],
   directory: BASE,
   relay: BASE,
   client: ['net', 'wire', 'util'],
+  admin: ['net', 'settings', 'util'],
   settings: ['net', 'util'],
   net: ['wire', 'util'],
   wire: [],

@@ -4,6 +4,7 @@ import { lookUpInHelperProcess } from '../net/lookup-process.js';
 import { systemClock, waitUntil } from '../util/clock.js';
 import { StartError, ignore } from '../util/errors.js';
 import { PROGRAM, VERSION } from '../version.js';
+import { addAdminCommands } from './admin/commands.js';
 import type { Choose } from './choose.js';
 import { addInstallCommands } from './install/commands.js';
 import type { JoinFlags, ShareFlags } from './tunnel.js';
@@ -29,7 +30,8 @@ Signals:
 Examples:
   ${PROGRAM} --config nodera-rendezvous.toml
   NODERA_RENDEZVOUS_LOG_LEVEL=debug ${PROGRAM} --bind "[::]:25601"
-  ${PROGRAM} --healthcheck 127.0.0.1:25601`;
+  ${PROGRAM} --healthcheck 127.0.0.1:25601
+  ${PROGRAM} admin status`;
 
 /** How long the exit waits for output that nothing is reading. */
 const OUTPUT_FLUSH_MS = 500;
@@ -64,7 +66,9 @@ const program: Command = new Command(PROGRAM)
   .allowExcessArguments()
   .action(() => {
     if (program.args.length > 0)
-      program.error('error: the commands are share and join; see --help');
+      program.error(
+        'error: the commands are share, join, admin, install and uninstall; see --help',
+      );
   });
 
 program
@@ -102,6 +106,7 @@ program
   });
 
 const choose: Choose = (command) => (chosen = command);
+addAdminCommands(program, choose);
 addInstallCommands(program, choose);
 
 program.parse();

@@ -42,10 +42,10 @@ const KNOWN = new Map<string, Diagnosis>(
     'namespace-full': FULL,
     'namespace-limit': FULL,
     'record-limit': FULL,
-    draining: ['the relay is stopping', 'probe again once it has restarted'],
+    draining: ['the relay is stopping or paused', 'probe again once it has restarted or resumed'],
     'budget-exhausted': [
-      "this month's traffic budget is spent",
-      'raise relay_monthly_bytes and reload, or wait for the next month',
+      "this period's traffic budget is spent",
+      'raise relay_monthly_bytes and reload, or wait for the next period',
     ],
   } satisfies Record<string, Diagnosis>),
 );

@@ -1,10 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import { startDaemon, type Daemon } from '../daemon/daemon.js';
+import { startDaemon } from '../daemon/daemon.js';
 import { loadSettings } from '../daemon/settings.js';
-import { formatEndpoint } from '../net/endpoint.js';
-import { SettingsError, type Inputs } from '../settings/load.js';
+import type { Inputs } from '../settings/load.js';
 import { systemClock } from '../util/clock.js';
-import { StartError, ignore, messageOf } from '../util/errors.js';
+import { StartError, ignore } from '../util/errors.js';
 import { createLog } from '../util/log.js';
 import { PROGRAM } from '../version.js';
 import { tuneMemory } from './tuning.js';
@@ -20,30 +19,19 @@ export async function serve(inputs: Inputs): Promise<number> {
   for (const signal of ['SIGUSR1', 'SIGUSR2']) {
     process.on(signal, () => log.info({ signal }, 'this signal is ignored; SIGHUP reloads'));
   }
-  const starting = startDaemon(settings, systemClock, log);
-  process.on('SIGHUP', () => void starting.then((daemon) => reload(daemon, inputs), ignore));
+  const starting = startDaemon(settings, systemClock, log, () => loadSettings(inputs).settings);
+  process.on('SIGHUP', () => void starting.then((daemon) => daemon.reloadSettings(), ignore));
   const daemon = await starting.catch((error: unknown) => {
     if (!(error instanceof StartError) || !error.key) throw error;
     throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
   });
   tuneMemory();
+  const [address = ''] = daemon.status().listening;
   // Plain text: the Java peer's test harness parses this line.
-  console.log(`${PROGRAM}: listening on ${formatEndpoint(daemon.server.address)}`);
+  console.log(`${PROGRAM}: listening on ${address}`);
 
   void signalled.then(() => daemon.drain('shutdown'));
   await daemon.stopped;
   // Without a signal, the drain was for an update. An operator who asked for a stop gets one.
   return Promise.race([signalled.then(() => 0), setImmediate(EXIT_UPDATED)]);
-}
-
-function reload(daemon: Daemon, inputs: Inputs): void {
-  const { log } = daemon;
-  try {
-    const { applied, needRestart } = daemon.reload(loadSettings(inputs).settings);
-    log.info({ applied }, 'reloaded');
-    if (needRestart.length > 0) log.warn({ keys: needRestart }, 'these changes need a restart');
-  } catch (error) {
-    const problems = error instanceof SettingsError ? error.problems : [messageOf(error)];
-    log.error({ problems }, 'not reloaded: nothing has changed');
-  }
 }

@@ -1,6 +1,6 @@
 import { SCHEMA } from '../daemon/settings.js';
 import { loadValues, type Inputs } from '../settings/load.js';
-import { variableOf } from '../settings/schema.js';
+import { fileVariablesOf, variableOf } from '../settings/schema.js';
 
 /** Prints the effective settings as TOML. Invalid ones throw, as they would at a start. */
 export function checkConfig(inputs: Inputs): number {
@@ -15,6 +15,6 @@ export function checkConfig(inputs: Inputs): number {
 
 export function printEnv(): number {
   const names = Object.keys(SCHEMA.table).map((key) => variableOf(SCHEMA, key));
-  console.log(names.sort().join('\n'));
+  console.log([...names, ...fileVariablesOf(SCHEMA).keys()].sort().join('\n'));
   return 0;
 }

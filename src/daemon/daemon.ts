@@ -1,22 +1,26 @@
 import { resolve } from 'node:path';
 import { Directory } from '../directory/directory.js';
-import { requireEndpoint } from '../net/endpoint.js';
+import { formatEndpoint } from '../net/endpoint.js';
 import { Budget } from '../relay/budget.js';
 import { Relay } from '../relay/relay.js';
 import { Activity } from '../server/activity.js';
 import { Server } from '../server/server.js';
 import { SERVICES } from '../services/index.js';
-import type { DrainReason, Host, Service } from '../services/service.js';
-import { STATE_NOT_SAVED } from '../services/status.js';
+import type { Core, DrainReason, Host, Service } from '../services/service.js';
+import type { StatusSnapshot } from '../services/status.js';
 import { reloadInto, type Reloaded } from '../settings/reload.js';
 import type { Clock } from '../util/clock.js';
 import type { Logger } from '../util/log.js';
+import { Problems } from '../util/problems.js';
 import { VERSION } from '../version.js';
-import { connectionsThatFit } from './descriptors.js';
+import { BudgetWatch } from './budget-watch.js';
+import { connectionsThatFit, reportDescriptorLimit } from './descriptors.js';
 import { restoreDirectory, saveDirectory } from './directory-file.js';
 import { drain } from './drain.js';
 import { loadIdentity } from './identity-file.js';
 import { OwnRecord } from './own-record.js';
+import { Pause } from './pause.js';
+import { reportReload } from './reload.js';
 import { SCHEMA, type Settings } from './settings.js';
 import { openStateFolder, type StateFolder } from './state-folder.js';
 import { UsageFile, loadUsage, unsavableCount } from './usage-file.js';
@@ -28,11 +32,20 @@ export interface Daemon extends Host {
   reload(wanted: Settings): Reloaded;
 }
 
-/** Builds the core and starts the services. If any step fails, whatever has started is stopped. */
-export async function startDaemon(settings: Settings, clock: Clock, log: Logger): Promise<Daemon> {
-  const folder = await openStateFolder(settings, log);
+/**
+ * Builds the core and starts the services. If any step fails, whatever has started is stopped.
+ * `readSettings` is called at each reload.
+ */
+export async function startDaemon(
+  settings: Settings,
+  clock: Clock,
+  log: Logger,
+  readSettings: () => Settings,
+): Promise<Daemon> {
+  const problems = new Problems(log);
+  const folder = await openStateFolder(settings, log, problems);
   try {
-    return await startIn(folder, settings, clock, log);
+    return await startIn(folder, settings, { clock, log, problems }, readSettings);
   } catch (error) {
     await folder.stop();
     throw error;
@@ -42,23 +55,26 @@ export async function startDaemon(settings: Settings, clock: Clock, log: Logger)
 async function startIn(
   folder: StateFolder,
   settings: Settings,
-  clock: Clock,
-  log: Logger,
+  { clock, log, problems }: Pick<Core, 'clock' | 'log' | 'problems'>,
+  readSettings: () => Settings,
 ): Promise<Daemon> {
+  const startedMs = clock.monotonicMs();
   const enabled = SERVICES.filter((service) => service.enabled(settings));
   const statePath = folder.path;
   const identity = await loadIdentity(settings.identity_file);
   if (settings.relay_monthly_bytes > 0 && folder.fault) throw unsavableCount(folder.fault);
-  const budget = new Budget(clock, settings, await loadUsage(statePath('usage.json')));
+  const { months, resetDay } = await loadUsage(statePath('usage.json'));
+  const budget = new Budget(clock, settings, months, resetDay);
   const directoryPath = statePath('directory.bin');
   const directory = new Directory(clock, settings);
   const relay = new Relay(clock, settings, budget, directory.registeredFrom.bind(directory));
   const activity = new Activity(clock, log, directory, relay);
   const context = { clock, settings, activity, directory, relay };
   const server = new Server(context, await connectionsThatFit(enabled));
-  const core = { clock, log, identity, activity, directory, relay, server };
+  const core = { clock, log, problems, identity, activity, directory, relay, server };
   const ownRecord = new OwnRecord(core, settings);
-  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), log);
+  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems);
+  const budgetWatch = new BudgetWatch(clock, budget, problems);
 
   // It is saved while holders are still connected, since closing them starts their back-off.
   const directoryFile: Service = {
@@ -69,7 +85,7 @@ async function startIn(
   };
 
   const early: Service[] = [];
-  const late: Service[] = [activity, usageFile, ownRecord, server, directoryFile];
+  const late: Service[] = [activity, usageFile, budgetWatch, ownRecord, server, directoryFile];
   const running = (): Service[] => [...early, ...late];
   let requestDrain: Host['drain'];
   const drainRequested = new Promise<DrainReason>((resolve) => (requestDrain = resolve));
@@ -80,29 +96,22 @@ async function startIn(
     statePath,
     sharedStore: () => running().find((service) => service.sharedStore)?.sharedStore,
     metrics: () => running().flatMap((service) => service.metrics ?? []),
-    status: () => ({
-      state: relay.unavailable ?? 'serving',
-      isReady: isReady(),
-      problems: usageFile.failing || folder.fault ? [STATE_NOT_SAVED] : [],
-      services: running().flatMap((service) => service.status?.() ?? []),
-      nodeId: identity.id,
-      sizes: { ...directory.sizes, ...relay.sizes, ...server.sizes },
-      budget: {
-        month: budget.month,
-        usedBytes: budget.usedBytes,
-        limitBytes: budget.limitBytes,
-        pace: usageFile.pace,
-      },
-      waitingBytes: { heap: server.memory.heapBytes, sockets: server.memory.socketBytes },
-      displacements: activity.displacements,
-    }),
+    status,
+    reloadSettings: () => reportReload(core, () => daemon.reload(readSettings())),
+    setPaused: (paused) => pause.set(paused),
+    setUsedBytes(bytes) {
+      budget.setUsed(bytes);
+      budgetWatch.reload();
+      relay.enforceBudget();
+      return usageFile.saver.flush();
+    },
     reload(wanted) {
       if (wanted.relay_monthly_bytes > 0 && folder.fault) throw unsavableCount(folder.fault);
       const reloaded = reloadInto(SCHEMA, settings, wanted);
       log.level = settings.log_level;
       for (const service of running()) service.reload?.();
       relay.enforceBudget();
-      warnOfDescriptorLimit();
+      reportDescriptorLimit(core, settings);
       return reloaded;
     },
     drain: (reason) => requestDrain(reason),
@@ -114,6 +123,37 @@ async function startIn(
       log.info('stopped');
     }),
   };
+
+  const pause = new Pause(daemon, settings, running);
+  late.push(pause);
+
+  function status(): StatusSnapshot {
+    const sizes = { ...directory.sizes, ...relay.sizes, ...server.sizes };
+    const { records, namespaces: worlds, reservations, waitingCalls, circuits } = sizes;
+    return {
+      state: relay.state,
+      isReady: isReady(),
+      version: VERSION,
+      nodeId: identity.id,
+      uptimeSeconds: Math.floor((clock.monotonicMs() - startedMs) / 1000),
+      listening: server.listeners.addresses.map(formatEndpoint),
+      routes: ownRecord.routes,
+      counts: {
+        connections: server.connections,
+        records,
+        worlds,
+        reservations,
+        waitingCalls,
+        circuits,
+      },
+      budget: budgetWatch.summary,
+      problems: problems.all(),
+      services: running().flatMap((service) => service.status?.() ?? []),
+      sizes,
+      waitingBytes: { heap: server.memory.heapBytes, sockets: server.memory.socketBytes },
+      displacements: activity.displacements,
+    };
+  }
 
   /** With its budget spent, a daemon is worth reaching only for a directory that no other serves. */
   function isReady(): boolean {
@@ -127,7 +167,7 @@ async function startIn(
     if (settings.relay_monthly_bytes > 0) await usageFile.checkWritable();
     for (const each of enabled)
       if (each.startsEarly) early.push(await each.start(daemon, settings));
-    await server.listen(requireEndpoint(settings.bind_addr));
+    await server.listen();
     for (const each of enabled)
       if (!each.startsEarly) late.push(await each.start(daemon, settings));
   }
@@ -142,12 +182,6 @@ async function startIn(
     }
   }
 
-  function warnOfDescriptorLimit(): void {
-    const max_connections = server.maxConnections;
-    if (max_connections >= settings.max_connections) return;
-    log.warn({ max_connections }, 'max_connections is lowered to fit the descriptor limit');
-  }
-
   const started = startAll();
   await started.catch(async (error: unknown) => {
     await stopAll();
@@ -157,6 +191,6 @@ async function startIn(
     { nodeId: identity.id, version: VERSION, identityFile: resolve(settings.identity_file) },
     'started',
   );
-  warnOfDescriptorLimit();
+  reportDescriptorLimit(core, settings);
   return daemon;
 }

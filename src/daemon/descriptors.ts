@@ -1,4 +1,5 @@
-import type { ServiceDefinition } from '../services/service.js';
+import type { Core, ServiceDefinition } from '../services/service.js';
+import type { Settings } from './settings.js';
 import { readIfPresent } from '../util/files.js';
 
 /** Set aside for Node itself, state files, outgoing connections and name look-ups. */
@@ -12,4 +13,16 @@ export async function connectionsThatFit(services: readonly ServiceDefinition[])
     services.reduce((total, { descriptors }) => total + (descriptors?.[need] ?? 0), 0);
   const available = Math.max(limit - SPARE_DESCRIPTORS - sum('fixed'), limit / 4);
   return Math.floor(available / (1 + sum('perConnection')));
+}
+
+const LOWERED = {
+  code: 'descriptor-limit',
+  text: 'max_connections is lowered to fit the descriptor limit',
+};
+
+export function reportDescriptorLimit({ server, problems }: Core, settings: Settings): void {
+  const max_connections = server.maxConnections;
+  const cure = `Raise LimitNOFILE or ulimit -n and restart, or set max_connections to ${max_connections}.`;
+  if (max_connections >= settings.max_connections) problems.clear(LOWERED);
+  else problems.raise({ ...LOWERED, cure }, { max_connections });
 }

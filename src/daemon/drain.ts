@@ -5,23 +5,35 @@ import { encodeMessage } from '../wire/messages.js';
 /** Peers get this long to read their last bytes, because exiting sooner could reset the sockets. */
 const LAST_READS_MS = 3000;
 
+/** Returns the notice for reserved peers, and whether it names any other relay. */
+export function drainNotice(
+  host: Host,
+  services: Service[],
+  reason: DrainReason | 'operator',
+  deadlineMs: number,
+) {
+  const record = host.ownRecord.sign('draining', deadlineMs);
+  const entries = services.flatMap((service) => service.replacements?.() ?? []);
+  const packet = encodeMessage('drainNotice', { ...record, entries, reason });
+  return { packet, namesOthers: entries.length > 0 };
+}
+
 /** Tells reserved peers, and waits for circuits to end. Those that outlast `graceMs` are cut. */
 export async function drain(host: Host, services: Service[], reason: DrainReason, graceMs: number) {
   const { clock, log, relay, server } = host;
   const { circuits } = relay;
   const deadlineMs = clock.wallMs() + graceMs;
   log.info({ reason, circuits: circuits.size, graceMs }, 'draining');
-  const record = host.ownRecord.sign('draining', deadlineMs);
-  const entries = services.flatMap((service) => service.replacements?.() ?? []);
-  relay.drain(encodeMessage('drainNotice', { ...record, entries, reason }));
+  const notice = drainNotice(host, services, reason, deadlineMs);
+  relay.drain(notice.packet);
   for (const service of services) service.drain?.(reason, deadlineMs);
 
   // With nowhere to go, holders stay until the exit: each refusal would double a Java peer's back-off.
-  if (entries.length > 0) relay.closeHolders();
+  if (notice.namesOthers) relay.closeHolders();
   await waitUntil(clock, graceMs, () => {
     if (services.some((service) => service.hasStandIn?.())) {
       // A Java caller tries its next relay only when the connection fails.
-      server.closeListener();
+      server.listeners.close();
       relay.closeHolders();
     }
     return circuits.size === 0;

@@ -44,10 +44,16 @@ export class OwnRecord {
     return Math.max(this.#settings.registration_ttl_seconds * 1000, SHORTEST_LIFE_MS);
   }
 
+  /** Where peers are told to find this daemon. There is none if it knows only wildcard addresses. */
+  get routes(): readonly string[] {
+    const { advertised_routes: advertised } = this.#settings;
+    const bound = this.#core.server.listeners.addresses.filter(({ host }) => !isWildcard(host));
+    return advertised.length > 0 ? advertised : bound.map(formatEndpoint);
+  }
+
   sign(lifecycle: Lifecycle, drainDeadlineMs = 0): Signed {
     const settings = this.#settings;
-    const { identity, directory, relay, server } = this.#core;
-    const bound = isWildcard(server.address.host) ? [] : [formatEndpoint(server.address)];
+    const { identity, directory, relay } = this.#core;
     const issuedAtMs = this.#core.clock.wallMs();
     const capacity = settings.max_namespaces * settings.max_records_per_namespace;
     return identity.sign(
@@ -57,7 +63,7 @@ export class OwnRecord {
         kind: 'rendezvous',
         lifecycle,
         networkId: '0'.repeat(32),
-        routes: settings.advertised_routes.length > 0 ? settings.advertised_routes : bound,
+        routes: this.routes,
         version: VERSION,
         activeSessions: directory.sizes.records,
         maxSessions: Math.min(capacity, settings.max_records),

@@ -5,6 +5,7 @@ import { SERVER_SETTINGS, type CoreSettings } from '../server/settings.js';
 import { SERVICES } from '../services/index.js';
 import { loadValues, type Inputs, type Loaded } from '../settings/load.js';
 import { RESTART, setting, type Rule, type Schema, type ValuesOf } from '../settings/schema.js';
+import { DEFAULT_IDENTITY_FILE } from '../settings/state-location.js';
 import * as units from '../settings/units.js';
 import * as as from '../settings/values.js';
 import { ENV_PREFIX } from '../version.js';
@@ -12,7 +13,7 @@ import { ENV_PREFIX } from '../version.js';
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
 const DAEMON_SETTINGS = {
-  identity_file: setting(as.path, 'nodera-rendezvous-identity.bin', RESTART),
+  identity_file: setting(as.path, DEFAULT_IDENTITY_FILE, RESTART),
   state_dir: setting(as.text, '', RESTART),
   log_level: setting(as.oneOf(LOG_LEVELS), 'info'),
   drain_grace_seconds: setting(units.seconds(1), 30),

@@ -1,8 +1,11 @@
 import { constants, copyFileSync, existsSync, rmSync } from 'node:fs';
 import { access, mkdir } from 'node:fs/promises';
-import { join, parse, resolve } from 'node:path';
+import { join } from 'node:path';
+import { locateState } from '../settings/state-location.js';
 import { StartError, ignore, messageOf } from '../util/errors.js';
 import type { Logger } from '../util/log.js';
+import { NOT_SAVED } from '../util/periodic-save.js';
+import type { Problems } from '../util/problems.js';
 import type { Settings } from './settings.js';
 import { lockState } from './state-lock.js';
 
@@ -14,10 +17,12 @@ export interface StateFolder {
   stop(): void | Promise<void>;
 }
 
-/** State files are named after the identity file, so that two daemons can share a folder. */
-export async function openStateFolder(settings: Settings, log: Logger): Promise<StateFolder> {
-  const { dir: identityDir, name } = parse(resolve(settings.identity_file));
-  const dir = resolve(settings.state_dir || identityDir);
+export async function openStateFolder(
+  settings: Settings,
+  log: Logger,
+  problems: Problems,
+): Promise<StateFolder> {
+  const { dir, name, identityDir } = locateState(settings);
   const fault = await mkdir(dir, { recursive: true, mode: 0o700 })
     .then(() => access(dir, constants.W_OK))
     .then(() => undefined, messageOf);
@@ -31,7 +36,8 @@ export async function openStateFolder(settings: Settings, log: Logger): Promise<
     stop: ignore,
   };
   if (fault) {
-    log.warn({ cause: fault }, 'no state can be saved: set state_dir to a writable folder');
+    const cure = 'Set state_dir to a writable folder, and restart.';
+    problems.raise({ code: NOT_SAVED, text: 'no state can be saved', cause: fault, cure });
     return folder;
   }
   try {

@@ -2,10 +2,10 @@
 // socket of its own in the folder, and then tries the others. A killed daemon's socket refuses.
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { open, readdir, rm } from 'node:fs/promises';
+import { readdir, rm } from 'node:fs/promises';
 import { connect, createServer, type Server } from 'node:net';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { openSocketFolder, type SocketFolder } from '../net/unix-socket.js';
 import { StartError, ignore } from '../util/errors.js';
 
 /** Two daemons that start together can each see the other. Both then try again, at different times. */
@@ -14,9 +14,7 @@ const ATTEMPTS = 4;
 /** Resolves to a function that releases the lock. Throws a StartError if another daemon holds it. */
 export async function lockState(dir: string, name: string): Promise<() => Promise<void>> {
   const prefix = `lock-${createHash('sha256').update(name).digest('hex').slice(0, 8)}-`;
-  const folder = await open(dir);
-  // A socket's path may have about 100 bytes, and Node silently cuts a longer one.
-  const shortDir = process.platform === 'linux' ? `/proc/self/fd/${folder.fd}` : dir;
+  const folder = await openSocketFolder(dir);
   const own = `${prefix}${process.pid}-${randomBytes(4).toString('hex')}`;
   const server = createServer((socket) => socket.destroy()).on('error', ignore);
   const release = async (): Promise<void> => {
@@ -25,9 +23,9 @@ export async function lockState(dir: string, name: string): Promise<() => Promis
   };
   try {
     for (let attempt = 1; ; attempt++) {
-      await once(server.listen({ path: join(shortDir, own), writableAll: true }), 'listening');
+      await once(server.listen({ path: folder.pathOf(own), writableAll: true }), 'listening');
       const others = (await readdir(dir)).filter((file) => file.startsWith(prefix) && file !== own);
-      const holder = await findLive(shortDir, others);
+      const holder = await findLive(folder, others);
       if (!holder) return release;
       if (attempt === ATTEMPTS) {
         const pid = parseInt(holder.slice(prefix.length));
@@ -48,16 +46,19 @@ export async function lockState(dir: string, name: string): Promise<() => Promis
 const close = (server: Server): Promise<unknown> => new Promise((resolve) => server.close(resolve));
 
 /** Removes the sockets that nothing listens on. */
-async function findLive(dir: string, files: readonly string[]): Promise<string | undefined> {
+async function findLive(
+  folder: SocketFolder,
+  files: readonly string[],
+): Promise<string | undefined> {
   for (const file of files) {
-    const socket = connect(join(dir, file));
+    const socket = connect(folder.pathOf(file));
     const fault = await once(socket, 'connect').then(
       () => undefined,
       (error: unknown) => (error as NodeJS.ErrnoException).code,
     );
     socket.destroy();
     if (fault !== 'ECONNREFUSED' && fault !== 'ENOENT') return file;
-    await rm(join(dir, file), { force: true });
+    await rm(folder.pathOf(file), { force: true });
   }
   return undefined;
 }

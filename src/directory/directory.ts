@@ -36,6 +36,8 @@ interface Registration extends RecordKey, Newcomer {
 export class Directory extends EventEmitter<{
   update: [DirectoryUpdate];
   displaced: [DirectoryTable];
+  /** A request was for a network that is not served. */
+  denied: [Namespace];
 }> {
   readonly replica: Replica;
   readonly #clock: Clock;
@@ -55,7 +57,10 @@ export class Directory extends EventEmitter<{
       this.#pageCache.delete(namespace),
     );
     this.#departures = new Departures(clock, settings);
-    this.#room = new Room(this.#leases, settings, (table, leases) => this.#displace(table, leases));
+    this.#room = new Room(this.#leases, settings, (table, leases) => {
+      this.emit('displaced', table);
+      this.#remove(leases);
+    });
     this.replica = new Replica(clock, settings, {
       bindings: this.#bindings,
       leases: this.#leases,
@@ -83,7 +88,7 @@ export class Directory extends EventEmitter<{
 
     if (registration instanceof WireError) return registration.reason;
     if (!withinQuota) return 'quota';
-    if (!isAllowed(this.#settings.allowed_network_ids, registration.namespace)) return 'denied';
+    if (!this.serves(registration.namespace)) return 'denied';
     if (!verifies(registration.record.publicKey, signed)) return 'bad-signature';
     if (this.#isStale(registration)) return 'stale-record';
     if (!this.#ownsId(registration)) return 'identity-mismatch';
@@ -92,7 +97,7 @@ export class Directory extends EventEmitter<{
 
   /** Returns an encoded RendezvousPeers packet. */
   page(namespace: Namespace, cursor: number, limit: number): Buffer {
-    if (!isAllowed(this.#settings.allowed_network_ids, namespace)) return encodePage([], 0, 0);
+    if (!this.serves(namespace)) return encodePage([], 0, 0);
     const maxSize = this.#settings.discover_page_limit;
     const size = Math.min(limit || maxSize, maxSize);
     const nowMs = this.#clock.monotonicMs();
@@ -105,6 +110,24 @@ export class Directory extends EventEmitter<{
     const packet = encodePage(world.order.slice(cursor, size), cursor, world.byId.size);
     if (isCacheable) this.#pageCache.set(namespace, size, packet);
     return packet;
+  }
+
+  /** Checks a request's network against the list of allowed ones. */
+  serves(namespace: Namespace): boolean {
+    if (isAllowed(this.#settings.allowed_network_ids, namespace)) return true;
+    this.emit('denied', namespace);
+    return false;
+  }
+
+  recordsByWorld(): Map<Namespace, number> {
+    return new Map([...this.#leases.worlds()].map(({ namespace, byId }) => [namespace, byId.size]));
+  }
+
+  /** Removes the records that were registered from matching addresses, and returns their number. */
+  dropRecords(matches: (address: Address) => boolean): number {
+    const leases = [...this.#leases.all()].filter(({ address }) => matches(address));
+    this.#remove(leases);
+    return leases.length;
   }
 
   registeredFrom(namespace: Namespace, id: NodeId): Address | undefined {
@@ -159,9 +182,8 @@ export class Directory extends EventEmitter<{
     return held?.element === element && held.address !== address;
   }
 
-  /** A displaced record keeps its binding. */
-  #displace(table: DirectoryTable, leases: readonly Lease[]): void {
-    this.emit('displaced', table);
+  /** The records keep their bindings. */
+  #remove(leases: readonly Lease[]): void {
     for (const lease of leases) {
       const { id, world, binding, issuedAtMs } = lease;
       this.#leases.remove(lease);

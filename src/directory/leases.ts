@@ -66,6 +66,10 @@ export class Leases {
     return this.#worlds.get(namespace);
   }
 
+  worlds(): Iterable<World> {
+    return this.#worlds.values();
+  }
+
   put(given: NewLease, dueMs: number): Lease {
     const { namespace, element, issuedAtMs, admittedAtMs, address, nat } = given;
     const world =

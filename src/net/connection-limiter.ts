@@ -31,6 +31,10 @@ export class ConnectionLimiter {
     return this.#byAddress.size;
   }
 
+  all(): Slot[] {
+    return [...this.#shares.all()].flatMap(({ items }) => [...items]);
+  }
+
   /** A limit of 0 is no limit. */
   isBelow(address: Address, limit: number): boolean {
     return limit === 0 || (this.#byAddress.get(address) ?? 0) < limit;

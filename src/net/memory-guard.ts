@@ -43,8 +43,8 @@ export interface GuardEvents {
  */
 export class MemoryGuard implements Ledger {
   readonly clock: Clock;
-  /** The listener's port, by which closed sockets are recognised. */
-  port = 0;
+  /** The listeners' ports, by which closed sockets are recognised. */
+  readonly ports = new Set<number>();
   heapBytes = 0;
   /** The bytes in the kernel's queues at the last sample. */
   socketBytes = 0;
@@ -181,7 +181,8 @@ export class MemoryGuard implements Ledger {
   }
 
   #apply(sample: QueueSample, accounts: readonly SocketAccount[]): void {
-    const closedBytes = sample.orphanBytes.get(this.port) ?? 0;
+    let closedBytes = 0;
+    for (const port of this.ports) closedBytes += sample.orphanBytes.get(port) ?? 0;
     const open = accounts.filter((account) => account.watched);
     this.#estimatedBytes += closedBytes - this.#closedBytes;
     this.socketBytes = this.#orphanBytes = this.#closedBytes = closedBytes;

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { canonicalIp } from './address.js';
+import { addressOf, canonicalIp, type Address } from './address.js';
 
 const bitsOf = (ip: string): bigint =>
   ipaddr
@@ -23,6 +23,27 @@ export function parseRange(text: string): Range | undefined {
   const family = isIP(ip);
   if (hostBits < 0 || (family === 4 && hostBits > 32)) return undefined;
   return { family, hostBits: BigInt(hostBits), network: bitsOf(ip) >> BigInt(hostBits) };
+}
+
+/** Gives each valid range one spelling: its first address, and its prefix unless that covers just one. */
+export function canonicalRange(text: string): string | undefined {
+  const range = parseRange(text);
+  if (!range) return undefined;
+  const bits = range.family === 4 ? 32 : 128;
+  const hex = (range.network << range.hostBits).toString(16).padStart(bits / 4, '0');
+  const first = ipaddr.fromByteArray([...Buffer.from(hex, 'hex')]).toString();
+  return range.hostBits === 0n ? first : `${first}/${bits - Number(range.hostBits)}`;
+}
+
+/** `range` must be canonical. */
+export const firstIpOf = (range: string): string => range.replace(/\/.*/, '');
+
+/** Returns a test for whether an address, which for IPv6 is a whole /64, has any IP in `range`. */
+export function overlapping(range: string): (address: Address) => boolean {
+  const [ranges, containing] = [[range], addressOf(firstIpOf(range))];
+  return (address) =>
+    address === containing ||
+    (range.includes('/') && isIP(firstIpOf(address)) !== 0 && inRanges(ranges, firstIpOf(address)));
 }
 
 /** The networks of a list, by address family and then by number of host bits. */

@@ -1,5 +1,7 @@
+import type { Socket } from 'node:net';
 import type { Clock } from '../util/clock.js';
 import { MonthlyCounts, type Usage } from './monthly-counts.js';
+import { periodAt, periodNamed, type Period } from './period.js';
 import type { RelaySettings } from './settings.js';
 
 const MIN_PACED_BYTES = 10e9;
@@ -15,9 +17,15 @@ const MIN_RESERVE_BYTES = 100e6;
 export class Budget {
   /** Called when a write spends the last of the budget. */
   onSpent = (): void => undefined;
+  /** All that has been counted since the start, whatever the period. */
+  totalBytes = 0;
+  /** The `budget_reset_day` by which the counts are kept. */
+  resetDay: number;
+  period: Period;
   readonly #clock: Clock;
   readonly #settings: RelaySettings;
   readonly #counts: MonthlyCounts;
+  readonly #countedInput = new WeakMap<Socket, number>();
   /** Wall time less monotonic time, which changes only when the wall clock is set. */
   #offsetMs = NaN;
   /** The wall time from which the reserve is paced, once the budget is spent. */
@@ -26,7 +34,9 @@ export class Budget {
   #lineBytes = Infinity;
   #pace = Infinity;
 
-  constructor(clock: Clock, settings: RelaySettings, usage: Usage) {
+  constructor(clock: Clock, settings: RelaySettings, usage: Usage, resetDay = 1) {
+    this.resetDay = resetDay;
+    this.period = periodAt(clock.wallMs(), resetDay);
     this.#clock = clock;
     this.#settings = settings;
     this.#counts = new MonthlyCounts(usage);
@@ -65,28 +75,54 @@ export class Budget {
     return this.usedBytes < this.#lineBytes ? Infinity : this.#pace;
   }
 
+  /** The pace for circuits. If input is counted too, each of their bytes costs two. */
+  get relayPace(): number {
+    return this.#countsInput ? this.pace / 2 : this.pace;
+  }
+
+  get #countsInput(): boolean {
+    return this.#settings.budget_counts === 'both';
+  }
+
   get #reserveBytes(): number {
     return Math.max(MIN_RESERVE_BYTES, Math.floor(RESERVE_SHARE * this.limitBytes));
   }
 
   spend(bytes: number): void {
+    this.totalBytes += bytes;
     this.#counts.usedBytes += bytes;
     if (this.leftBytes > 0 || this.#spentAtMs !== undefined) return;
     this.update();
     if (this.leftBytes === 0) this.onSpent();
   }
 
+  /** If input is billed, counts what the socket has received since the last call, and returns that. */
+  countInput(socket: Socket): number {
+    if (!this.#countsInput) return 0;
+    const { bytesRead } = socket;
+    const bytes = bytesRead - (this.#countedInput.get(socket) ?? 0);
+    this.#countedInput.set(socket, bytesRead);
+    this.spend(bytes);
+    return bytes;
+  }
+
+  setUsed(bytes: number): void {
+    this.update();
+    this.#counts.reset(this.month, bytes);
+    this.update();
+  }
+
   /** Follows the calendar and the settings. Call it every second or so. */
   update(): void {
     const wallMs = this.#clock.wallMs();
-    const date = new Date(wallMs);
     const offsetMs = wallMs - this.#clock.monotonicMs();
     const wasSet = Math.abs(offsetMs - this.#offsetMs) > 60_000;
     this.#offsetMs = offsetMs;
-    this.#counts.moveTo(date.toISOString().slice(0, 7), wasSet);
+    this.period = periodAt(wallMs, this.#settings.budget_reset_day);
+    if (this.resetDay !== this.#settings.budget_reset_day) this.#changeResetDay();
+    this.#counts.moveTo(this.period.month, wasSet);
 
-    const startMs = Date.UTC(date.getUTCFullYear(), date.getUTCMonth());
-    const endMs = Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1);
+    const { startMs, endMs } = this.period;
     const isSpent = this.leftBytes === 0;
     this.#spentAtMs = isSpent ? Math.min(this.#spentAtMs ?? wallMs, wallMs) : undefined;
     const fromMs = Math.max(startMs, this.#spentAtMs ?? startMs);
@@ -97,5 +133,13 @@ export class Budget {
     else this.#lineBytes = allowedShare * this.limitBytes;
     const leftBytes = isSpent ? this.leftWithReserveBytes : this.leftBytes;
     this.#pace = Math.max(1, (1000 * leftBytes) / (endMs - wallMs));
+  }
+
+  /** The bytes are not dated, so the whole count is kept if any of it may belong to the new period. */
+  #changeResetDay(): void {
+    const { month, startMs } = this.period;
+    const overlaps = periodNamed(this.month, this.resetDay).endMs > startMs;
+    if (overlaps) this.#counts.reset(month, this.usedBytes);
+    this.resetDay = this.#settings.budget_reset_day;
   }
 }

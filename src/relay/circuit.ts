@@ -1,10 +1,11 @@
 import type { SocketAccount } from '../net/socket-account.js';
 import { READ_BYTES } from '../net/sockets.js';
 import type { Clock, Timer } from '../util/clock.js';
+import type { Namespace } from '../wire/ids.js';
 import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
 import { Flow, type Direction, type Meter } from './flow.js';
-import type { CircuitLimits, Leg } from './interfaces.js';
+import type { CircuitInfo, CircuitLimits, Leg, Party } from './interfaces.js';
 import type { RelaySettings } from './settings.js';
 import { Shaper } from './shaper.js';
 
@@ -21,17 +22,23 @@ export interface CircuitContext {
   readonly shaper: Shaper;
   /** How many sockets of live or ended circuits are not closed yet. */
   openLegs: number;
+  lastId: number;
   ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
 }
 
 /** Pipes two legs together, until a limit or a peer ends the circuit. */
-export class Circuit implements Meter {
+export class Circuit implements Meter, CircuitInfo {
+  readonly id: number;
+  readonly namespace: Namespace;
+  readonly caller: Party;
+  readonly host: Party;
+  readonly startedMs: number;
+  bytes = 0;
   readonly sharedShaper: Shaper;
   readonly #context: CircuitContext;
   readonly #legs: readonly [caller: SocketAccount, host: SocketAccount];
   readonly #toHost: Flow;
   readonly #toCaller: Flow;
-  readonly #startedMs: number;
   readonly #deadline: Timer;
   readonly #isForwarded: boolean;
   readonly #callerLingerMs: number | undefined;
@@ -44,7 +51,17 @@ export class Circuit implements Meter {
   #broken = false;
   #ended = false;
 
-  constructor(context: CircuitContext, caller: Leg, host: Leg, limits: CircuitLimits) {
+  constructor(
+    context: CircuitContext,
+    namespace: Namespace,
+    caller: Leg,
+    host: Leg,
+    limits: CircuitLimits,
+  ) {
+    this.id = ++context.lastId;
+    this.namespace = namespace;
+    this.caller = caller.party;
+    this.host = host.party;
     this.#context = context;
     this.sharedShaper = context.shaper;
     this.#legs = [caller.account, host.account];
@@ -53,7 +70,7 @@ export class Circuit implements Meter {
     this.#bytesLeft = limits.maxBytes;
     this.#isForwarded = limits.isForwarded === true;
     this.#callerLingerMs = caller.lingerMs;
-    this.#startedMs = context.clock.monotonicMs();
+    this.startedMs = context.clock.monotonicMs();
     this.#deadline = context.clock.after(limits.maxDurationMs, () => this.end('duration-limit'));
   }
 
@@ -88,6 +105,7 @@ export class Circuit implements Meter {
 
   /** The read that reaches the ceiling crosses whole: a Java peer silently loses half a message. */
   admitRead(direction: Direction, bytes: number): number {
+    this.#context.budget.countInput(this.#legs[direction === 'toHost' ? 0 : 1].socket);
     const ownLimit = this.#bytesLeft > 0 ? this.#bytesLeft + READ_BYTES : 0;
     // Bytes from the daemon that holds the reservation have already passed its meter.
     const isMeteredRemotely = this.#isForwarded && direction === 'toCaller';
@@ -101,6 +119,7 @@ export class Circuit implements Meter {
     const allowed = Math.min(bytes, budget.leftBytes);
     budget.spend(allowed);
     traffic[direction] += allowed;
+    this.bytes += allowed;
     return allowed;
   }
 
@@ -135,7 +154,7 @@ export class Circuit implements Meter {
     const [caller, host] = this.#legs;
     caller.close(this.#callerLingerMs);
     host.close();
-    this.#context.ended(this, reason, clock.monotonicMs() - this.#startedMs);
+    this.#context.ended(this, reason, clock.monotonicMs() - this.startedMs);
   }
 
   /** If one leg closes cleanly, the other may take as long as it needs to flush. */

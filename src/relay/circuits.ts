@@ -3,7 +3,7 @@ import type { Pair } from '../wire/message-types.js';
 import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
 import { Circuit, type CircuitContext } from './circuit.js';
-import type { CircuitLimits, Leg, RelayContext } from './interfaces.js';
+import type { CircuitInfo, CircuitLimits, Leg, RelayContext } from './interfaces.js';
 import type { RelaySettings } from './settings.js';
 import { Shaper } from './shaper.js';
 
@@ -18,6 +18,7 @@ export class Circuits implements CircuitContext {
   /** Holds all circuits to `relay_bytes_per_second` and to the budget's pace. */
   readonly shaper: Shaper;
   openLegs = 0;
+  lastId = 0;
   readonly #relay: RelayContext;
   readonly #live = new Set<Circuit>();
   #idleCheck: Timer | undefined;
@@ -28,7 +29,7 @@ export class Circuits implements CircuitContext {
     this.settings = settings;
     this.budget = budget;
     this.shaper = new Shaper(clock, () =>
-      Math.min(settings.relay_bytes_per_second || Infinity, budget.pace),
+      Math.min(settings.relay_bytes_per_second || Infinity, budget.relayPace),
     );
     this.#relay = relay;
   }
@@ -38,12 +39,23 @@ export class Circuits implements CircuitContext {
   }
 
   open(pair: Pair, caller: Leg, host: Leg, limits: CircuitLimits): void {
-    const circuit = new Circuit(this, caller, host, limits);
+    const circuit = new Circuit(this, pair.namespace, caller, host, limits);
     this.#live.add(circuit);
     if (this.size === 1)
       this.#idleCheck = every(this.clock, IDLE_CHECK_MS, () => this.#checkIdle());
     this.#relay.emit('circuitOpened', pair);
     circuit.start(caller, host);
+  }
+
+  all(): CircuitInfo[] {
+    return [...this.#live];
+  }
+
+  /** Ends the circuits that match, and returns their number. */
+  kick(matches: (circuit: CircuitInfo) => boolean): number {
+    const kicked = [...this.#live].filter(matches);
+    for (const circuit of kicked) circuit.end('kicked');
+    return kicked.length;
   }
 
   endAll(reason: CircuitEnd): void {
@@ -53,7 +65,7 @@ export class Circuits implements CircuitContext {
   ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void {
     this.#live.delete(circuit);
     if (this.#live.size === 0) this.#idleCheck?.cancel();
-    this.#relay.emit('circuitEnded', reason, durationMs);
+    this.#relay.emit('circuitEnded', reason, durationMs, circuit);
   }
 
   /** Idle time is counted in checks, so time for which the process was stopped is not counted. */

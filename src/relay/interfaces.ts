@@ -10,8 +10,16 @@ import type { Pair, Terms } from '../wire/message-types.js';
 import type { CircuitEnd, Refusal } from '../wire/reasons.js';
 import type { RelaySettings } from './settings.js';
 
+/** The peer at one end of a circuit. */
+export interface Party {
+  readonly address: Address;
+  /** Its exact IP address, unless it is connected to another daemon. */
+  readonly ip?: string | undefined;
+}
+
 /** One of a circuit's two sockets. The circuit owns it, and closes it. */
 export interface Leg {
+  readonly party: Party;
   readonly account: SocketAccount;
   /** Bytes that were read behind the connection's last frame. */
   readonly early: Buffer;
@@ -77,6 +85,18 @@ export interface CircuitLimits extends Pick<Terms, 'maxBytes' | 'maxDurationMs'>
   readonly isForwarded?: true;
 }
 
+/** What can be seen of a circuit from outside. */
+export interface CircuitInfo {
+  /** A serial number. */
+  readonly id: number;
+  readonly namespace: Namespace;
+  readonly caller: Party;
+  readonly host: Party;
+  readonly startedMs: number;
+  /** Both directions together. */
+  readonly bytes: number;
+}
+
 export interface RemoteLeg {
   readonly leg: Leg;
   readonly limits: CircuitLimits;
@@ -110,7 +130,9 @@ export interface RelayEvents {
   /** A pair was given a new go-signal. */
   punchSignalled: [pair: Pair];
   circuitOpened: [pair: Pair];
-  circuitEnded: [reason: CircuitEnd, durationMs: number];
+  circuitEnded: [reason: CircuitEnd, durationMs: number, circuit: CircuitInfo];
+  /** The operator has paused the relay, or resumed it. */
+  pauseChanged: [];
 }
 
 /** What the parts of the relay share. */

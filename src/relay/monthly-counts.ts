@@ -1,4 +1,4 @@
-/** Bytes sent, by UTC month as `YYYY-MM`. The last entry is the month being counted. */
+/** Bytes counted in each period, by its month. The last entry is the one being counted. */
 export type Usage = Readonly<Record<string, number>>;
 
 const MONTHS_KEPT = 12;
@@ -23,6 +23,15 @@ export class MonthlyCounts {
   get usage(): Usage {
     const current = [this.month, this.usedBytes - this.#borrowedBytes] as const;
     return Object.fromEntries([...this.#otherMonths, current].slice(-MONTHS_KEPT));
+  }
+
+  /** Replaces the count, and takes it to be that of `month`. */
+  reset(month: string, usedBytes: number): void {
+    this.#otherMonths.delete(month);
+    this.month = month;
+    this.usedBytes = usedBytes;
+    this.#borrowedBytes = 0;
+    this.#jump = undefined;
   }
 
   /** `isJump` says that the clock was set, rather than that time passed. */

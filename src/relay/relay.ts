@@ -23,6 +23,7 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
   /** A service may set this, to reach reservations at other daemons. */
   source: ReservationSource | undefined;
   #draining = false;
+  #paused = false;
 
   constructor(
     clock: Clock,
@@ -58,8 +59,20 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
 
   /** The reason for which reservations and calls are refused at present, if they are. */
   get unavailable(): 'draining' | 'budget-exhausted' | undefined {
-    if (this.#draining) return 'draining';
+    if (this.#draining || this.#paused) return 'draining';
     return this.budget.leftBytes === 0 ? 'budget-exhausted' : undefined;
+  }
+
+  /** Tells an operator a pause from a stop, which look the same to peers. */
+  get state(): 'serving' | 'paused' | 'draining' | 'budget-exhausted' {
+    return this.#paused && !this.#draining ? 'paused' : (this.unavailable ?? 'serving');
+  }
+
+  /** While it is paused, new work is refused, and open circuits go on. */
+  setPaused(paused: boolean): void {
+    this.#paused = paused;
+    if (paused) this.calls.refuseAll('draining');
+    this.emit('pauseChanged');
   }
 
   /** Refuses new work, and sends each holder the notice. Their connections stay open. */

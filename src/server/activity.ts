@@ -1,5 +1,7 @@
+import { EventEmitter } from 'node:events';
 import type { Directory } from '../directory/directory.js';
 import { DIRECTORY_TABLES } from '../directory/room.js';
+import type { Address } from '../net/address.js';
 import type { Relay } from '../relay/relay.js';
 import type { Clock } from '../util/clock.js';
 import { zeroes } from '../util/counts.js';
@@ -8,8 +10,13 @@ import { RateLimitedLog } from '../util/rate-limited-log.js';
 import { CIRCUIT_ENDS, NAT_PAIRS, REFUSALS, REQUEST_TYPES } from '../wire/reasons.js';
 import type { Refusal, RequestType } from '../wire/reasons.js';
 
+interface ActivityEvents {
+  /** A request from this address has caused bytes to be sent. */
+  replied: [address: Address, bytes: number];
+}
+
 /** Counts and logs what peers cause. Only `debug` lines name an address. */
-export class Activity {
+export class Activity extends EventEmitter<ActivityEvents> {
   readonly servedByType = zeroes(REQUEST_TYPES);
   readonly refusedByType = zeroes(REQUEST_TYPES);
   readonly refusals = zeroes(REFUSALS);
@@ -25,6 +32,7 @@ export class Activity {
   readonly #rateLimited: RateLimitedLog;
 
   constructor(clock: Clock, log: Logger, directory: Directory, relay: Relay) {
+    super();
     this.#log = log;
     this.#rateLimited = new RateLimitedLog(clock, log);
     directory.on('displaced', (table) => this.displaced(table));

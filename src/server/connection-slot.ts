@@ -1,6 +1,7 @@
 import type { Address } from '../net/address.js';
 import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
 import type { ShareKey } from '../net/shares.js';
+import type { SocketAccount } from '../net/socket-account.js';
 import type { RemoteReservation, Reservation } from '../relay/interfaces.js';
 import type { CoreSettings } from './settings.js';
 
@@ -13,19 +14,23 @@ interface SlotContext {
 export abstract class ConnectionSlot<Context extends SlotContext> implements Slot, Payer {
   address: Address;
   share: ShareKey;
+  /** The peer's exact IP address. It is not known if another daemon acts for the peer. */
+  ip: string | undefined;
   held: Slot['held'];
   protected readonly context: Context;
   /** Set while a call pays for a leg to another daemon, which has no slot of its own. */
   #paysForRemoteLeg = false;
 
   /** The server has made room for it. */
-  constructor(payer: Payer, context: Context) {
+  constructor(ip: string, payer: Payer, context: Context) {
+    this.ip = ip;
     this.address = payer.address;
     this.share = payer.share;
     this.context = context;
     context.limiter.charge(this, payer);
   }
 
+  abstract readonly account: SocketAccount;
   abstract get rank(): number;
   abstract displace(): void;
 
@@ -37,6 +42,14 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
       return false;
     this.#payForRemoteLeg(!host.holder);
     return true;
+  }
+
+  /** Treats this connection as coming from `payer`, for which another daemon has opened it. */
+  actFor(payer: Payer): void {
+    this.ip = undefined;
+    this.address = payer.address;
+    this.share = this.account.share = payer.share;
+    this.chargeSlotTo(payer);
   }
 
   protected chargeSlotTo({ address, share }: Payer): void {

@@ -66,7 +66,7 @@ export class Connection
   #callHeader: Header | undefined;
 
   constructor(socket: Socket, ends: Ends, payer: Payer, context: ConnectionContext) {
-    super(payer, context);
+    super(ends.remote.host, payer, context);
     this.remote = ends.remote;
     this.#local = ends.local;
     this.#socket = socket;
@@ -77,6 +77,11 @@ export class Connection
 
   get reservation(): Reservation | undefined {
     return this.#reservation;
+  }
+
+  /** False once it has closed, or has given its socket to a circuit. */
+  get isOpen(): boolean {
+    return this.#state !== 'closed' && this.#state !== 'bridged';
   }
 
   get midRequest(): boolean {
@@ -145,13 +150,6 @@ export class Connection
     if (this.#state === 'calling') this.#call = call;
   }
 
-  /** Treats this connection as coming from `payer`, for which another daemon has opened it. */
-  actFor(payer: Payer): void {
-    this.address = payer.address;
-    this.share = this.account.share = payer.share;
-    this.chargeSlotTo(payer);
-  }
-
   displace(): void {
     this.context.activity.displaced('connections');
     reset(this.#socket);
@@ -161,6 +159,7 @@ export class Connection
   /** The server calls it when the socket has closed, whoever owns the socket by then. */
   socketClosed(): void {
     this.close();
+    this.context.replies.chargeInput(this.share, this.#socket);
     this.releaseSlot();
     this.account.closed();
   }
@@ -189,7 +188,9 @@ export class Connection
     this.#enter('bridge');
     if (caller) this.chargeSlotTo(caller);
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return { account: this.account, early: Buffer.from(this.#detach()), lingerMs: this.lingerMs };
+    const early = Buffer.from(this.#detach());
+    const { account, address, ip, lingerMs } = this;
+    return { party: { address, ip }, account, early, lingerMs };
   }
 
   close(): void {

@@ -10,7 +10,8 @@ export interface ProxyHandshake {
   readonly timeoutMs: number;
   /** Frames of these kinds need no header. Their senders may share the balancer's address range. */
   readonly exemptKinds: ReadonlyMap<number, unknown>;
-  opened(ends: ProxyHeader['ends'], rest: Buffer): void;
+  /** An exempt frame is reported as a header of length 0. */
+  opened(header: ProxyHeader, rest: Buffer): void;
   refused(reason: Refusal): void;
 }
 
@@ -41,7 +42,7 @@ export function awaitProxyHeader(socket: Socket, handshake: ProxyHandshake): voi
     if (!header) return;
     stop();
     if (header instanceof WireError) giveUp('malformed');
-    else handshake.opened(header.ends, bytes.subarray(header.length));
+    else handshake.opened(header, bytes.subarray(header.length));
   };
   socket.on('data', onData).on('end', onEnd).on('close', stop);
 }

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { ShareKey } from '../net/shares.js';
 import type { Relay } from '../relay/relay.js';
 import type { Quotas } from './quotas.js';
@@ -34,6 +35,12 @@ export class Replies {
   charge(share: ShareKey, bytes: number): void {
     this.#quotas.spendReply(share, bytes, false);
     this.#addDebt(share, bytes);
+  }
+
+  /** Charges for what a socket has received, if the budget counts that. */
+  chargeInput(share: ShareKey, socket: Socket): void {
+    const bytes = this.#relay.budget.countInput(socket);
+    if (bytes > 0) this.#addDebt(share, bytes);
   }
 
   #addDebt(share: ShareKey, bytes: number): void {

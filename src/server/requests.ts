@@ -1,15 +1,15 @@
-import { formatEndpoint, plainEndpoint } from '../net/endpoint.js';
-import { inRanges } from '../net/ranges.js';
+import { formatEndpoint } from '../net/endpoint.js';
 import { requestTypeOf, type Refusal, type RequestType } from '../wire/reasons.js';
 import type { Directory } from '../directory/directory.js';
 import { answerTo, isRequest, peekHeader, readHeader, type Header } from '../wire/frame.js';
-import { hexBytes, isAllowed } from '../wire/ids.js';
+import { hexBytes } from '../wire/ids.js';
 import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
 import { WireError, tryDecode } from '../wire/rules.js';
 import type { Connection, ConnectionContext, FrameHandler } from './connection.js';
 import type { Quotas } from './quotas.js';
 import { refusalPacket } from './refusals.js';
+import { usableRoute } from './routes.js';
 
 const MAX_PUNCH_BYTES = 4096;
 /** About the sizes of a RelayIncoming and of the grant that its host then needs. The caller pays for both. */
@@ -40,6 +40,7 @@ export class Requests implements FrameHandler {
   }
 
   serve(peer: Connection, frame: Buffer): void {
+    this.#context.replies.chargeInput(peer.share, peer.account.socket);
     if (this.#context.replies.isFlooding(peer.share)) {
       peer.refuse('quota');
       return;
@@ -73,6 +74,7 @@ export class Requests implements FrameHandler {
     if (type !== 'connect') this.#context.activity.servedByType[type]++;
     if (!outcome) return;
     this.#context.replies.charge(peer.share, outcome.length);
+    this.#context.activity.emit('replied', peer.address, outcome.length);
     peer.send(answerTo(header, outcome));
   }
 
@@ -90,8 +92,6 @@ export class Requests implements FrameHandler {
   }
 
   #decide(peer: Connection, type: RequestType, header: Header, frame: Buffer): Outcome {
-    // The list may have been reloaded since this connection was accepted.
-    if (inRanges(this.#context.settings.denied_addresses, peer.remote.host)) return 'denied';
     switch (type) {
       case 'register':
         return this.#register(peer, decodeBody(type, frame));
@@ -118,6 +118,7 @@ export class Requests implements FrameHandler {
     const page = this.#context.directory.page(query.namespace, query.cursor, query.limit);
     const delayMs = this.#context.replies.admit(peer.share, page.length);
     if (delayMs === 'quota') return delayMs;
+    this.#context.activity.emit('replied', peer.address, page.length);
     if (delayMs > 0) peer.sendAfter(delayMs, answerTo(header, page));
     else peer.send(answerTo(header, page));
     return undefined;
@@ -129,16 +130,16 @@ export class Requests implements FrameHandler {
     if (unavailable) return this.#context.quotas.spendQuery(peer.address) ? unavailable : 'quota';
     const isFree = index.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#context.quotas.spendRequest(peer.address)) return 'quota';
-    if (!isAllowed(this.#context.settings.allowed_network_ids, namespace)) return 'denied';
+    if (!this.#context.directory.serves(namespace)) return 'denied';
     const held = peer.reservation;
     if (held && (held.namespace !== namespace || held.peer !== id)) return 'already-reserved';
 
     const reservation = reservations.grant(peer, namespace, id, held);
     peer.reserved(reservation);
-    const [advertised] = this.#context.settings.advertised_routes;
+    const advertised = usableRoute(this.#context.settings.advertised_routes, peer.remote.host);
     const grant = encodeMessage('reservation', {
       accepted: true,
-      route: advertised ? plainEndpoint(advertised) : formatEndpoint(peer.local),
+      route: formatEndpoint(advertised ?? peer.local),
       expiresAtMs: reservation.expiresAtMs,
       maxBytes: reservation.maxBytes,
       maxDurationMs: reservation.maxDurationMs,
@@ -154,7 +155,7 @@ export class Requests implements FrameHandler {
     if (!this.#context.quotas.spendQuery(peer.address)) return 'quota';
     const { unavailable } = this.#context.relay;
     if (unavailable) return unavailable;
-    if (!isAllowed(this.#context.settings.allowed_network_ids, pair.namespace)) return 'denied';
+    if (!this.#context.directory.serves(pair.namespace)) return 'denied';
     this.#context.replies.charge(peer.share, INCOMING_BYTES + GRANT_BYTES);
     if (peer.beginCall(header)) peer.trackCall(this.#context.relay.calls.place(peer, pair));
     return undefined;
@@ -166,6 +167,7 @@ export class Requests implements FrameHandler {
     const { clock, relay, replies } = this.#context;
     const delayMs = replies.admit(peer.share, frame.length);
     if (delayMs === 'quota') return delayMs;
+    this.#context.activity.emit('replied', peer.address, frame.length);
     // A Java host reserves again after a PunchSync.
     replies.charge(peer.share, GRANT_BYTES);
     if (delayMs === 0) {

@@ -1,31 +1,35 @@
-import { createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { addressOf, canonicalIp } from '../net/address.js';
 import { ConnectionLimiter, type Payer } from '../net/connection-limiter.js';
 import type { Endpoint, Ends } from '../net/endpoint.js';
-import { listen } from '../net/listen.js';
 import { MemoryGuard } from '../net/memory-guard.js';
 import { inRanges } from '../net/ranges.js';
 import { shareKeyOf } from '../net/shares.js';
-import { CIRCUIT_SOCKET } from '../net/sockets.js';
+import type { Party } from '../relay/interfaces.js';
 import { Deadlines } from '../util/deadlines.js';
 import { ignore } from '../util/errors.js';
 import { LinkedList, type ListNode } from '../util/linked-list.js';
 import { isAllowed } from '../wire/ids.js';
 import type { Refusal } from '../wire/reasons.js';
+import { Access } from './access.js';
 import { Connection, type ConnectionContext } from './connection.js';
+import { Listeners } from './listeners.js';
 import { awaitProxyHeader } from './proxy-handshake.js';
 import { Quotas } from './quotas.js';
 import { Replies } from './replies.js';
 import { RequestScheduler } from './request-scheduler.js';
 import { Requests, type KindHandler, type RequestContext } from './requests.js';
+import { bindEndpoints } from './settings.js';
 
 /** A full table takes this many more sockets from a balancer, since only their headers say who they are. */
 const SPARE_PROXY_SOCKETS = 32;
+/** Another daemon sends its frame at once, so an unlisted address gets only this long to show one. */
+const UNLISTED_MS = 1000;
 
 /** Accepts peers' connections. Each socket is counted until it closes, even as a circuit's leg. */
 export class Server {
-  /** The bound address, once `listen` has resolved. */
-  address: Endpoint = { host: '', port: 0 };
+  readonly listeners = new Listeners();
+  readonly access: Access;
   readonly scheduler: RequestScheduler;
   readonly replies: Replies;
   readonly memory: MemoryGuard;
@@ -36,11 +40,11 @@ export class Server {
   #connections = 0;
   /** The sockets whose PROXY header has not arrived yet, oldest first. */
   readonly #awaitingHeader = new LinkedList<Socket>();
-  readonly #listener = createServer(CIRCUIT_SOCKET, (socket) => this.#accept(socket));
 
   constructor(core: Omit<RequestContext, 'quotas' | 'replies'>, descriptors: number) {
     const { clock, settings, activity, relay } = core;
     this.#descriptors = descriptors;
+    this.access = new Access(settings);
     this.scheduler = new RequestScheduler(relay.circuits);
     this.#quotas = new Quotas(clock, settings);
     this.replies = new Replies(this.#quotas, relay);
@@ -79,33 +83,47 @@ export class Server {
     };
   }
 
-  async listen(address: Endpoint): Promise<void> {
-    this.address = await listen(this.#listener, address, 'bind_addr');
-    this.memory.port = this.address.port;
-    this.#listener.on('error', (error) => this.#context.activity.failed('accept', error));
+  async listen(): Promise<void> {
+    const { settings, activity } = this.#context;
+    await this.listeners.open(
+      bindEndpoints(settings),
+      (socket) => this.#accept(socket),
+      (error) => activity.failed('accept', error),
+    );
+    for (const { port } of this.listeners.addresses) this.memory.ports.add(port);
   }
 
-  /** The extension point for a new kind of frame. Such frames need no PROXY header. */
+  /**
+   * The extension point for a new kind of frame. Such frames need no PROXY header, and no place in
+   * `allowed_addresses`.
+   */
   handleKind(kind: number, handler: KindHandler): void {
     this.#requests.handlers.set(kind, handler);
   }
 
-  /** Closes the reservations that the reloaded address and network lists no longer allow. */
-  reload(): void {
-    const { settings, relay } = this.#context;
-    for (const { holder, namespace } of relay.reservations.all()) {
-      const isDenied = inRanges(settings.denied_addresses, holder.remote.host);
-      if (isDenied || !isAllowed(settings.allowed_network_ids, namespace)) holder.close();
-    }
+  /** Ends the circuits and connections of the peers that match, and returns how many of each. */
+  kick(matches: (party: Party) => boolean): { circuits: number; connections: number } {
+    const { relay, limiter } = this.#context;
+    const circuits = relay.circuits.kick(({ caller, host }) => matches(caller) || matches(host));
+    const kicked = limiter
+      .all()
+      .filter((slot) => slot instanceof Connection)
+      .filter((connection) => connection.isOpen && matches(connection));
+    for (const connection of kicked) connection.close();
+    return { circuits, connections: kicked.length };
   }
 
-  closeListener(): void {
-    if (this.#listener.listening) this.#listener.close();
+  /** Sends away the peers that the reloaded address and network lists no longer allow. */
+  reload(): void {
+    const { settings, relay } = this.#context;
+    this.kick(({ ip }) => ip !== undefined && !this.access.allows(ip));
+    for (const { holder, namespace } of relay.reservations.all())
+      if (!isAllowed(settings.allowed_network_ids, namespace)) holder.close();
   }
 
   /** Closes the listener, and every connection that is neither reserved nor calling. */
   stopRequests(): void {
-    this.closeListener();
+    this.listeners.close();
     for (const connection of this.#context.timeouts.all()) connection.close();
   }
 
@@ -130,21 +148,23 @@ export class Server {
       this.#connections--;
       connection?.socketClosed();
     });
-    if (!inRanges(settings.proxy_protocol_from, remote.host)) {
+    const isProxied = inRanges(settings.proxy_protocol_from, remote.host);
+    const mayBeExempt = this.#requests.handlers.size > 0 && this.access.isUnlisted(remote.host);
+    if (!isProxied && !mayBeExempt) {
       connection = this.#admit(socket, { remote });
       return;
     }
     const awaiting = this.#addAwaitingHeader(socket);
     awaitProxyHeader(socket, {
       clock,
-      timeoutMs: settings.request_timeout_seconds * 1000,
+      timeoutMs: isProxied ? settings.request_timeout_seconds * 1000 : UNLISTED_MS,
       exemptKinds: this.#requests.handlers,
-      opened: (ends, rest) => {
+      opened: ({ ends, length }, rest) => {
         this.#awaitingHeader.delete(awaiting);
-        connection = this.#admit(socket, ends ?? { remote });
+        connection = this.#admit(socket, (isProxied && ends) || { remote }, length === 0);
         if (rest.length > 0) connection?.resume(rest);
       },
-      refused: (reason) => this.#reject(socket, reason, remote),
+      refused: (reason) => this.#reject(socket, isProxied ? reason : 'denied', remote),
     });
   }
 
@@ -162,18 +182,19 @@ export class Server {
     return node;
   }
 
-  #admit(socket: Socket, ends: Ends): Connection | undefined {
+  #admit(socket: Socket, ends: Ends, isExempt = false): Connection | undefined {
     const address = addressOf(ends.remote.host);
     const payer = { address, share: shareKeyOf(address) };
-    const refusal = this.#refusalOf(ends.remote.host, payer);
+    const ip = ends.remote.host;
+    const isServed = isExempt ? !this.access.isDenied(ip) : this.access.allows(ip);
+    const refusal = isServed ? this.#refusalOf(payer) : 'denied';
     if (!refusal) return new Connection(socket, ends, payer, this.#context);
     this.#reject(socket, refusal, ends.remote);
     return undefined;
   }
 
-  #refusalOf(ip: string, { address, share }: Payer): Refusal | undefined {
+  #refusalOf({ address, share }: Payer): Refusal | undefined {
     const { settings, limiter } = this.#context;
-    if (inRanges(settings.denied_addresses, ip)) return 'denied';
     const refusal = this.replies.refusalAtAccept(share);
     if (refusal) return refusal;
     if (!limiter.isBelow(address, settings.max_connections_per_ip)) return 'connection-limit';

@@ -1,4 +1,5 @@
 import type { DirectorySettings } from '../directory/settings.js';
+import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
 import type { RelaySettings } from '../relay/settings.js';
 import { ACCESS, RESTART, setting, type ValuesOf } from '../settings/schema.js';
 import * as units from '../settings/units.js';
@@ -6,8 +7,9 @@ import * as as from '../settings/values.js';
 import { MAX_FRAME_BYTES } from '../wire/rules.js';
 
 export const SERVER_SETTINGS = {
-  bind_addr: setting(as.bindAddress, '0.0.0.0:25601', RESTART),
+  bind_addr: setting(as.bindAddresses, '0.0.0.0:25601', RESTART),
   advertised_routes: setting(as.listOf(as.route), []),
+  allowed_addresses: setting(as.listOf(as.range), [], ACCESS),
   denied_addresses: setting(as.listOf(as.range), [], ACCESS),
   proxy_protocol_from: setting(as.listOf(as.range), []),
   refresh_interval_seconds: setting(units.seconds(1), 120),
@@ -22,3 +24,6 @@ export const SERVER_SETTINGS = {
 
 /** The server's own settings, with those of the directory and the relay that it serves. */
 export type CoreSettings = ValuesOf<typeof SERVER_SETTINGS> & DirectorySettings & RelaySettings;
+
+export const bindEndpoints = (settings: CoreSettings): Endpoint[] =>
+  [settings.bind_addr].flat().map(requireEndpoint);

@@ -1,3 +1,4 @@
+import { admin } from './admin/index.js';
 import { monitor } from './monitor/index.js';
 import { pool } from './pool/index.js';
 import { presence } from './presence/index.js';
@@ -9,6 +10,7 @@ import { update } from './update/index.js';
 /** The only list of services. They start in this order, and stop in the reverse. */
 export const SERVICES: readonly ServiceDefinition[] = [
   update,
+  admin,
   pool,
   presence,
   monitor,

@@ -5,15 +5,18 @@ import type { Activity } from '../server/activity.js';
 import type { Server } from '../server/server.js';
 import type { CoreSettings } from '../server/settings.js';
 import type { Rule, SettingsTable, ValuesOf } from '../settings/schema.js';
+import type { StateSettings } from '../settings/state-location.js';
 import type { Clock } from '../util/clock.js';
 import type { Logger } from '../util/log.js';
+import type { Problems } from '../util/problems.js';
+import type { ReloadReport } from '../admin/protocol.js';
 import type { Identity } from '../wire/identity.js';
 import type { Entry } from '../wire/message-types.js';
 import type { Lifecycle, Signed } from '../wire/records.js';
 import type { Metric, ServiceStatus, StatusSnapshot } from './status.js';
 
 /** What a service sees of the settings: its own keys, and the core's. */
-export type ServiceSettings<T extends SettingsTable> = ValuesOf<T> & CoreSettings;
+export type ServiceSettings<T extends SettingsTable> = ValuesOf<T> & CoreSettings & StateSettings;
 
 /** A definition is cheap to import. `start` loads the service's code, so it costs nothing when off. */
 export interface ServiceDefinition<T extends SettingsTable = SettingsTable> {
@@ -67,6 +70,7 @@ export interface SharedStore {
 export interface Core {
   readonly clock: Clock;
   readonly log: Logger;
+  readonly problems: Problems;
   readonly identity: Identity;
   readonly activity: Activity;
   readonly directory: Directory;
@@ -87,6 +91,11 @@ export interface Host extends Core {
   status(): StatusSnapshot;
   /** Returns the metrics of every running service. */
   metrics(): Metric[];
+  /** Reads the settings again and applies them. If they have any problem, nothing changes. */
+  reloadSettings(): ReloadReport;
+  setPaused(paused: boolean): void;
+  /** Replaces this period's count. Resolves to the cause, if the new count cannot be saved. */
+  setUsedBytes(bytes: number): Promise<string | undefined>;
   /** Drains and stops the daemon. Only the first call counts. */
   drain(reason: DrainReason): void;
 }

@@ -1,5 +1,5 @@
 // What the daemon and its services report about themselves.
-import type { Budget } from '../relay/budget.js';
+import type { DaemonStatus } from '../admin/protocol.js';
 
 export type Tone = 'good' | 'warn' | 'bad';
 
@@ -11,42 +11,19 @@ export interface StatusRow {
   readonly detail?: string;
 }
 
-/** Something that needs the operator's attention. */
-export interface Problem {
-  readonly code: string;
-  readonly text: string;
-}
-
-export const STATE_NOT_SAVED: Problem = {
-  code: 'state-not-saved',
-  text: 'State cannot be saved to disk. See the log.',
-};
-
 /** One card of the status page. */
 export interface ServiceStatus {
   readonly title: string;
   readonly rows: readonly StatusRow[];
-  readonly problems: readonly Problem[];
 }
 
-export interface StatusSnapshot {
-  readonly state: 'serving' | 'draining' | 'budget-exhausted';
+export interface StatusSnapshot extends DaemonStatus {
   /** False while a load balancer should send peers elsewhere. */
   readonly isReady: boolean;
-  readonly nodeId: string;
   /** The number of entries, or bytes, in each bounded table. */
-  readonly sizes: Readonly<
-    Record<'records' | 'namespaces' | 'reservations' | 'waitingCalls' | 'circuits', number>
-  >;
-  /** `limitBytes` is 0 if there is no budget. */
-  readonly budget: Pick<Budget, 'month' | 'usedBytes' | 'limitBytes'> & {
-    /** The rate in bytes per second, while traffic is being paced. */
-    readonly pace: number | undefined;
-  };
+  readonly sizes: Readonly<Record<string, number>>;
   readonly waitingBytes: { readonly heap: number; readonly sockets: number };
   readonly displacements: Readonly<Record<string, number>>;
-  /** The core's own problems. */
-  readonly problems: readonly Problem[];
   readonly services: readonly ServiceStatus[];
 }
 

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { closest } from 'fastest-levenshtein';
 import { TomlError, parse } from 'smol-toml';
 import { messageOf } from '../util/errors.js';
-import { variableOf, type Schema } from './schema.js';
+import { fileVariablesOf, variableOf, type Schema } from './schema.js';
 
 export interface Layer {
   readonly values: Map<string, { readonly raw: unknown; readonly source: string }>;
@@ -13,14 +13,19 @@ export interface Layer {
 /** Kubernetes injects these for every Service, and a Service may be named after the program. */
 const KUBERNETES = /(^|_)(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT|PORT_\d+_TCP(_.+)?)$/;
 
+const NOT_UTF8 = 'is not UTF-8 text; save it as UTF-8';
+
 export const emptyLayer = (): Layer => ({ values: new Map(), problems: [] });
+
+const readText = (path: string): string =>
+  new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
 
 export function fileLayer({ table }: Schema, path: string): Layer {
   const layer = emptyLayer();
   let document: Record<string, unknown> = {};
   let content = '';
   try {
-    content = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
+    content = readText(path);
     document = parse(content, { integersAsBigInt: 'asNeeded' });
   } catch (error) {
     layer.problems.push(`${path}: ${whyUnreadable(error, content)}`);
@@ -48,28 +53,49 @@ function whyUnreadable(error: unknown, content: string): string {
     // The rest of the message quotes the lines around the fault, which may hold a secret.
     return `line ${error.line}, column ${error.column}: ${error.message.replace(/\n.*/s, '')}${hint}`;
   }
-  return error instanceof TypeError
-    ? 'is not UTF-8 text; save it as UTF-8'
-    : `cannot be read: ${messageOf(error)}`;
+  return error instanceof TypeError ? NOT_UTF8 : `cannot be read: ${messageOf(error)}`;
 }
 
 /** Docker's env files, among others, keep the quotes around a value. */
-const unquoted = (value = ''): string => value.trim().replace(/^(["'])(.*)\1$/s, '$2');
+export const unquoted = (value = ''): string => value.trim().replace(/^(["'])(.*)\1$/s, '$2');
 
 export function environmentLayer(schema: Schema, env: NodeJS.ProcessEnv): Layer {
   const layer = emptyLayer();
   const keys = new Map(Object.keys(schema.table).map((key) => [variableOf(schema, key), key]));
+  const secretKeys = fileVariablesOf(schema);
   for (const [name, raw] of Object.entries(env)) {
     if (!name.startsWith(schema.envPrefix)) continue;
     const suffix = name.slice(schema.envPrefix.length);
     const isInjected = env.KUBERNETES_SERVICE_HOST && KUBERNETES.test(suffix);
     const key = keys.get(name);
+    const secretKey = secretKeys.get(name);
     if (key) {
-      layer.values.set(key, { raw: unquoted(raw), source: name });
+      // An empty variable gives way to its _FILE twin, whichever comes first.
+      if (!layer.values.has(key)) layer.values.set(key, { raw: unquoted(raw), source: name });
+    } else if (secretKey) {
+      if (unquoted(raw)) addSecret(layer, secretKey, name, env);
+    } else if (keys.has(name.replace(/_FILE$/, ''))) {
+      layer.problems.push(`${name} (environment): only a secret setting can be read from a file`);
     } else if (!isInjected && !schema.foreignVariables.test(suffix)) {
       const nearest = closest(name.toUpperCase(), [...keys.keys()]);
       layer.problems.push(`${name} (environment): no such setting; did you mean ${nearest}?`);
     }
   }
   return layer;
+}
+
+function addSecret(layer: Layer, key: string, name: string, env: NodeJS.ProcessEnv): void {
+  const path = unquoted(env[name]);
+  const twin = name.replace(/_FILE$/, '');
+  const refuse = (cause: string): void => void layer.problems.push(`${key} (${name}): ${cause}`);
+  if (unquoted(env[twin])) refuse(`${twin} is set too; unset one of them`);
+  try {
+    const raw = unquoted(readText(path));
+    if (raw) layer.values.set(key, { raw, source: name });
+    else refuse('the file is empty');
+  } catch (error) {
+    // The system's message would quote the path, and that may be the secret itself, by mistake.
+    const { code } = error as NodeJS.ErrnoException;
+    refuse(`the file ${error instanceof TypeError ? NOT_UTF8 : `cannot be read: ${String(code)}`}`);
+  }
 }

@@ -48,5 +48,13 @@ export interface Schema {
 export const variableOf = ({ envPrefix }: Schema, key: string): string =>
   envPrefix + key.toUpperCase();
 
+/** Maps the name of each variable that names a secret's file to that secret's key. */
+export const fileVariablesOf = (schema: Schema): Map<string, string> =>
+  new Map(
+    Object.keys(schema.table)
+      .filter((key) => schema.table[key]?.secret)
+      .map((key) => [`${variableOf(schema, key)}_FILE`, key]),
+  );
+
 export const brokenRules = ({ rules }: Schema, settings: Values): Rule[] =>
   rules.filter((rule) => rule.keys.every((key) => key in settings) && rule.broken(settings));

@@ -86,6 +86,13 @@ export const bindAddress = textAs(
   },
 );
 
+/** A single address stays a string, which is how a config file usually has it. */
+export const bindAddresses: Parser<string | readonly string[]> = (raw) => {
+  if (typeof raw === 'string' && !raw.includes(',')) return bindAddress(raw);
+  const addresses = listOf(bindAddress)(raw);
+  return addresses.length > 0 ? addresses : invalid('at least one address');
+};
+
 const isDialable = (value: string): boolean => {
   const endpoint = parseEndpoint(value);
   return endpoint !== undefined && endpoint.port !== 0 && !isWildcard(endpoint.host);

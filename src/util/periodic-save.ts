@@ -1,49 +1,62 @@
 import { every, type Clock, type Timer } from './clock.js';
+import { messageOf } from './errors.js';
+import type { Problems } from './problems.js';
 
 /** Allowing for a slow write, a killed process loses less than 10 s of changes. */
 const SAVE_INTERVAL_MS = 5000;
 
+export const NOT_SAVED = 'state-not-saved';
+
 export interface Saveable {
+  readonly path: string;
+  /** What the file holds, as in "the byte count". */
+  readonly content: string;
   isDirty(): boolean;
   write(): Promise<void>;
-  /** Called when saving starts to fail, with the error, and when it works again, without. */
-  report(error?: unknown): void;
 }
 
 /** Keeps a state file current, one write at a time. A failed write is tried again. */
 export class PeriodicSave {
+  readonly #problems: Problems;
   readonly #state: Saveable;
   readonly #timer: Timer;
-  #writing: Promise<void> | undefined;
-  #failing = false;
+  #lastWrite = Promise.resolve<string | undefined>(undefined);
+  #writes = 0;
 
-  constructor(clock: Clock, state: Saveable) {
+  constructor(clock: Clock, problems: Problems, state: Saveable, intervalMs = SAVE_INTERVAL_MS) {
+    this.#problems = problems;
     this.#state = state;
-    this.#timer = every(clock, SAVE_INTERVAL_MS, () => {
-      this.#writing ??= this.#save().finally(() => (this.#writing = undefined));
+    this.#timer = every(clock, intervalMs, () => {
+      if (this.#writes === 0) void this.flush();
     });
   }
 
-  get failing(): boolean {
-    return this.#failing;
+  /** Saves any change, after the write in progress. Resolves to the cause if that fails. */
+  flush(): Promise<string | undefined> {
+    this.#writes++;
+    this.#lastWrite = this.#lastWrite.then(() => this.#save()).finally(() => this.#writes--);
+    return this.#lastWrite;
   }
 
   /** Saves one last time. */
   async stop(): Promise<void> {
     this.#timer.cancel();
-    await this.#writing;
-    await this.#save();
+    await this.flush();
   }
 
-  async #save(): Promise<void> {
-    if (!this.#state.isDirty()) return;
+  async #save(): Promise<string | undefined> {
+    const { path, content } = this.#state;
+    const name = { code: NOT_SAVED, subject: content };
     try {
-      await this.#state.write();
-      if (this.#failing) this.#state.report();
-      this.#failing = false;
+      if (this.#state.isDirty()) await this.#state.write();
+      this.#problems.clear(name, `${content} can be saved again`, { path });
+      return undefined;
     } catch (error) {
-      if (!this.#failing) this.#state.report(error);
-      this.#failing = true;
+      const cause = messageOf(error);
+      const cure = 'Free some disk space, or make the state folder writable.';
+      const text = `${content} cannot be saved`;
+      this.#problems.raise({ ...name, text, cause, cure, isError: true }, { path });
+      return cause;
     }
   }
 }

@@ -22,6 +22,9 @@ export function parseUuid(text: string): string | undefined {
   return /^[0-9a-f]{32}$/.test(digits) ? digits : undefined;
 }
 
+export const formatUuid = (digits: string): string =>
+  digits.replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+
 /** An empty list allows every network. */
 export const isAllowed = (networkIds: readonly string[], namespace: Namespace): boolean =>
   networkIds.length === 0 || networkIds.some((networkId) => namespace.startsWith(networkId));

@@ -46,6 +46,7 @@ export const CIRCUIT_ENDS = [
   'error',
   'drain-timeout',
   'budget-exhausted',
+  'kicked',
 ] as const;
 export type CircuitEnd = (typeof CIRCUIT_ENDS)[number];
 

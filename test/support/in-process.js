@@ -21,7 +21,7 @@ export async function startOnFakeClock(t, changes = {}, clock = new FakeClock())
   const identity_file = join(scratch(t), 'identity.bin');
   const settings = settingsWith({ bind_addr: '127.0.0.1:0', identity_file, ...changes });
   const { log, lines } = memoryLog();
-  const daemon = await startDaemon(settings, clock, log);
+  const daemon = await startDaemon(settings, clock, log, () => settings);
   async function stop() {
     const ticking = setInterval(() => clock.advance(500), 1);
     daemon.relay.circuits.endAll('drain-timeout');
@@ -34,7 +34,7 @@ export async function startOnFakeClock(t, changes = {}, clock = new FakeClock())
     ...daemon,
     reload: (more) => daemon.reload({ ...settings, ...more }),
     stop,
-    net: new Dialler(t, daemon.server.address.port),
+    net: new Dialler(t, daemon.server.listeners.addresses[0].port),
     lines,
     settings,
     ns: newNamespace(),

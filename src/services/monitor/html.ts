@@ -17,3 +17,5 @@ function render(part: Part): string {
 
 export const html = (literals: TemplateStringsArray, ...parts: Part[]): Html =>
   new Html(String.raw({ raw: literals }, ...parts.map(render)));
+
+export const count = (value: number): string => value.toLocaleString('en');

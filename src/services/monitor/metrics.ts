@@ -1,9 +1,10 @@
 // The core's metrics, and their rendering for Prometheus together with those of the services.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Activity } from '../../server/activity.js';
+import { NOT_SAVED } from '../../util/periodic-save.js';
 import { VERSION } from '../../version.js';
 import type { Host } from '../service.js';
-import { STATE_NOT_SAVED, by, counter, gauge, type Metric } from '../status.js';
+import { by, counter, gauge, type Metric } from '../status.js';
 
 const PREFIX = 'nodera_rendezvous_';
 const DURATION_BUCKETS_SECONDS = [0.1, 1, 5, 15, 60, 180, 600, 1800];
@@ -60,27 +61,28 @@ const activityMetrics = (activity: Activity): Metric[] => [
 
 function statusMetrics(host: Host): Metric[] {
   const status = host.status();
-  const { sizes, budget } = status;
+  const { sizes, counts, budget, problems } = status;
   const { traffic } = host.relay.circuits;
-  const problems = [status, ...status.services].flatMap((part) => part.problems);
   return [
     gauge('draining', '1 while stopping', () => Number(status.state === 'draining')),
+    gauge('paused', '1 while the operator has paused it', () => Number(status.state === 'paused')),
+    gauge('problems', 'Things that need attention', () => problems.length),
     gauge('connections', 'Open connections from peers', () => host.server.connections),
-    gauge('records', 'Registered records', () => sizes.records),
-    gauge('namespaces', 'Worlds with a record', () => sizes.namespaces),
-    gauge('reservations', 'Open reservations', () => sizes.reservations),
-    gauge('waiting_calls', 'Calls waiting for a host', () => sizes.waitingCalls),
-    gauge('circuits', 'Open circuits', () => sizes.circuits),
+    gauge('records', 'Registered records', () => counts.records),
+    gauge('namespaces', 'Worlds with a record', () => counts.worlds),
+    gauge('reservations', 'Open reservations', () => counts.reservations),
+    gauge('waiting_calls', 'Calls waiting for a host', () => counts.waitingCalls),
+    gauge('circuits', 'Open circuits', () => counts.circuits),
     gauge('table_size', 'Entries or bytes in each bounded table', () => by('table', sizes)),
     counter('relayed_bytes_total', 'Bytes carried by circuits', () =>
       by('direction', { to_host: traffic.toHost, to_caller: traffic.toCaller }),
     ),
-    gauge('budget_used_bytes', 'Bytes sent for peers this month', () => budget.usedBytes),
+    gauge('budget_used_bytes', 'Bytes counted in this period', () => budget.usedBytes),
     gauge('budget_limit_bytes', 'The budget; 0 is none', () => budget.limitBytes),
     gauge(
       'budget_pace_bytes_per_second',
       'The rate that traffic is paced to; 0 while it is not',
-      () => budget.pace ?? 0,
+      () => budget.pacedBytesPerSecond ?? 0,
     ),
     gauge('waiting_bytes', 'Bytes that wait for a peer or a shaper', () =>
       by('place', status.waitingBytes),
@@ -89,7 +91,7 @@ function statusMetrics(host: Host): Metric[] {
       by('table', status.displacements),
     ),
     gauge('state_save_failing', '1 while a state file cannot be written', () =>
-      Number(problems.includes(STATE_NOT_SAVED)),
+      Number(problems.some(({ code }) => code === NOT_SAVED)),
     ),
   ];
 }

@@ -1,23 +1,27 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { gzipSync } from 'node:zlib';
 import { every } from '../../util/clock.js';
 import { requireEndpoint } from '../../net/endpoint.js';
 import { closeHttpServer, createHttpServer, skipProxyHeaders } from '../../net/http.js';
 import { listen } from '../../net/listen.js';
-import { total } from '../../util/counts.js';
 import type { Host, Service } from '../service.js';
 import { by, gauge, type StatusSnapshot } from '../status.js';
-import { History } from './history.js';
+import { charts } from './charts.js';
+import { SPAN_NAMES } from './history.js';
 import { createScraper } from './metrics.js';
+import { Recorder, loadHistory } from './recorder.js';
 import { statusPage } from './status-page.js';
+import { SCRIPT_HASH } from './status-script.js';
 
 const MAX_CONNECTIONS = 32;
 const TIMEOUT_MS = 10_000;
 const LAG_SAMPLE_MS = 20;
 const METRICS_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
+const PAGE_TYPE = 'text/html; charset=utf-8';
 const HEADERS = {
   'Cache-Control': 'no-store',
   'X-Content-Type-Options': 'nosniff',
-  'Content-Security-Policy': "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+  'Content-Security-Policy': `default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; script-src ${SCRIPT_HASH}`,
 };
 
 type Answer = readonly [status: number, body: string, type?: string];
@@ -37,17 +41,27 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
     p99: lateSeconds(Math.max(lastMinute.p99, lag.percentile(99))),
     max: lateSeconds(Math.max(lastMinute.max, lag.max)),
   });
-  const history = new History(() => ({
-    bytes: total(host.relay.circuits.traffic),
-    circuits: activity.servedByType.connect,
-    refusals: total(activity.refusals),
-  }));
+  const historyPath = host.statePath('history.json');
+  const history = await loadHistory(host, historyPath);
+
+  function page(query: string): string {
+    const wanted = new URLSearchParams(query).get('span');
+    const span = SPAN_NAMES.find((name) => name === wanted) ?? 'hour';
+    const status = host.status();
+    recorder.record();
+    return statusPage(
+      status,
+      activity.refusals,
+      charts(history, span, clock.wallMs(), status.budget),
+    );
+  }
 
   async function answer(method = '', url = ''): Promise<Answer> {
     if (method !== 'GET' && method !== 'HEAD') return [405, 'only GET and HEAD\n'];
-    switch (url.replace(/\?.*/, '')) {
+    const [path, query = ''] = url.split('?');
+    switch (path ?? '') {
       case '/':
-        return [200, statusPage(host.status(), history.minutes), 'text/html; charset=utf-8'];
+        return [200, page(query), PAGE_TYPE];
       case '/metrics':
         return [200, await scrape().metrics(), METRICS_TYPE];
       case '/healthz':
@@ -59,10 +73,14 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
     }
   }
 
-  const server = createHttpServer(TIMEOUT_MS, ({ method, url }, response) => {
+  const server = createHttpServer(TIMEOUT_MS, ({ method, url, headers }, response) => {
     answer(method, url).then(
       ([status, body, type = 'text/plain']) => {
-        response.writeHead(status, { ...HEADERS, 'Content-Type': type }).end(body);
+        // An open page is fetched every 2 s, and its bytes are on the operator's bill.
+        const isPacked = type === PAGE_TYPE && headers['accept-encoding']?.includes('gzip');
+        if (isPacked) response.setHeader('Content-Encoding', 'gzip');
+        response.writeHead(status, { ...HEADERS, 'Content-Type': type });
+        response.end(isPacked ? gzipSync(body) : body);
       },
       (error: unknown) => {
         activity.failed('monitor', error);
@@ -73,9 +91,9 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
   skipProxyHeaders(server, TIMEOUT_MS);
   server.maxConnections = MAX_CONNECTIONS;
   await listen(server, requireEndpoint(bindAddress), 'metrics_bind_addr');
+  const recorder = new Recorder(host, history, historyPath);
   lag.enable();
   const minutes = every(clock, 60_000, () => {
-    history.closeMinute();
     lastMinute = { p99: lag.percentile(99), max: lag.max };
     lag.reset();
   });
@@ -89,6 +107,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
       minutes.cancel();
       lag.disable();
       closeHttpServer(server);
+      return recorder.stop();
     },
   };
 }

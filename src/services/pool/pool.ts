@@ -21,7 +21,7 @@ import {
 import { RelayLink } from './relay-link.js';
 import { RemoteReservations } from './remote-reservations.js';
 import type { Settings } from './settings.js';
-import { SHARED_ROUTE, poolStatus } from './status.js';
+import { SHARED_ROUTE, STORE_DOWN, STORE_FAULT, poolStatus } from './status.js';
 import { Store } from './store.js';
 
 const CHECK_MS = 500;
@@ -94,6 +94,7 @@ export class Pool implements Service {
     this.#relayLink = new RelayLink(relay, this.#bus, () => this.#present.length > 0);
     this.#checks = every(clock, CHECK_MS, () => {
       this.#checkMembers();
+      this.#checkProblems();
       this.#checkReady();
       this.#legActivity.report();
     });
@@ -131,13 +132,7 @@ export class Pool implements Service {
   }
 
   status(): ServiceStatus {
-    const routes = [this.#route, ...this.#present.map(({ route }) => route)];
-    return poolStatus({
-      outage: this.#outage,
-      fault: this.sharedStore.fault,
-      isReady: this.#isReady,
-      routes,
-    });
+    return poolStatus(this.#present.length + 1, this.#isReady);
   }
 
   async stop(): Promise<void> {
@@ -150,6 +145,7 @@ export class Pool implements Service {
   #receive(message: Message): void {
     // Only a message that arrives shows that the store works in both directions.
     if (this.#outage !== '') {
+      this.#host.problems.clear(STORE_DOWN);
       this.#host.log.info("the pool's store is up");
       this.#upSinceMs = this.#host.clock.monotonicMs();
     }
@@ -246,7 +242,7 @@ export class Pool implements Service {
       const account = this.#host.server.memory.open(socket, shareKeyOf(hostAddress));
       socket.once('close', () => account.closed());
       this.#legActivity.add(request, account);
-      return { leg: { account, early }, limits };
+      return { leg: { party: { address: hostAddress }, account, early }, limits };
     } catch (error) {
       this.#legCounts.failed++;
       const cause = `cannot reach the member at ${route}: ${messageOf(error)}`;
@@ -256,7 +252,7 @@ export class Pool implements Service {
   }
 
   #storeDown(cause: string): void {
-    if (!this.#outage) this.#host.log.warn({ cause }, "the pool's store is down: serving alone");
+    this.#host.problems.raise({ ...STORE_DOWN, cause });
     this.#outage = cause || 'unknown';
     for (const member of this.#present) member.markAbsent();
   }
@@ -286,6 +282,14 @@ export class Pool implements Service {
     if (members === this.#loggedMembers) return;
     this.#loggedMembers = members;
     this.#host.log.info({ members }, 'the pool has changed');
-    if (this.#present.some(({ route }) => route === this.#route)) this.#host.log.warn(SHARED_ROUTE);
+  }
+
+  #checkProblems(): void {
+    const { problems } = this.#host;
+    const cause = this.sharedStore.fault;
+    if (cause) problems.raise({ ...STORE_FAULT, cause });
+    else problems.clear(STORE_FAULT);
+    if (this.#present.some(({ route }) => route === this.#route)) problems.raise(SHARED_ROUTE);
+    else problems.clear(SHARED_ROUTE);
   }
 }

@@ -1,26 +1,26 @@
-import type { Problem, ServiceStatus } from '../status.js';
+// What a member reports about the pool.
+import type { Problem } from '../../util/problems.js';
+import type { ServiceStatus } from '../status.js';
 
-export const SHARED_ROUTE = 'Another member has this pool_route, so calls between them fail';
+export const STORE_DOWN: Problem = {
+  code: 'store-down',
+  text: "the pool's store is down: serving alone",
+  cure: 'Check the store and pool_url. The member keeps trying.',
+};
 
-interface PoolState {
-  /** Why the store is down. It is empty while the store is up, and undefined until that is known. */
-  readonly outage: string | undefined;
-  readonly fault: string;
-  readonly isReady: boolean;
-  /** Of the members in view, this one first. */
-  readonly routes: readonly string[];
-}
+export const SHARED_ROUTE: Problem = {
+  code: 'shared-route',
+  text: 'another member has this pool_route, so calls between them fail',
+  cure: 'Give each member its own pool_route, and restart it.',
+};
 
-export function poolStatus({ outage, fault, isReady, routes }: PoolState): ServiceStatus {
-  const problems: Problem[] = [];
-  if (outage !== '') {
-    const text = `The store is down, so this member serves alone: ${outage ?? 'connecting'}`;
-    problems.push({ code: 'store-down', text });
-  } else if (fault) {
-    problems.push({ code: 'store-full', text: `${fault}. See the log.` });
-  }
-  if (routes.includes(routes[0] ?? '', 1))
-    problems.push({ code: 'shared-route', text: `${SHARED_ROUTE}.` });
-  const text = `Members in view: ${routes.length}${isReady ? '' : '; copying the directory'}`;
-  return { title: 'Pool', rows: problems.length > 0 ? [] : [{ text }], problems };
+export const STORE_FAULT: Problem = {
+  code: 'store-full',
+  text: "the pool's store does not keep what it is given",
+  cure: "Raise the store's maxmemory, and check its ACL.",
+};
+
+export function poolStatus(members: number, isReady: boolean): ServiceStatus {
+  const text = `Members in view: ${members}${isReady ? '' : '; copying the directory'}`;
+  return { title: 'Pool', rows: [{ text }] };
 }

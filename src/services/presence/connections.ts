@@ -29,7 +29,7 @@ export class PresenceConnections {
     const isProxy = inRanges(this.#settings.trusted_proxies, ip);
     const isAllowed =
       isProxy ||
-      (!inRanges(this.#settings.denied_addresses, ip) &&
+      (server.access.allows(ip) &&
         this.#limiter.isBelow(payer.address, MAX_CONNECTIONS_PER_ADDRESS));
     // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
     const newcomer = isProxy ? undefined : payer.share;
@@ -47,7 +47,10 @@ export class PresenceConnections {
     const slot: Slot = { held: undefined, rank: 0, displace };
     this.#slots.set(socket, slot);
     this.#limiter.charge(slot, payer);
-    socket.on('close', () => this.#limiter.release(slot));
+    socket.on('close', () => {
+      server.replies.chargeInput(slot.held?.payer.share ?? payer.share, socket);
+      this.#limiter.release(slot);
+    });
   }
 
   /** Charges a connection to the sender of its latest request, and returns that sender's share. */

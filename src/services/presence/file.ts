@@ -5,6 +5,7 @@ import { StartError, messageOf } from '../../util/errors.js';
 import { readIfPresent, writeAtomically } from '../../util/files.js';
 import { PeriodicSave } from '../../util/periodic-save.js';
 import type { Logger } from '../../util/log.js';
+import type { Problems } from '../../util/problems.js';
 import { decodeFile, encodeEntry, encodeHeader, type Entry } from './file-format.js';
 import type { PresenceTable } from './table.js';
 
@@ -31,23 +32,17 @@ export class PresenceFile {
   #entries = Infinity;
   #rewrittenMs = -Infinity;
 
-  constructor(clock: Clock, table: PresenceTable, path: string, log: Logger) {
+  constructor(clock: Clock, table: PresenceTable, path: string, problems: Problems) {
     this.#clock = clock;
     this.#table = table;
     this.#path = path;
     table.onWrite = (id) => this.#changed.add(id);
-    this.#saver = new PeriodicSave(clock, {
+    this.#saver = new PeriodicSave(clock, problems, {
+      path,
+      content: 'presence records',
       isDirty: () => this.#changed.size > 0 || this.#entries !== table.size,
       write: () => this.#write(),
-      report(error) {
-        if (error) log.error({ path, cause: messageOf(error) }, 'presence records cannot be saved');
-        else log.info({ path }, 'presence records are saved again');
-      },
     });
-  }
-
-  get failing(): boolean {
-    return this.#saver.failing;
   }
 
   stop(): Promise<void> {

@@ -2,7 +2,6 @@ import { STATUS_CODES, type IncomingMessage, type Server, type ServerResponse } 
 import type { Socket } from 'node:net';
 import { addressOf, canonicalIp } from '../../net/address.js';
 import { createHttpServer } from '../../net/http.js';
-import { inRanges } from '../../net/ranges.js';
 import type { ShareKey } from '../../net/shares.js';
 import { pause } from '../../util/clock.js';
 import { PresenceConnections } from './connections.js';
@@ -48,9 +47,9 @@ async function decide(
   route: Route,
   { ip, share }: Sender,
 ): Promise<Result> {
-  const { host, api, settings } = context;
+  const { host, api } = context;
   const { method, url = '' } = request;
-  if (inRanges(settings.denied_addresses, ip)) return 'denied';
+  if (!host.server.access.allows(ip)) return 'denied';
   if (route === 'other') return 'not_found';
   if (method !== methodOf(route)) return 'method_not_allowed';
   const limit = route === 'post' ? 'postsByAddress' : 'lookups';
@@ -147,6 +146,7 @@ export function createPresenceServer(context: Context): Server {
   });
   const listener = (request: IncomingMessage, response: ServerResponse): void => {
     const sender = senderOn(request.socket, senderOf(request, settings.trusted_proxies));
+    host.server.replies.chargeInput(sender.share, request.socket);
     // Behind a proxy, this is the first chance to turn away an address that floods.
     if (host.server.replies.refusalAtAccept(sender.share)) response.destroy();
     else void serve(context, sender, request, response);

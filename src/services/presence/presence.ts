@@ -4,7 +4,7 @@ import { listen } from '../../net/listen.js';
 import { total, zeroes } from '../../util/counts.js';
 import { deriveSecret } from '../../wire/identity.js';
 import type { Host, Service } from '../service.js';
-import { STATE_NOT_SAVED, counter, gauge } from '../status.js';
+import { counter, gauge } from '../status.js';
 import { PresenceApi } from './api.js';
 import { PresenceFile, loadPresence } from './file.js';
 import { createPresenceServer, timeoutMsOf } from './http.js';
@@ -35,7 +35,7 @@ export async function startPresence(host: Host, settings: Settings): Promise<Ser
 
   await listen(server, requireEndpoint(settings.presence_bind_addr), 'presence_bind_addr');
   shared?.start();
-  const file = new PresenceFile(clock, table, path, log);
+  const file = new PresenceFile(clock, table, path, host.problems);
 
   return {
     metrics: [
@@ -51,7 +51,7 @@ export async function startPresence(host: Host, settings: Settings): Promise<Ser
       const lookups = total(counts.lookup) + total(counts.get);
       const text = `${table.size} of ${limit} records; ${total(counts.post)} posts and ${lookups} lookups since the start`;
       const rows = [{ text, tone: table.size < limit ? undefined : ('bad' as const) }];
-      return { title: 'Presence', rows, problems: file.failing ? [STATE_NOT_SAVED] : [] };
+      return { title: 'Presence', rows };
     },
     reload: () => setHttpTimeout(server, timeoutMsOf(settings)),
     stop() {

@@ -1,5 +1,5 @@
 import { isWildcard } from '../../net/address.js';
-import { requireEndpoint } from '../../net/endpoint.js';
+import { bindEndpoints } from '../../server/settings.js';
 import { setting, type Rule } from '../../settings/schema.js';
 import * as as from '../../settings/values.js';
 import type { ServiceSettings } from '../service.js';
@@ -14,7 +14,7 @@ export const RULES: Rule<Settings>[] = [
     broken: (s) =>
       s.tracker_endpoints.length > 0 &&
       s.advertised_routes.length === 0 &&
-      isWildcard(requireEndpoint(s.bind_addr).host),
+      bindEndpoints(s).every(({ host }) => isWildcard(host)),
     problem: 'must name this host, since trackers cannot be given a wildcard bind_addr',
   },
 ];

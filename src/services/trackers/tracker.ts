@@ -14,6 +14,17 @@ const MAX_ACK_BYTES = 512 * 1024;
 export const TRACKER_STATES = ['pending', 'up', 'refusing', 'down'] as const;
 export type TrackerState = (typeof TRACKER_STATES)[number];
 
+const PROBLEMS = {
+  down: {
+    text: 'a tracker is not answering',
+    cure: 'Check its address in tracker_endpoints, or remove it. The relay keeps trying.',
+  },
+  refusing: {
+    text: 'a tracker refuses this service',
+    cure: "Check advertised_routes and this host's clock, or ask the tracker's operator.",
+  },
+};
+
 /** Announces to one tracker. It has one exchange at a time: a late *serving* would undo a drain. */
 export class Tracker {
   readonly endpoint: string;
@@ -38,10 +49,15 @@ export class Tracker {
     return this.#unfinished > 0;
   }
 
+  get #problem() {
+    return { code: 'tracker', subject: this.endpoint };
+  }
+
   /** Any announce but *stopped* is repeated, until another lifecycle is announced. */
   announce(lifecycle: Lifecycle, drainDeadlineMs = 0): void {
     this.#next?.cancel();
     this.#next = undefined;
+    if (lifecycle === 'stopped') this.#host.problems.clear(this.#problem);
     this.#lifecycle = lifecycle;
     this.#drainDeadlineMs = drainDeadlineMs;
     this.#unfinished++;
@@ -97,18 +113,19 @@ export class Tracker {
     return reply.body;
   }
 
-  #setState(state: TrackerState, cause: string): void {
+  #setState(state: Exclude<TrackerState, 'pending'>, cause: string): void {
     const before = this.state;
     this.state = state;
     this.cause = cause.slice(0, 200);
-    if (state === before) return;
-    const details = { tracker: this.endpoint, cause: this.cause || undefined };
-    if (state === 'down') this.#host.log.warn(details, 'a tracker is not answering');
-    else if (state === 'refusing') this.#host.log.warn(details, 'a tracker refuses this service');
-    else
-      this.#host.log.info(
-        details,
-        before === 'pending' ? 'listed by a tracker' : 'a tracker is back',
-      );
+    const { problems, log } = this.#host;
+    const details = { tracker: this.endpoint };
+    if (state === 'up') {
+      problems.clear(this.#problem);
+      if (before !== 'up')
+        log.info(details, before === 'pending' ? 'listed by a tracker' : 'a tracker is back');
+    } else if (this.#lifecycle !== 'stopped') {
+      const problem = { ...this.#problem, ...PROBLEMS[state] };
+      problems.raise({ ...problem, cause: `${this.endpoint}: ${this.cause}` }, details);
+    }
   }
 }

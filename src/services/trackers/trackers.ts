@@ -10,7 +10,7 @@ import { EXCHANGE_MS, TRACKER_STATES, Tracker } from './tracker.js';
 
 /** How long an exit waits for a tracker that was already down. */
 const LAST_CHANCE_MS = 1000;
-const BUDGET_CHECK_MS = 1000;
+const CHECK_MS = 1000;
 const TONES = { pending: 'warn', up: 'good', refusing: 'bad', down: 'bad' } as const;
 
 /** Runs one independent `Tracker` for each configured endpoint. */
@@ -29,14 +29,15 @@ export class Trackers implements Service {
   readonly #dropped = new Map<string, Tracker>();
   #routes = '';
   #draining = false;
-  /** The wall time at which the budget was found spent, or 0 while there is some left. */
-  #spentAtMs = 0;
-  readonly #budgetChecks: Timer;
+  /** The wall time since which the relay is paused or out of budget, or 0 while it serves. */
+  #unavailableSinceMs = 0;
+  readonly #checks: Timer;
 
   constructor(host: Host, settings: Settings) {
     this.#host = host;
     this.#settings = settings;
-    this.#budgetChecks = every(host.clock, BUDGET_CHECK_MS, () => this.#checkBudget());
+    this.#checks = every(host.clock, CHECK_MS, () => this.#checkAvailability());
+    host.relay.on('pauseChanged', () => this.#checkAvailability());
     this.reload();
   }
 
@@ -48,7 +49,7 @@ export class Trackers implements Service {
       detail: cause,
     }));
     if (rows.length === 0) rows.push({ text: 'None are set.' });
-    return { title: 'Trackers', rows, problems: [] };
+    return { title: 'Trackers', rows };
   }
 
   all(): Tracker[] {
@@ -59,7 +60,7 @@ export class Trackers implements Service {
   reload(): void {
     const { tracker_endpoints: endpoints, advertised_routes: routes } = this.#settings;
     if (this.#draining) return;
-    this.#checkBudget();
+    this.#checkAvailability();
     const wanted = new Set(endpoints.map(plainEndpoint));
     const hasMoved = routes.join() !== this.#routes;
     this.#routes = routes.join();
@@ -86,13 +87,13 @@ export class Trackers implements Service {
 
   drain(_reason: DrainReason, deadlineMs: number): void {
     this.#draining = true;
-    this.#budgetChecks.cancel();
+    this.#checks.cancel();
     for (const tracker of this.all()) tracker.announce('draining', deadlineMs);
   }
 
   /** Waits for the trackers that answer: each may have three exchanges queued. */
   async stop(): Promise<void> {
-    this.#budgetChecks.cancel();
+    this.#checks.cancel();
     const trackers = this.all();
     for (const tracker of trackers) tracker.announce('stopped');
     await waitUntil(this.#host.clock, LAST_CHANCE_MS, () => trackers.every(({ busy }) => !busy));
@@ -101,15 +102,16 @@ export class Trackers implements Service {
     );
   }
 
-  /** A relay whose budget is spent says *draining*, so that trackers send no peers to it. */
-  #checkBudget(): void {
-    const isSpent = this.#host.relay.budget.leftBytes === 0;
-    if (isSpent === this.#spentAtMs > 0) return;
-    this.#spentAtMs = isSpent ? this.#host.clock.wallMs() : 0;
+  /** A relay that is paused or out of budget says *draining*, so that trackers send no peers to it. */
+  #checkAvailability(): void {
+    const isUnavailable = this.#host.relay.unavailable !== undefined;
+    if (this.#draining || isUnavailable === this.#unavailableSinceMs > 0) return;
+    this.#unavailableSinceMs = isUnavailable ? this.#host.clock.wallMs() : 0;
     for (const tracker of this.all()) this.#announce(tracker);
   }
 
   #announce(tracker: Tracker): void {
-    tracker.announce(this.#spentAtMs > 0 ? 'draining' : 'serving', this.#spentAtMs);
+    const sinceMs = this.#unavailableSinceMs;
+    tracker.announce(sinceMs > 0 ? 'draining' : 'serving', sinceMs);
   }
 }

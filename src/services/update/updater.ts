@@ -11,6 +11,11 @@ import { isOlder, tryOut, versionOf } from './release-trial.js';
 import type { Settings } from './settings.js';
 
 /** The first check is delayed, so that a daemon in a restart loop does not hammer the feed. */
+const NOT_UPDATING = {
+  code: 'not-updating',
+  text: 'not updating',
+  cure: 'Check update_feed_base_url and update_release_public_key. The relay keeps trying.',
+};
 const FIRST_CHECK_MS = 60_000;
 
 const digestOf = async (file: string): Promise<string> =>
@@ -73,15 +78,17 @@ class Updater implements Service {
   }
 
   async #check(): Promise<void> {
-    let cause = '';
     try {
       if (await this.#stage()) this.#host.drain('update');
+      this.#host.problems.clear(NOT_UPDATING, 'the feed can be followed again');
     } catch (error) {
       await this.#discard();
-      cause = messageOf(error);
-      if (cause !== this.#lastCause) this.#host.log.warn({ cause }, 'not updating');
+      const cause = messageOf(error);
+      // Each new cause is logged.
+      if (cause !== this.#lastCause) this.#host.problems.clear(NOT_UPDATING);
+      this.#host.problems.raise({ ...NOT_UPDATING, cause });
+      this.#lastCause = cause;
     }
-    this.#lastCause = cause;
     if (!this.#stopReason) this.#nextCheck = this.#checkIn(this.#intervalMs);
   }
 

@@ -1,0 +1,108 @@
+// Finds the running daemon, and asks it one thing.
+import { once } from 'node:events';
+import { readFileSync, existsSync } from 'node:fs';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { parse } from 'smol-toml';
+import { openSocketFolder } from '../net/unix-socket.js';
+import { unquoted } from '../settings/layers.js';
+import {
+  DEFAULT_IDENTITY_FILE,
+  locateState,
+  type StateSettings,
+} from '../settings/state-location.js';
+import { StartError, messageOf } from '../util/errors.js';
+import { ENV_PREFIX, PROGRAM } from '../version.js';
+import {
+  ADMIN_SOCKET_SUFFIX,
+  type AdminReply,
+  type AdminRequest,
+  type Results,
+  type Verb,
+} from './protocol.js';
+
+const SYSTEM_CONFIG = `/etc/${PROGRAM}.toml`;
+const UNIT_FOLDER = `/var/lib/${PROGRAM}`;
+const TIMEOUT_MS = 10_000;
+const PERMISSION = "run this as root, or as the daemon's user";
+
+/** Throws a StartError if no daemon answers, or if it refuses. */
+export async function ask<V extends Verb>(
+  request: AdminRequest<V>,
+  config?: string,
+): Promise<Results[V]> {
+  const settings = readStateSettings(
+    config ?? (existsSync(SYSTEM_CONFIG) ? SYSTEM_CONFIG : undefined),
+  );
+  const tried = new Set<string>();
+  let hint = 'If it is running, give its --config, and run this from its working folder';
+  for (const workingDir of ['.', UNIT_FOLDER]) {
+    const { dir, name } = locateState(settings, workingDir);
+    const file = `${name}.${ADMIN_SOCKET_SUFFIX}`;
+    tried.add(join(dir, file));
+    try {
+      const reply = await exchange(dir, file, request);
+      if ('error' in reply) throw new StartError(reply.error);
+      return reply.result;
+    } catch (error) {
+      const { code = '' } = error as NodeJS.ErrnoException;
+      if (code === 'EACCES') hint = `Permission was denied: ${PERMISSION}`;
+      else if (!['ENOENT', 'ENOTDIR', 'ECONNREFUSED'].includes(code))
+        throw new StartError(messageOf(error));
+    }
+  }
+  throw new StartError(`no daemon was found at ${[...tried].join(' or ')}. ${hint}`);
+}
+
+async function exchange<V extends Verb>(
+  dir: string,
+  file: string,
+  request: AdminRequest<V>,
+): Promise<AdminReply<V>> {
+  const folder = await openSocketFolder(dir);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    const socket = connect({ path: folder.pathOf(file), signal });
+    await once(socket, 'connect');
+    return (await json(socket.end(JSON.stringify(request))).catch(() => {
+      const fault = signal.aborted ? `did not answer within ${TIMEOUT_MS / 1000} s` : 'hung up';
+      throw new Error(`the daemon at ${join(dir, file)} ${fault}`);
+    })) as AdminReply<V>;
+  } finally {
+    await folder.close();
+  }
+}
+
+/** Reads only the lines that it needs, so that a broken file does not hide the daemon that runs on. */
+function readStateSettings(config: string | undefined): StateSettings {
+  const lines = config === undefined ? [] : readLines(config);
+  const read = (key: keyof StateSettings): string => {
+    const variable = process.env[ENV_PREFIX + key.toUpperCase()];
+    if (variable !== undefined) return unquoted(variable).trim();
+    const line = lines.find((each) => new RegExp(`^["']?${key}["']?\\s*=`).test(each));
+    try {
+      const value = parse(line ?? '')[key];
+      return typeof value === 'string' ? value.trim() : '';
+    } catch {
+      throw new StartError(
+        `${key} (${String(config)}) cannot be read, so the daemon cannot be found`,
+      );
+    }
+  };
+  return {
+    identity_file: read('identity_file') || DEFAULT_IDENTITY_FILE,
+    state_dir: read('state_dir'),
+  };
+}
+
+function readLines(path: string): string[] {
+  try {
+    return readFileSync(path, 'utf8')
+      .split('\n')
+      .map((line) => line.trim());
+  } catch (error) {
+    const isDenied = (error as NodeJS.ErrnoException).code === 'EACCES';
+    throw new StartError(`cannot read ${path}: ${isDenied ? PERMISSION : messageOf(error)}`);
+  }
+}

@@ -1,0 +1,109 @@
+// What `admin` and the daemon say to each other: one JSON request, a half-close, and one JSON reply.
+// The results are what `--json` prints. Times are in ISO 8601, UTC.
+
+export const ADMIN_SOCKET_SUFFIX = 'admin.sock';
+
+export interface BudgetStatus {
+  readonly usedBytes: number;
+  /** It is 0 if there is no budget. */
+  readonly limitBytes: number;
+  /** What the whole period would use at the present pace, if nothing limited it. */
+  readonly expectedBytes: number;
+  readonly startsAt: string;
+  readonly resetsAt: string;
+  readonly runsOutAt: string | null;
+  readonly pacedBytesPerSecond: number | null;
+}
+
+export interface DaemonStatus {
+  readonly state: 'serving' | 'paused' | 'draining' | 'budget-exhausted';
+  readonly version: string;
+  readonly nodeId: string;
+  readonly uptimeSeconds: number;
+  readonly listening: readonly string[];
+  /** If there are none, each peer is told the address that it connected to. */
+  readonly routes: readonly string[];
+  readonly counts: Readonly<
+    Record<
+      'connections' | 'records' | 'worlds' | 'reservations' | 'waitingCalls' | 'circuits',
+      number
+    >
+  >;
+  readonly budget: BudgetStatus;
+  readonly problems: readonly {
+    readonly code: string;
+    readonly text: string;
+    readonly cause?: string | undefined;
+    readonly cure: string;
+  }[];
+}
+
+export interface AddressRow {
+  readonly address: string;
+  readonly bytes: number;
+  readonly bytesPerSecond: number;
+  /** Open ones. */
+  readonly circuits: number;
+}
+
+export interface CircuitRow {
+  readonly id: number;
+  readonly caller: string;
+  readonly host: string;
+  readonly bytes: number;
+  readonly ageSeconds: number;
+  readonly networkId: string;
+}
+
+export interface WorldRow {
+  readonly networkId: string;
+  readonly genesisHash: string;
+  readonly records: number;
+  readonly bytes: number;
+  readonly deniedRequests: number;
+}
+
+export interface Ban {
+  readonly range: string;
+  /** Null is for good. */
+  readonly until: string | null;
+}
+
+export interface Kicked {
+  readonly circuits: number;
+  readonly connections: number;
+}
+
+export interface ReloadReport {
+  readonly changes: readonly { key: string; from: unknown; to: unknown }[];
+  readonly needRestart: readonly string[];
+  /** If there are any, nothing has changed. */
+  readonly problems: readonly string[];
+}
+
+export interface Results {
+  status: DaemonStatus;
+  top: AddressRow[];
+  circuits: CircuitRow[];
+  worlds: WorldRow[];
+  kick: Kicked;
+  ban: Ban & Kicked & { readonly records: number };
+  unban: { readonly range: string; readonly isStillDenied: boolean };
+  bans: Ban[];
+  pause: Pick<DaemonStatus, 'state'>;
+  resume: Pick<DaemonStatus, 'state'>;
+  reload: ReloadReport;
+  budget: BudgetStatus;
+}
+export type Verb = keyof Results;
+
+/** The arguments are as the operator typed them. The daemon checks them. */
+export interface AdminRequest<V extends Verb = Verb> {
+  readonly verb: V;
+  readonly target?: string | undefined;
+  readonly for?: string | undefined;
+  readonly used?: string | undefined;
+}
+
+export type AdminReply<V extends Verb = Verb> =
+  { readonly result: Results[V] } | { readonly error: string };

@@ -1,0 +1,97 @@
+// How each verb's result is printed.
+import type { DaemonStatus, Kicked, ReloadReport, Results, Verb } from '../../admin/protocol.js';
+import {
+  headline,
+  outlookText,
+  problemText,
+  routesText,
+  usedText,
+} from '../../admin/status-text.js';
+import { dateTime, duration, size } from '../../util/text.js';
+import { table } from './table.js';
+
+/** This many hex digits of a genesis hash tell worlds apart. `--json` has the rest. */
+const GENESIS_DIGITS = 12;
+
+const counted = (amount: number, noun: string): string =>
+  `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+
+const kickedText = ({ circuits, connections }: Kicked): string =>
+  `Ended ${counted(circuits, 'circuit')} and ${counted(connections, 'other connection')}.`;
+
+function statusLines(status: DaemonStatus): string[] {
+  const { counts, budget } = status;
+  return [
+    headline(status),
+    ...status.problems.flatMap((problem) => [`  ! ${problemText(problem)}`, `    ${problem.cure}`]),
+    '',
+    `Up for      ${duration(status.uptimeSeconds)}, version ${status.version}`,
+    `Peers call  ${routesText(status)}`,
+    `Directory   ${counted(counts.records, 'record')} in ${counted(counts.worlds, 'world')}`,
+    `Relay       ${counted(counts.circuits, 'circuit')}, ${counted(counts.reservations, 'reservation')}, ${counted(counts.connections, 'connection')}`,
+    `Budget      ${usedText(budget)}`,
+    `            ${outlookText(budget)}`,
+  ];
+}
+
+function reloadLines({ changes, needRestart, problems }: ReloadReport): string[] {
+  if (problems.length > 0)
+    return ['Not reloaded, so nothing has changed:', ...problems.map((problem) => `  ${problem}`)];
+  const lines = [
+    ...changes.map(
+      ({ key, from, to }) => `  ${key}: ${JSON.stringify(from)} -> ${JSON.stringify(to)}`,
+    ),
+    ...needRestart.map((key) => `  ${key}: not applied, because it needs a restart`),
+  ];
+  return lines.length > 0 ? ['Reloaded:', ...lines] : ['Reloaded. No setting has changed.'];
+}
+
+export const VIEWS: { [V in Verb]: (result: Results[V], maxRows: number) => string[] } = {
+  status: statusLines,
+  top: (rows, maxRows) =>
+    table(rows, maxRows, 'Nobody has used the relay lately.', [
+      ['ADDRESS', (row) => row.address],
+      ['LAST DAY', (row) => size(row.bytes), 'right'],
+      ['NOW', (row) => `${size(row.bytesPerSecond)}/s`, 'right'],
+      ['CIRCUITS', (row) => row.circuits, 'right'],
+    ]),
+  circuits: (rows, maxRows) =>
+    table(rows, maxRows, 'No circuit is open.', [
+      ['ID', (row) => row.id, 'right'],
+      ['CALLER', (row) => row.caller],
+      ['HOST', (row) => row.host],
+      ['CARRIED', (row) => size(row.bytes), 'right'],
+      ['AGE', (row) => duration(row.ageSeconds), 'right'],
+    ]),
+  worlds: (rows, maxRows) =>
+    table(rows, maxRows, 'No world is in use.', [
+      ['NETWORK ID', (row) => row.networkId],
+      ['GENESIS', (row) => row.genesisHash.slice(0, GENESIS_DIGITS)],
+      ['RECORDS', (row) => row.records, 'right'],
+      ['LAST DAY', (row) => size(row.bytes), 'right'],
+      ['DENIED', (row) => row.deniedRequests, 'right'],
+    ]),
+  kick: (kicked) => [kickedText(kicked)],
+  ban: (ban) => [
+    `Banned ${ban.range} ${ban.until ? `until ${dateTime(ban.until)}` : 'for good'}.`,
+    `${kickedText(ban)} Dropped ${counted(ban.records, 'record')}.`,
+  ],
+  unban: ({ range, isStillDenied }) => [
+    `Unbanned ${range}.`,
+    ...(isStillDenied
+      ? ['It is still denied, by another ban, denied_addresses or allowed_addresses.']
+      : []),
+  ],
+  bans: (rows) =>
+    table(rows, Infinity, 'Nobody is banned.', [
+      ['RANGE', (row) => row.range],
+      ['UNTIL', (row) => (row.until ? dateTime(row.until) : 'for good')],
+    ]),
+  pause: () => ['Paused. Open circuits go on. "admin resume" or a restart ends the pause.'],
+  resume: ({ state }) => [state === 'serving' ? 'Serving.' : 'Resumed, but the budget is spent.'],
+  reload: reloadLines,
+  budget: (budget) => [
+    `${usedText(budget)}, since ${dateTime(budget.startsAt)}.`,
+    outlookText(budget),
+  ],
+};

@@ -1,0 +1,121 @@
+import type { Budget } from '../relay/budget.js';
+import { DAY_MS, HOUR_MS, every, type Clock, type Timer } from '../util/clock.js';
+import type { Problems } from '../util/problems.js';
+import { dateTime, size } from '../util/text.js';
+import type { BudgetStatus } from '../admin/protocol.js';
+
+const REVIEW_MS = 1000;
+const WARN_SHARE = 0.8;
+/** The count crosses the line back and forth, so pacing is reported as over only after this long. */
+const PACING_QUIET_MS = 60_000;
+
+const RAISE = 'If your provider allows more, raise relay_monthly_bytes and reload.';
+const LOW = { code: 'budget-low', text: '80% of relay_monthly_bytes is used', cure: RAISE };
+const SPENT = { code: 'budget-spent', text: 'relay_monthly_bytes is spent: relaying stops' };
+const PACED = {
+  code: 'budget-paced',
+  text: 'traffic is paced, so that the budget lasts',
+  cure: `See who uses it, with "admin top". ${RAISE}`,
+};
+
+/** Starts each new period, forecasts its use, and reports a budget that runs low. */
+export class BudgetWatch {
+  readonly #clock: Clock;
+  readonly #budget: Budget;
+  readonly #problems: Problems;
+  readonly #reviews: Timer;
+  /** The running total at each hour of the last day, oldest first. */
+  readonly #samples: { readonly atMs: number; readonly totalBytes: number }[] = [];
+  /** The budget's pace, in bytes per second, for as long as pacing is reported. */
+  #pace: number | null = null;
+  #pacedUntilMs = 0;
+
+  constructor(clock: Clock, budget: Budget, problems: Problems) {
+    this.#clock = clock;
+    this.#budget = budget;
+    this.#problems = problems;
+    this.#reviews = every(clock, REVIEW_MS, () => this.#review());
+    this.#review();
+  }
+
+  get summary(): BudgetStatus {
+    const { usedBytes, limitBytes, leftBytes, period } = this.#budget;
+    const wallMs = this.#clock.wallMs();
+    const bytesPerMs = this.#bytesPerMs;
+    const expectedBytes = usedBytes + Math.round(bytesPerMs * (period.endMs - wallMs));
+    const runsOut = leftBytes > 0 && limitBytes > 0 && expectedBytes > limitBytes;
+    return {
+      usedBytes,
+      limitBytes,
+      expectedBytes,
+      startsAt: new Date(period.startMs).toISOString(),
+      resetsAt: new Date(period.endMs).toISOString(),
+      runsOutAt: runsOut ? new Date(wallMs + leftBytes / bytesPerMs).toISOString() : null,
+      pacedBytesPerSecond: this.#pace,
+    };
+  }
+
+  /** Call it when the settings or the count have been changed. */
+  reload(): void {
+    this.#pacedUntilMs = 0;
+    this.#review();
+  }
+
+  stop(): void {
+    this.#reviews.cancel();
+  }
+
+  /** The average of the period or of the last day, whichever is higher. Neither spans under an hour. */
+  get #bytesPerMs(): number {
+    const { usedBytes, totalBytes, period } = this.#budget;
+    const [oldest = { atMs: 0, totalBytes }] = this.#samples;
+    const periodMs = Math.max(HOUR_MS, this.#clock.wallMs() - period.startMs);
+    const recentMs = Math.max(HOUR_MS, this.#clock.monotonicMs() - oldest.atMs);
+    return Math.max(usedBytes / periodMs, (totalBytes - oldest.totalBytes) / recentMs);
+  }
+
+  #review(): void {
+    const atMs = this.#clock.monotonicMs();
+    if (atMs - (this.#samples.at(-1)?.atMs ?? -Infinity) >= HOUR_MS) {
+      this.#samples.push({ atMs, totalBytes: this.#budget.totalBytes });
+      if (this.#samples.length > DAY_MS / HOUR_MS + 1) this.#samples.shift();
+    }
+    this.#budget.update();
+    this.#reportLevel();
+    this.#reportPacing(atMs);
+  }
+
+  #reportLevel(): void {
+    const { month, usedBytes, leftBytes, period } = this.#budget;
+    const details = { month, usedBytes };
+    if (leftBytes === 0) {
+      const cure = `It comes back on ${dateTime(period.endMs)}. ${RAISE}`;
+      this.#problems.clear(LOW);
+      this.#problems.raise({ ...SPENT, cure }, details);
+      return;
+    }
+    this.#problems.clear(SPENT, 'there is budget again: relaying resumes', details);
+    if (usedBytes >= WARN_SHARE * (usedBytes + leftBytes)) this.#problems.raise(LOW, details);
+    else this.#problems.clear(LOW);
+  }
+
+  #reportPacing(nowMs: number): void {
+    const { pace, month, usedBytes, leftBytes } = this.#budget;
+    // The reserve is paced too, but that says no more than that the budget is spent.
+    if (leftBytes === 0) {
+      this.#pace = null;
+      this.#problems.clear(PACED);
+    } else if (pace < Infinity) {
+      const cause = `the heaviest users are held to ${size(pace)}/s`;
+      this.#pace = pace;
+      this.#pacedUntilMs = nowMs + PACING_QUIET_MS;
+      this.#problems.raise(
+        { ...PACED, cause },
+        { month, usedBytes, bytesPerSecond: Math.round(pace) },
+      );
+    } else if (nowMs >= this.#pacedUntilMs) {
+      this.#pace = null;
+      this.#problems.clear(PACED, 'traffic is no longer paced', { month, usedBytes });
+    }
+  }
+}

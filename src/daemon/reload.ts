@@ -1,0 +1,34 @@
+import type { Core } from '../services/service.js';
+import { SettingsError } from '../settings/load.js';
+import type { Reloaded } from '../settings/reload.js';
+import { messageOf } from '../util/errors.js';
+import type { ReloadReport } from '../admin/protocol.js';
+
+const REFUSED = {
+  code: 'not-reloaded',
+  text: 'not reloaded: nothing has changed',
+  cure: 'Fix the settings and reload, or else the next start may fail. "admin reload" lists the problems.',
+  isError: true,
+} as const;
+const NEEDS_RESTART = {
+  code: 'restart-needed',
+  text: 'these changes need a restart',
+  cure: 'Restart the daemon, or undo them.',
+};
+
+/** Runs a reload, and logs its outcome. */
+export function reportReload({ log, problems }: Core, reload: () => Reloaded): ReloadReport {
+  problems.clear(REFUSED);
+  try {
+    const { applied, needRestart, changes } = reload();
+    log.info({ applied }, 'reloaded');
+    problems.clear(NEEDS_RESTART);
+    if (needRestart.length > 0)
+      problems.raise({ ...NEEDS_RESTART, cause: needRestart.join(', ') }, { keys: needRestart });
+    return { changes, needRestart, problems: [] };
+  } catch (error) {
+    const causes = error instanceof SettingsError ? error.problems : [messageOf(error)];
+    problems.raise(REFUSED, { problems: causes });
+    return { changes: [], needRestart: [], problems: causes };
+  }
+}

@@ -1,0 +1,27 @@
+import { inRanges } from '../net/ranges.js';
+import type { CoreSettings } from './settings.js';
+
+/** Decides which IP addresses are served. */
+export class Access {
+  /** Ranges that a service denies, besides `denied_addresses`. Replace the array to change it. */
+  banned: readonly string[] = [];
+  readonly #settings: CoreSettings;
+
+  constructor(settings: CoreSettings) {
+    this.#settings = settings;
+  }
+
+  isDenied(ip: string): boolean {
+    return inRanges(this.#settings.denied_addresses, ip) || inRanges(this.banned, ip);
+  }
+
+  /** True if there is a list of allowed addresses, and it lacks this one. */
+  isUnlisted(ip: string): boolean {
+    const allowed = this.#settings.allowed_addresses;
+    return allowed.length > 0 && !inRanges(allowed, ip);
+  }
+
+  allows(ip: string): boolean {
+    return !this.isDenied(ip) && !this.isUnlisted(ip);
+  }
+}

@@ -1,0 +1,60 @@
+// The page's only script. It fetches the page again, and changes only what differs, so that focus,
+// scrolling and open tables stay as they are.
+import { createHash } from 'node:crypto';
+import { Html } from './html.js';
+
+const SOURCE = `
+const REFRESH_MS = 2000;
+const TIMEOUT_MS = 3000;
+const byId = (id) => document.getElementById(id);
+let heardAtMs = Date.now();
+
+function patch(old, fresh) {
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.nodeType === Node.TEXT_NODE) return old.data === fresh.data || (old.data = fresh.data);
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === 'open' || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const children = [...fresh.childNodes];
+  while (old.childNodes.length > children.length) old.lastChild.remove();
+  children.forEach((child, i) => (old.childNodes[i] ? patch(old.childNodes[i], child) : old.append(child)));
+}
+
+function showLostContact() {
+  if (document.body.className === 'lost') return;
+  document.body.className = 'lost';
+  document.title = byId('state').textContent = 'Lost contact with the daemon';
+  byId('headline').className = 'bad';
+}
+
+function showAge() {
+  const seconds = Math.round((Date.now() - heardAtMs) / 1000);
+  const age = seconds < 120 ? seconds + ' s' : Math.round(seconds / 60) + ' min';
+  byId('age').textContent = 'These figures are ' + age + ' old. Check the daemon, and your way to it.';
+}
+
+async function refresh() {
+  // A hidden tab would use the relay's traffic for nothing.
+  if (document.hidden) return;
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const page = new DOMParser().parseFromString(await response.text(), 'text/html');
+  patch(document.querySelector('main'), page.getElementById('status'));
+  document.title = page.title;
+  document.body.className = '';
+  heardAtMs = Date.now();
+}
+
+async function keepRefreshing() {
+  await refresh().catch(showLostContact);
+  if (document.body.className === 'lost') showAge();
+  setTimeout(keepRefreshing, REFRESH_MS);
+}
+setTimeout(keepRefreshing, REFRESH_MS);
+`;
+
+export const SCRIPT = new Html(`<script>${SOURCE}</script>`);
+/** For the Content-Security-Policy, which allows this script and no other. */
+export const SCRIPT_HASH = `'sha256-${createHash('sha256').update(SOURCE).digest('base64')}'`;
