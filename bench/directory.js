@@ -73,7 +73,7 @@ export async function flood(subject, t) {
 /** Grows 50 worlds from 20,000 records to 200,000, which then all lapse in the same millisecond. */
 export async function scale(subject, t) {
   const worlds = many(50, () => newNamespace());
-  const expiresAtMs = Date.now() + 100_000;
+  const expiresAtMs = Date.now() + 150_000;
   const members = [];
   const refresh = ([world, id]) => registration(world, { id, expiresAtMs });
   const someRefresh = () => refresh(members[Math.floor(Math.random() * members.length)]);
@@ -102,6 +102,8 @@ export async function scale(subject, t) {
   const lots = await costs();
   await sleep(1000);
   await growTo(200_000);
+  if (Date.now() > expiresAtMs - 10_000)
+    throw new Error('this machine is too slow for the scale workload');
   const perRecordKiB = (memoryKiB(subject.pid) - fewKiB) / 180_000;
   await sendAll(subject, many(4000, brief), { refused: true });
   const refusalUs = await costOf(subject, many(4000, brief), { refused: true });
@@ -109,7 +111,6 @@ export async function scale(subject, t) {
   await separateCores(t, subject);
   const circuit = await echoing(subject);
   await repeat(2000, () => roundTripUs(circuit));
-  if (Date.now() > expiresAtMs) throw new Error('this machine is too slow for the scale workload');
   await sleep(expiresAtMs - Date.now());
   return {
     registerGrowth: lots[0] / few[0],

@@ -48,7 +48,7 @@ t.test('a read-only folder is a warning, or with a budget a refusal', CAN_MOUNT,
 
   const daemon = await startMonitored(t, settings, options);
   t.match(await daemon.logged('no state can be saved'), { level: 40, cause: /EROFS/ });
-  t.match(await (await daemon.get('/')).text(), 'State cannot be saved');
+  t.match(await (await daemon.get('/')).text(), 'No state can be saved');
   t.match(await reload(daemon, { ...settings, ...BUDGET }), { problems: [/Set state_dir/] });
   t.equal(await daemon.stop(), 0);
 

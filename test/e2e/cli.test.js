@@ -19,7 +19,8 @@ import { fakeService } from '../support/wire.js';
 t.test('--version, --print-env and --help', async (t) => {
   const { version } = JSON.parse(readFileSync(inProject('package.json')));
   t.equal((await runBinary(t, ['-V'])).stdout, `nodera-rendezvous ${version}\n`);
-  const names = Object.keys(SCHEMA.table)
+  const secretFiles = ['reservation_hmac_key_hex_file', 'pool_url_file', 'pool_secret_hex_file'];
+  const names = [...Object.keys(SCHEMA.table), ...secretFiles]
     .map((key) => `NODERA_RENDEZVOUS_${key.toUpperCase()}\n`)
     .sort();
   t.equal((await runBinary(t, ['--print-env'])).stdout, names.join(''));

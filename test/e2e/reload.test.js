@@ -30,7 +30,7 @@ t.test('SIGHUP applies limits, lists and the log level, and cuts no circuit', as
   const dropped = await fakeTracker(t);
   const added = await fakeTracker(t);
   const daemon = await startBinary(t, { tracker_endpoints: [dropped.route] });
-  const { host, caller } = await daemon.circuit({ from: '127.0.9.9' });
+  const { host, caller } = await daemon.circuit();
   const theirs = newNamespace();
   const connected = await daemon.open('127.0.9.9');
   await daemon.register(signedPeer(newSigner(), theirs));
@@ -54,10 +54,8 @@ t.test('SIGHUP applies limits, lists and the log level, and cuts no circuit', as
   t.ok(await caller.reaches(host, 'still here'));
   t.equal((await daemon.reserve(OURS, newId())).grant.maxBytes, 3);
   t.strictSame((await daemon.discover(theirs)).records, []);
-  t.equal(
-    (await connected.send('reserve', { namespace: OURS, peer: newId() }).next()).reason,
-    'denied',
-  );
+  t.equal(await connected.next(), undefined);
+  t.equal(await daemon.discover(OURS, '127.0.9.9'), undefined);
   t.match(await daemon.logged('127.0.9.9'), { level: 20 });
   t.ok(await until(() => added.heard.length === 1 && dropped.heard[1]?.lifecycle === 'stopped'));
 });

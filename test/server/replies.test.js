@@ -127,10 +127,10 @@ t.test("a host's next reservation is paid for by its caller", async (t) => {
 t.test('the log and the status say when traffic is paced, and when that is over', async (t) => {
   const { lines, status, reload } = await setUpPaced(t);
   t.match(lines.at(-1), { level: 40, msg: /is paced/, bytesPerSecond: 10_000 });
-  t.equal(Math.round(status().budget.pace), 10_000);
+  t.equal(Math.round(status().budget.pacedBytesPerSecond), 10_000);
   reload({ budget_pacing: false });
   t.match(lines.at(-1), { msg: /no longer paced/ });
-  t.equal(status().budget.pace, undefined);
+  t.equal(status().budget.pacedBytesPerSecond, null);
 });
 
 t.test('a reply can spend the budget, and the reserve then ends at its last byte', async (t) => {

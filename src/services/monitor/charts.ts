@@ -5,9 +5,9 @@ import { SPANS, SPAN_NAMES, type Counts, type History, type Span, type Step } fr
 import { count, html, type Html } from './html.js';
 
 const SPAN_WORDS: Record<Span, { link: string; total: string; step: string }> = {
-  hour: { link: 'Hour', total: 'in the last hour', step: 'a minute' },
-  day: { link: 'Day', total: 'in the last day', step: 'each half hour' },
-  period: { link: 'Budget period', total: 'in this period', step: 'a day' },
+  hour: { link: 'Hour', total: 'in the last hour', step: 'minute' },
+  day: { link: 'Day', total: 'in the last day', step: 'half hour' },
+  period: { link: 'Budget period', total: 'in this period', step: 'day' },
 };
 
 const SERIES: readonly [key: keyof Counts, title: string, format: (value: number) => string][] = [
@@ -61,7 +61,7 @@ function chart(
       </div>
     </div>
     <details>
-      <summary>${title} ${words.step}, as a table</summary>
+      <summary>${title} by the ${words.step}</summary>
       <table>
         <thead>
           <tr>

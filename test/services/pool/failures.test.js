@@ -39,7 +39,7 @@ async function serveAlone(t, member) {
 async function showsOutage(t, member) {
   t.match(await member.logged('store is down'), { level: 40 });
   t.has(await member.metrics(), { pool_store_up: 0, pool_members: 1 });
-  t.match(await (await member.get('/')).text(), 'The store is down');
+  t.match(await (await member.get('/')).text(), 'store is down: serving alone');
 }
 
 t.test('a store that has not started yet', WITH_STORE, async (t) => {
