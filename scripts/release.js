@@ -14,6 +14,11 @@ import { Command } from 'commander';
 import { build } from 'esbuild';
 
 const DEFAULT_KEY = 'release-key.pem';
+const EMBEDDED_PATHS = [
+  'systemd/nodera-rendezvous.service',
+  'systemd/low-port.conf',
+  'nodera-rendezvous.toml.example',
+];
 const program = new Command('npm run release --')
   .option('--channel <name>', 'the release channel', 'latest')
   .option(
@@ -37,6 +42,14 @@ if (!existsSync(keyFile)) {
 const key = createPrivateKey(readFileSync(keyFile));
 if (key.asymmetricKeyType !== 'ed25519') program.error(`${keyFile} is not an Ed25519 key`);
 
+// `install` writes these, and the single file travels alone.
+const embedded = Object.fromEntries(
+  EMBEDDED_PATHS.map((path) => [
+    path,
+    readFileSync(new URL(`../${path}`, import.meta.url), 'utf8'),
+  ]),
+);
+
 await build({
   entryPoints: [fileURLToPath(new URL('../src/cli/main.ts', import.meta.url))],
   outfile: join(out, `nodera-rendezvous-${channel}.mjs`),
@@ -44,7 +57,7 @@ await build({
   platform: 'node',
   format: 'esm',
   target: 'node20.19',
-  define: { IS_BUNDLE: 'true' },
+  define: { IS_BUNDLE: 'true', EMBEDDED_FILES: JSON.stringify(embedded) },
   banner: {
     // The CommonJS libraries inside still require Node's own modules.
     js: `#!/usr/bin/env node

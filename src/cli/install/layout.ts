@@ -1,0 +1,28 @@
+// Where an installed relay's files are, and what they start from. The unit names the same paths.
+import { readFileSync } from 'node:fs';
+import { PROGRAM } from '../../version.js';
+
+export const USER = PROGRAM;
+export const CONFIG = `/etc/${PROGRAM}.toml`;
+export const STATE_DIR = `/var/lib/${PROGRAM}`;
+export const UNIT_NAME = `${PROGRAM}.service`;
+export const UNIT = `/etc/systemd/system/${UNIT_NAME}`;
+export const DROP_IN_DIR = `${UNIT}.d`;
+
+/** For self-update this belongs to the service's user, so root trusts nothing in it. */
+export const SERVICE_DIR = `/opt/${PROGRAM}`;
+export const SERVICE_COPY = `${SERVICE_DIR}/${PROGRAM}.mjs`;
+/** The command line has a copy of its own, which only root can write. */
+export const COMMAND_COPY = `/usr/local/lib/${PROGRAM}.mjs`;
+export const COMMAND_LINK = `/usr/local/bin/${PROGRAM}`;
+
+/** The content of some of the project's files, by path. Only the release script defines this. */
+declare const EMBEDDED_FILES: Readonly<Record<string, string>> | undefined;
+
+const projectFile = (path: string): string =>
+  (typeof EMBEDDED_FILES === 'undefined' ? undefined : EMBEDDED_FILES[path]) ??
+  readFileSync(new URL(`../../../${path}`, import.meta.url), 'utf8');
+
+export const UNIT_TEXT = projectFile(`systemd/${UNIT_NAME}`);
+export const LOW_PORT_TEXT = projectFile('systemd/low-port.conf');
+export const EXAMPLE_TEXT = projectFile(`${PROGRAM}.toml.example`);

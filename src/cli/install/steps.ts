@@ -1,0 +1,68 @@
+// A command is a list of steps, so that a dry run prints the very list that a real run follows.
+import { existsSync, readFileSync } from 'node:fs';
+import { copyFile, mkdir, open, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { StartError, messageOf } from '../../util/errors.js';
+import { replaceFile } from '../../util/files.js';
+import { UNIT, UNIT_TEXT } from './layout.js';
+
+export type Step = readonly [says: string, work: () => unknown];
+
+export function printPlan(steps: readonly Step[], obstacles: readonly string[]): void {
+  console.log('This is a dry run, and changes nothing. The steps would be:');
+  for (const [says] of steps) console.log(`- ${says}`);
+  if (obstacles.length > 0)
+    console.log(['A real run would be refused:', ...obstacles].join('\n  '));
+}
+
+export async function carryOut(steps: readonly Step[], obstacles: readonly string[]) {
+  if (obstacles.length > 0)
+    throw new StartError(['nothing was changed:', ...obstacles].join('\n  '));
+  // The service must be able to enter the folders that are made, whatever root's own mask is.
+  process.umask(0o022);
+  for (const [says, work] of steps) {
+    console.log(`- ${says}`);
+    try {
+      await work();
+    } catch (error) {
+      throw new StartError(`${messageOf(error)}\nFix that, and run this command again.`);
+    }
+  }
+}
+
+/**
+ * Replaces a file atomically. It is safe in a folder that another user can write: the new file is
+ * made exclusively and changed only through its descriptor, so no link is followed.
+ */
+export async function placeFile(
+  path: string,
+  content: string | Uint8Array,
+  mode: number,
+  { uid = 0, gid = 0 }: { uid?: number; gid?: number } = {},
+): Promise<void> {
+  const staged = `${path}.tmp`;
+  await mkdir(dirname(path), { recursive: true });
+  await rm(staged, { force: true });
+  const file = await open(staged, 'wx', 0o600);
+  try {
+    await file.writeFile(content);
+    await file.chown(uid, gid);
+    await file.chmod(mode);
+    await file.sync();
+    await replaceFile(staged, path);
+  } finally {
+    await file.close();
+    await rm(staged, { force: true });
+  }
+}
+
+/** A unit that is not this version's may hold the operator's edits. No backup is overwritten. */
+export function backUpUnit(): Step[] {
+  if (!existsSync(UNIT) || readFileSync(UNIT, 'utf8') === UNIT_TEXT) return [];
+  let count = 1;
+  while (existsSync(`${UNIT}.${count}.bak`)) count++;
+  const backup = `${UNIT}.${count}.bak`;
+  const says = `Keep the present unit, which differs from this version's, as ${backup}
+  If you had edited it, put your edits in a drop-in, with "systemctl edit".`;
+  return [[says, () => copyFile(UNIT, backup)]];
+}

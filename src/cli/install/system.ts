@@ -1,0 +1,58 @@
+// Runs the host's own programs, and asks systemd about the service.
+import { spawnSync, type SpawnSyncOptions } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { parseEnv } from 'node:util';
+import { UNIT_NAME } from './layout.js';
+
+/** After a plain `su`, PATH lacks the folders that hold useradd. */
+const env = { ...process.env, PATH: `${process.env.PATH ?? '/usr/bin:/bin'}:/usr/sbin:/sbin` };
+
+/** Returns what the program printed, and throws if it fails. */
+export function run(command: string, args: string[], options?: SpawnSyncOptions): string {
+  const result = spawnSync(command, args, { env, ...options, encoding: 'utf8' });
+  if (result.status === 0) return result.stdout.trim();
+  throw new Error(`${command} failed: ${result.error?.message ?? result.stderr.trim()}`);
+}
+
+/** Like `run`, but a failure gives empty text. */
+export function ask(...call: Parameters<typeof run>): string {
+  try {
+    return run(...call);
+  } catch {
+    return '';
+  }
+}
+
+export const hasSystemd = (): boolean => existsSync('/run/systemd/system');
+
+export const systemctl = (...args: string[]): string => run('systemctl', args);
+
+export const unitProperty = (name: string): string =>
+  ask('systemctl', ['show', '--value', '--property', name, UNIT_NAME]);
+
+/** The number of a user or a group, if there is one of that name. */
+export function idOf(database: 'passwd' | 'group', name: string): number | undefined {
+  const id = ask('getent', [database, name]).split(':')[2];
+  return id === undefined ? undefined : Number(id);
+}
+
+/** The variables that systemd gives the service. A drop-in may hold settings, secrets above all. */
+export function serviceEnvironment(): NodeJS.ProcessEnv {
+  const words = unitProperty('Environment').match(/"(\\.|[^"\\])*"|\S+/g) ?? [];
+  const assignments = words.map((word) => {
+    const [name = '', ...value] = word.replace(/^"|"$|\\(.)/g, '$1').split('=');
+    return [name, value.join('=')] as const;
+  });
+  const variables = {
+    ...parseEnv(ask('systemctl', ['show-environment'])),
+    ...Object.fromEntries(assignments),
+  };
+  for (const [path] of unitProperty('EnvironmentFiles').matchAll(/^.+(?= \(ignore_errors)/gm)) {
+    try {
+      Object.assign(variables, parseEnv(readFileSync(path, 'utf8')));
+    } catch {
+      // The file may be optional. If it is not, the start fails and the journal says why.
+    }
+  }
+  return variables;
+}
