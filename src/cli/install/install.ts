@@ -2,6 +2,7 @@ import { mkdir, readFile, rm, stat, symlink } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { loadSettings, type Settings } from '../../daemon/settings.js';
 import { plainEndpoint, requireEndpoint } from '../../net/endpoint.js';
+import type { Inputs } from '../../settings/load.js';
 import { replaceFile } from '../../util/files.js';
 import { PROGRAM, VERSION } from '../../version.js';
 import { configSteps, hasConfig, type ConfigFlags } from './config.js';
@@ -16,30 +17,32 @@ export interface InstallFlags extends ConfigFlags {
 }
 
 export async function install(flags: InstallFlags): Promise<number> {
-  const inputs = { config: at.CONFIG, env: serviceEnvironment() };
-  const settings = (): Settings => loadSettings(inputs).settings;
-  const obstacles = [...fileObstacles(), ...hostObstacles(), ...nodeObstacles(inputs.env)];
+  const env = serviceEnvironment();
+  const obstacles = [...fileObstacles(), ...hostObstacles(), ...nodeObstacles(env)];
   const starts = hasConfig()
     ? 'Enable and restart the service, which first lets open circuits finish'
     : 'Enable and start the service';
   const steps: Step[] = [
     ...(idOf('passwd', at.USER) === undefined ? [MAKE_USER] : []),
-    ...configSteps(flags, inputs.env),
+    ...configSteps(flags, env),
     [`Copy this file to ${at.SERVICE_COPY}, for the service`, copyForService],
     [`Copy it to ${at.COMMAND_COPY}, and link ${at.COMMAND_LINK} to that`, copyForCommand],
     ...backUpUnit(),
     [`Write ${at.UNIT}`, () => placeFile(at.UNIT, at.UNIT_TEXT, 0o644)],
     [starts, enableAndRestart],
-    ['Probe it from this host', () => probeLocally(settings(), inputs)],
+    ['Probe it from this host', () => probeLocally(serviceInputs())],
   ];
   if (flags.dryRun) {
     printPlan(steps, obstacles);
   } else {
     await carryOut(steps, obstacles);
-    console.log(whatNext(settings()));
+    console.log(whatNext(loadSettings(serviceInputs()).settings));
   }
   return 0;
 }
+
+/** These are read anew after the start, since only then has systemd read every drop-in. */
+const serviceInputs = (): Inputs => ({ config: at.CONFIG, env: serviceEnvironment() });
 
 const MAKE_USER: Step = [
   `Make the user ${at.USER}`,

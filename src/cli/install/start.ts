@@ -1,6 +1,6 @@
 // Starts the installed service, and finds out whether it works.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Settings } from '../../daemon/settings.js';
+import { loadSettings, type Settings } from '../../daemon/settings.js';
 import { canonicalIp, isWildcard } from '../../net/address.js';
 import { formatEndpoint, requireEndpoint } from '../../net/endpoint.js';
 import { inRanges } from '../../net/ranges.js';
@@ -49,7 +49,8 @@ function reasonToRefuse(settings: Settings, ip: string, { env }: Inputs): string
   return /"state":\s*"budget-exhausted"/.test(status) ? 'its budget is spent' : undefined;
 }
 
-export async function probeLocally(settings: Settings, inputs: Inputs): Promise<void> {
+export async function probeLocally(inputs: Inputs): Promise<void> {
+  const { settings } = loadSettings(inputs);
   const [first = ''] = [settings.bind_addr].flat();
   const bound = requireEndpoint(first);
   const loopback = bound.host.includes(':') ? '::1' : '127.0.0.1';
