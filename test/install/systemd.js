@@ -179,8 +179,8 @@ t.test('--purge leaves nothing, and can be repeated', async (t) => {
 });
 
 t.test('the relay works at the port of its route, even one below 1024', async (t) => {
-  await sh(`${INSTALL} --route localhost:443 --budget 0`);
-  t.match(await sh(`${NAME} --probe localhost:443`), PROBED);
+  await sh(`${INSTALL} --route 127.0.0.1:443 --budget 0`);
+  t.match(await sh(`${NAME} --probe 127.0.0.1:443`), PROBED);
   t.match(await admin('status'), { state: 'serving' });
   await sh(`${NAME} uninstall --purge`);
 });
