@@ -127,11 +127,19 @@ t.test('a config that the new version refuses stops the upgrade before any chang
 
 t.test('a service that does not start, or fails the probe, fails the install', async (t) => {
   await addSetting('presence_bind_addr = "192.0.2.1:9602"');
-  t.match(await attempt(INSTALL), { code: 1, stderr: /did not start.*cannot listen on 192/s });
+  const failed = await attempt(INSTALL);
+  t.comment(failed.stderr);
+  t.match(failed, { code: 1, stderr: /did not start.*cannot listen on 192/s });
   await dropLastSetting();
   await addSetting('max_frame_bytes = 64');
   t.match(await attempt(INSTALL), { code: 1, stdout: /^FAIL/m, stderr: 'failed the probe' });
   await dropLastSetting();
+});
+
+t.test('a restart that systemd refuses is not hidden by the process that runs on', async (t) => {
+  await sh(`printf '[Service]\nExecStart=/bin/true\n' > ${UNIT}.d/broken.conf`);
+  t.match(await attempt(INSTALL), { code: 1, stderr: 'more than one ExecStart' });
+  await sh(`rm ${UNIT}.d/broken.conf`);
 });
 
 t.test("the probe follows the settings, a drop-in's too", async (t) => {
@@ -152,6 +160,9 @@ t.test('a relay that rightly refuses the probe is not a failed upgrade', async (
   await addSetting('allowed_addresses = ["198.51.100.0/24"]');
   t.match(await sh(INSTALL), 'allowed_addresses leaves out 127.0.0.1');
   await dropLastSetting();
+  await admin('ban 127.0.0.1');
+  t.match(await sh(INSTALL), '127.0.0.1 is banned');
+  await admin('unban 127.0.0.1');
   await admin('budget --used 500GB');
   t.match(await sh(INSTALL), 'its budget is spent');
   await admin('budget --used 5GB');

@@ -1,14 +1,16 @@
 // Starts the installed service, and finds out whether it works.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Results, Verb } from '../../admin/protocol.js';
 import { loadSettings, type Settings } from '../../daemon/settings.js';
 import { canonicalIp, isWildcard } from '../../net/address.js';
 import { formatEndpoint, requireEndpoint } from '../../net/endpoint.js';
 import { inRanges } from '../../net/ranges.js';
 import type { Inputs } from '../../settings/load.js';
+import { messageOf } from '../../util/errors.js';
 import { printable } from '../../util/text.js';
 import { probe } from '../probe.js';
 import { COMMAND_COPY, UNIT_NAME } from './layout.js';
-import { ask, unitProperty } from './system.js';
+import { ask, systemctl, unitProperty } from './system.js';
 
 const START_MS = 30_000;
 const POLL_MS = 200;
@@ -19,7 +21,7 @@ const journal = (...filters: string[]): string =>
 function failure(what: string): Error {
   ask('journalctl', ['--sync']);
   const lines = journal('--unit', UNIT_NAME, '--lines=12').split('\n').map(printable);
-  return new Error([`${what}. Its journal ends with:`, ...lines].join('\n  '));
+  return new Error([`${what}\nThe service's journal ends with:`, ...lines].join('\n  '));
 }
 
 /**
@@ -27,26 +29,36 @@ function failure(what: string): Error {
  * the journal keeps nothing, a service that has stayed up for the whole wait is taken as started.
  */
 export async function restart(): Promise<void> {
-  ask('systemctl', ['restart', UNIT_NAME]);
+  try {
+    systemctl('restart', UNIT_NAME);
+  } catch (error) {
+    throw failure(messageOf(error));
+  }
   const invocation = unitProperty('InvocationID');
   for (const endMs = performance.now() + START_MS; performance.now() < endMs;) {
     await sleep(POLL_MS);
     const listens = journal(`_SYSTEMD_INVOCATION_ID=${invocation}`).includes(': listening on ');
     if (unitProperty('ActiveState') !== 'active' || unitProperty('InvocationID') !== invocation)
-      throw failure('the service did not start');
+      throw failure('the service did not start.');
     if (listens) return;
   }
 }
 
+/** The command runs with the service's variables, since they may say where its socket is. */
+function admin<V extends Verb>(verb: V, env: NodeJS.ProcessEnv): Results[V] | undefined {
+  const json = ask(process.execPath, [COMMAND_COPY, 'admin', verb, '--json'], { env, cwd: '/' });
+  return json ? (JSON.parse(json) as Results[V]) : undefined;
+}
+
 /** Why a relay that works as it should would turn away a probe from `ip`, if it would. */
 function reasonToRefuse(settings: Settings, ip: string, { env }: Inputs): string | undefined {
-  const { allowed_addresses: allowed = [] }: Settings & { allowed_addresses?: string[] } = settings;
+  const allowed = settings.allowed_addresses;
   if (allowed.length > 0 && !inRanges(allowed, ip)) return `allowed_addresses leaves out ${ip}`;
   if (inRanges(settings.denied_addresses, ip)) return `denied_addresses holds ${ip}`;
   if (inRanges(settings.proxy_protocol_from, ip)) return `proxy_protocol_from holds ${ip}`;
-  const command = [COMMAND_COPY, 'admin', 'status', '--json'];
-  const status = ask(process.execPath, command, { env });
-  return /"state":\s*"budget-exhausted"/.test(status) ? 'its budget is spent' : undefined;
+  const banned = admin('bans', env)?.map(({ range }) => range) ?? [];
+  if (inRanges(banned, ip)) return `${ip} is banned`;
+  return admin('status', env)?.state === 'budget-exhausted' ? 'its budget is spent' : undefined;
 }
 
 export async function probeLocally(inputs: Inputs): Promise<void> {
@@ -59,5 +71,5 @@ export async function probeLocally(inputs: Inputs): Promise<void> {
     bound.port === 0 ? 'bind_addr names no port' : reasonToRefuse(settings, host, inputs);
   if (reason) console.log(`  The relay runs, but cannot be probed from here: ${reason}.`);
   else if ((await probe(formatEndpoint({ ...bound, host }), inputs)) !== 0)
-    throw failure('the service started, but failed the probe');
+    throw failure('the service started, but failed the probe.');
 }
