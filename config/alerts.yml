@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: Over half of the memory for waiting bytes is taken, by peers that read slowly or not at all.
 
+      - alert: RelayPaused
+        expr: nodera_rendezvous_paused == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The relay is still paused. "admin resume" ends that.
+
       - alert: RelayLagging
         expr: nodera_rendezvous_event_loop_lag_seconds{stat="p99"} > 0.1
         for: 10m

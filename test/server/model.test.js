@@ -146,7 +146,10 @@ async function run(script) {
     await settlesTo(
       () => Object.values(rig.status().sizes).filter(Boolean),
       [],
-      () => clock.advance(86_400_000),
+      () => {
+        clock.skip(86_400_000);
+        clock.advance(0);
+      },
     );
   } finally {
     for (const cleanUp of cleanUps) await cleanUp();

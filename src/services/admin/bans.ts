@@ -8,7 +8,7 @@ import { PeriodicSave } from '../../util/periodic-save.js';
 import type { Core } from '../service.js';
 
 const FORMAT_VERSION = 1;
-const EXPIRY_CHECK_MS = 250;
+const EXPIRY_CHECK_MS = 1000;
 export const MAX_BANS = 10_000;
 
 /** Each banned range, and the wall time at which its ban ends. */
