@@ -208,7 +208,7 @@ t.test('the image', options, async (t) => {
     const nodeId = await up({ RELAY_ROUTE: 'localhost:25601' });
     t.match(await probe(), 'peers are told to call "localhost:25601"');
     t.match(await metrics(), /budget_limit_bytes 0$/m, 'a route is all that it needs');
-    t.match(await inside('nodera-rendezvous', '--healthcheck', ROUTE), /^healthy/);
+    t.match(await inside('nodera-rendezvous', 'admin', 'status'), /^Serving/);
     t.match(await inside('cat', '/proc/1/status'), /^CapBnd:\t0+$.*^NoNewPrivs:\t1$/ms);
     t.match(await inside('cat', '/proc/1/mounts'), /^\S+ \/ \S+ ro,/m);
     t.equal(openFilesIn(await inside('cat', '/proc/1/limits')), nofile);
