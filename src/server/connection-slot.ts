@@ -2,7 +2,7 @@ import type { Address } from '../net/address.js';
 import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
 import type { ShareKey } from '../net/shares.js';
 import type { SocketAccount } from '../net/socket-account.js';
-import type { RemoteReservation, Reservation } from '../relay/interfaces.js';
+import type { Leg, RemoteReservation, Reservation } from '../relay/interfaces.js';
 import type { CoreSettings } from './settings.js';
 
 interface SlotContext {
@@ -16,6 +16,8 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
   share: ShareKey;
   /** The peer's exact IP address. It is not known if another daemon acts for the peer. */
   ip: string | undefined;
+  /** Passed on to the circuit's leg. See `Leg.lingerMs`. */
+  lingerMs: number | undefined;
   held: Slot['held'];
   protected readonly context: Context;
   /** Set while a call pays for a leg to another daemon, which has no slot of its own. */
@@ -50,6 +52,11 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
     this.address = payer.address;
     this.share = this.account.share = payer.share;
     this.chargeSlotTo(payer);
+  }
+
+  protected asLeg(early: Buffer): Leg {
+    const { account, address, ip, lingerMs } = this;
+    return { party: { address, ip }, account, early, lingerMs };
   }
 
   protected chargeSlotTo({ address, share }: Payer): void {

@@ -59,8 +59,6 @@ export class Connection
   #state: State = 'open';
   /** Set while a reply waits for the budget's pace. */
   #delayedReply: Timer | undefined;
-  /** Passed on to the circuit's leg. See `Leg.lingerMs`. */
-  lingerMs: number | undefined;
   #reservation: Reservation | undefined;
   #call: Call | undefined;
   #callHeader: Header | undefined;
@@ -188,9 +186,7 @@ export class Connection
     this.#enter('bridge');
     if (caller) this.chargeSlotTo(caller);
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    const early = Buffer.from(this.#detach());
-    const { account, address, ip, lingerMs } = this;
-    return { party: { address, ip }, account, early, lingerMs };
+    return this.asLeg(Buffer.from(this.#detach()));
   }
 
   close(): void {
