@@ -73,7 +73,7 @@ async function startIn(
   const server = new Server(context, await connectionsThatFit(enabled));
   const core = { clock, log, problems, identity, activity, directory, relay, server };
   const ownRecord = new OwnRecord(core, settings);
-  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems);
+  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems, resetDay);
   const budgetWatch = new BudgetWatch(clock, budget, problems);
 
   // It is saved while holders are still connected, since closing them starts their back-off.

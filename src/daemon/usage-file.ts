@@ -53,10 +53,10 @@ export class UsageFile {
   readonly #path: string;
   #saved: string;
 
-  constructor(clock: Clock, budget: Budget, path: string, problems: Problems) {
+  constructor(clock: Clock, budget: Budget, path: string, problems: Problems, storedResetDay = 1) {
     this.#budget = budget;
     this.#path = path;
-    this.#saved = this.#content;
+    this.#saved = budget.resetDay === storedResetDay ? this.#content : '';
     this.saver = new PeriodicSave(clock, problems, {
       path,
       content: 'the byte count',

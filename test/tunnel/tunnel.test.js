@@ -178,7 +178,7 @@ t.test('mistakes are exit 1, with the cause', async (t) => {
   const { invite } = await startShare(t, service, [route], ['--network', networkId]);
   for (const [args, stderr] of [
     [['share', '80'], /--relay/],
-    [['shar', '80'], /the commands are share and join/],
+    [['shar', '80'], /the commands are share, join/],
     [['share', '--relay', route, 'web'], /web is not a port/],
     [['share', '80', '--relay', 'relay.example'], /--relay takes host:port/],
     [['share', '80', '--relay', route], /serves only some networks.+--network/],

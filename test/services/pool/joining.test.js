@@ -137,5 +137,5 @@ t.test('a pool_route that two members share is reported', WITH_STORE, async (t) 
   const { members, settings } = await startPool(t, 1);
   const copy = await startMember(t, { ...settings, pool_route: members[0].route });
   t.match(await copy.logged('another member has this pool_route'), { level: 40 });
-  t.match(await (await copy.get('/')).text(), 'another member has this pool_route');
+  t.match(await (await copy.get('/')).text(), 'Another member has this pool_route');
 });

@@ -5,6 +5,7 @@ import { decodeFile, encodeEntry, encodeHeader } from '#dist/services/presence/f
 import { PresenceFile, loadPresence } from '#dist/services/presence/file.js';
 import { PresenceTable } from '#dist/services/presence/table.js';
 import { scratch } from '../../support/binary.js';
+import { Problems } from '#dist/util/problems.js';
 import { FakeClock } from '../../support/fake-clock.js';
 import { memoryLog } from '../../support/in-process.js';
 import { newPresenceId, signedPost, startWithPresence } from '../../support/presence.js';
@@ -38,7 +39,7 @@ t.test(
     const path = join(scratch(t), FILE);
     const { log } = memoryLog();
     const table = new PresenceTable(clock, { max_presence_records: 9999 });
-    const file = new PresenceFile(clock, table, path, log);
+    const file = new PresenceFile(clock, table, path, new Problems(log));
     async function nextSaveHolds(count) {
       clock.advance(5000);
       await until(() => stored(path).length === count);

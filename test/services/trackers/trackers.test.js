@@ -1,6 +1,8 @@
+import { EventEmitter } from 'node:events';
 import t from 'tap';
 import { Trackers } from '#dist/services/trackers/trackers.js';
 import { OwnRecord } from '#dist/daemon/own-record.js';
+import { Problems } from '#dist/util/problems.js';
 import { Identity } from '#dist/wire/identity.js';
 import { decodeServiceRecord } from '#dist/wire/records.js';
 import { FakeClock } from '../../support/fake-clock.js';
@@ -14,14 +16,15 @@ function setUp(...fakes) {
   const { log, lines } = memoryLog();
   const load = { refusals: 0 };
   const settings = settingsWith({ tracker_endpoints: fakes.map(({ route }) => route) });
-  const budget = { leftBytes: Infinity };
+  const relay = Object.assign(new EventEmitter(), { circuits: { size: 2 } });
   const core = {
     clock,
     log,
+    problems: new Problems(log),
     identity: Identity.generate(),
-    server: { address: { host: '192.0.2.1', port: 5 } },
+    server: { listeners: { addresses: [{ host: '192.0.2.1', port: 5 }] } },
     directory: { sizes: { records: 3 } },
-    relay: { circuits: { size: 2 }, budget },
+    relay,
     activity: { refusals: load },
   };
   const ownRecord = new OwnRecord(core, settings);
@@ -37,7 +40,7 @@ function setUp(...fakes) {
     clock.advance(ms);
     await settled();
   }
-  return { clock, trackers, lines, load, budget, after, reload };
+  return { clock, trackers, lines, load, relay, after, reload };
 }
 
 t.test('a tracker sets the pace, between 5 s and half the life of the record', async (t) => {
@@ -151,12 +154,12 @@ t.test(
 
 t.test('while the budget is spent, trackers are told draining, again and again', async (t) => {
   const fake = await fakeTracker(t);
-  const { budget, after } = setUp(fake);
+  const { relay, after } = setUp(fake);
   await after(1000);
-  budget.leftBytes = 0;
+  relay.unavailable = 'budget-exhausted';
   await after(1000);
   await after(120_000);
-  budget.leftBytes = 1;
+  relay.unavailable = undefined;
   await after(1000);
   t.strictSame(
     fake.heard.map(({ lifecycle, drainDeadlineMs }) => [lifecycle, drainDeadlineMs > 0]),
