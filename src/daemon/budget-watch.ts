@@ -6,11 +6,18 @@ import type { BudgetStatus } from '../admin/protocol.js';
 
 const REVIEW_MS = 1000;
 const WARN_SHARE = 0.8;
+/** Until this much is used, one burst could make the forecast wrong. */
+const FORECAST_SHARE = 0.1;
 /** The count crosses the line back and forth, so pacing is reported as over only after this long. */
 const PACING_QUIET_MS = 60_000;
 
 const RAISE = 'If your provider allows more, raise relay_monthly_bytes and reload.';
-const LOW = { code: 'budget-low', text: '80% of relay_monthly_bytes is used', cure: RAISE };
+const LOW = { code: 'budget-low', text: 'over 80% of relay_monthly_bytes is used', cure: RAISE };
+const SHORT = {
+  code: 'budget-short',
+  text: 'at this pace, relay_monthly_bytes will not last',
+  cure: `See who uses it, with "admin top". ${RAISE}`,
+};
 const SPENT = { code: 'budget-spent', text: 'relay_monthly_bytes is spent: relaying stops' };
 const PACED = {
   code: 'budget-paced',
@@ -83,15 +90,24 @@ export class BudgetWatch {
     this.#budget.update();
     this.#reportLevel();
     this.#reportPacing(atMs);
+    this.#reportOutlook();
+  }
+
+  /** A budget with pacing lasts in any case. */
+  #reportOutlook(): void {
+    const { runsOutAt, usedBytes, limitBytes } = this.summary;
+    const isTooEarly = usedBytes < FORECAST_SHARE * limitBytes;
+    if (runsOutAt === null || isTooEarly || this.#budget.hasPacing) this.#problems.clear(SHORT);
+    else this.#problems.raise({ ...SHORT, cause: `it runs out on ${dateTime(runsOutAt)}` });
   }
 
   #reportLevel(): void {
-    const { month, usedBytes, leftBytes, period } = this.#budget;
+    const { month, usedBytes, limitBytes, leftBytes, period } = this.#budget;
     const details = { month, usedBytes };
     if (leftBytes === 0) {
       const cure = `It comes back on ${dateTime(period.endMs)}. ${RAISE}`;
       this.#problems.clear(LOW);
-      this.#problems.raise({ ...SPENT, cure }, details);
+      this.#problems.raise({ ...SPENT, cause: `it is ${size(limitBytes)}`, cure }, details);
       return;
     }
     this.#problems.clear(SPENT, 'there is budget again: relaying resumes', details);

@@ -44,11 +44,12 @@ export class OwnRecord {
     return Math.max(this.#settings.registration_ttl_seconds * 1000, SHORTEST_LIFE_MS);
   }
 
-  /** Where peers are told to find this daemon. There is none if it knows only wildcard addresses. */
+  /** Where peers are told to find this daemon. There is none if it would have to guess at a wildcard address. */
   get routes(): readonly string[] {
     const { advertised_routes: advertised } = this.#settings;
-    const bound = this.#core.server.listeners.addresses.filter(({ host }) => !isWildcard(host));
-    return advertised.length > 0 ? advertised : bound.map(formatEndpoint);
+    const bound = this.#core.server.listeners.addresses;
+    const mustGuess = bound.some(({ host }) => isWildcard(host));
+    return advertised.length > 0 || mustGuess ? advertised : bound.map(formatEndpoint);
   }
 
   sign(lifecycle: Lifecycle, drainDeadlineMs = 0): Signed {

@@ -6,7 +6,7 @@ import type { Settings } from './settings.js';
 const CHECK_MS = 1000;
 const PAUSED = {
   code: 'paused',
-  text: 'paused: new reservations and calls are refused',
+  text: 'new reservations and calls are refused while it is paused',
   cure: 'Run "admin resume".',
 };
 

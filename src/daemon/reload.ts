@@ -6,7 +6,7 @@ import type { ReloadReport } from '../admin/protocol.js';
 
 const REFUSED = {
   code: 'not-reloaded',
-  text: 'not reloaded: nothing has changed',
+  text: 'the settings are invalid, and were not reloaded',
   cure: 'Fix the settings and reload, or else the next start may fail. "admin reload" lists the problems.',
   isError: true,
 } as const;

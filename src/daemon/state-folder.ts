@@ -44,7 +44,12 @@ export async function openStateFolder(
     return { ...folder, stop: await lockState(dir, name) };
   } catch (error) {
     if (error instanceof StartError) throw error;
-    log.warn({ cause: messageOf(error) }, 'the state folder cannot be locked');
+    problems.raise({
+      code: 'not-locked',
+      text: 'the state folder cannot be locked',
+      cause: messageOf(error),
+      cure: 'Set state_dir to a folder on a local disk, and restart.',
+    });
     return folder;
   }
 }

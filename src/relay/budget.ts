@@ -80,6 +80,11 @@ export class Budget {
     return this.#countsInput ? this.pace / 2 : this.pace;
   }
 
+  /** True if traffic will be slowed, where it would otherwise spend the budget early. */
+  get hasPacing(): boolean {
+    return this.#settings.budget_pacing && this.limitBytes >= MIN_PACED_BYTES;
+  }
+
   get #countsInput(): boolean {
     return this.#settings.budget_counts === 'both';
   }
@@ -98,10 +103,11 @@ export class Budget {
 
   /** If input is billed, counts what the socket has received since the last call, and returns that. */
   countInput(socket: Socket): number {
-    if (!this.#countsInput) return 0;
     const { bytesRead } = socket;
     const bytes = bytesRead - (this.#countedInput.get(socket) ?? 0);
+    // The mark moves even while input is free, so that a reload does not bill the socket's past.
     this.#countedInput.set(socket, bytesRead);
+    if (!this.#countsInput) return 0;
     this.spend(bytes);
     return bytes;
   }
@@ -127,7 +133,7 @@ export class Budget {
     this.#spentAtMs = isSpent ? Math.min(this.#spentAtMs ?? wallMs, wallMs) : undefined;
     const fromMs = Math.max(startMs, this.#spentAtMs ?? startMs);
     const allowedShare = UP_FRONT + ((1 - UP_FRONT) * (wallMs - fromMs)) / (endMs - fromMs);
-    const isPaced = this.#settings.budget_pacing && (isSpent || this.limitBytes >= MIN_PACED_BYTES);
+    const isPaced = isSpent ? this.#settings.budget_pacing : this.hasPacing;
     if (!isPaced) this.#lineBytes = Infinity;
     else if (isSpent) this.#lineBytes = this.limitBytes + allowedShare * this.#reserveBytes;
     else this.#lineBytes = allowedShare * this.limitBytes;

@@ -1,4 +1,6 @@
-import { inRanges } from '../net/ranges.js';
+import { isIP } from 'node:net';
+import { firstIpOf, inRanges, overlapping } from '../net/ranges.js';
+import type { Party } from '../relay/interfaces.js';
 import type { CoreSettings } from './settings.js';
 
 /** Decides which IP addresses are served. */
@@ -23,5 +25,16 @@ export class Access {
 
   allows(ip: string): boolean {
     return !this.isDenied(ip) && !this.isUnlisted(ip);
+  }
+
+  /** Of a peer that came through another daemon, only the IPv4 address or the IPv6 /64 is known. */
+  excludes({ ip, address }: Party): boolean {
+    if (ip !== undefined) return !this.allows(ip);
+    if (!isIP(firstIpOf(address))) return false;
+    if (isIP(address)) return !this.allows(address);
+    const { allowed_addresses: allowed } = this.#settings;
+    const isListed = (range: string): boolean => overlapping(range)(address);
+    const mayBeAllowed = !this.isUnlisted(firstIpOf(address)) || allowed.some(isListed);
+    return this.isDenied(firstIpOf(address)) || !mayBeAllowed;
   }
 }

@@ -11,8 +11,8 @@ import { CIRCUIT_ENDS, NAT_PAIRS, REFUSALS, REQUEST_TYPES } from '../wire/reason
 import type { Refusal, RequestType } from '../wire/reasons.js';
 
 interface ActivityEvents {
-  /** A request from this address has caused bytes to be sent. */
-  replied: [address: Address, bytes: number];
+  /** A request from this address has cost these bytes of the budget. */
+  charged: [address: Address, bytes: number];
 }
 
 /** Counts and logs what peers cause. Only `debug` lines name an address. */

@@ -3,11 +3,15 @@ import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.j
 import type { ShareKey } from '../net/shares.js';
 import type { SocketAccount } from '../net/socket-account.js';
 import type { Leg, RemoteReservation, Reservation } from '../relay/interfaces.js';
+import type { Activity } from './activity.js';
+import type { Replies } from './replies.js';
 import type { CoreSettings } from './settings.js';
 
 interface SlotContext {
   readonly settings: CoreSettings;
   readonly limiter: ConnectionLimiter;
+  readonly replies: Replies;
+  readonly activity: Activity;
 }
 
 /** The part of a connection that knows who pays for it. A caller pays for both legs of a circuit. */
@@ -52,6 +56,11 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
     this.address = payer.address;
     this.share = this.account.share = payer.share;
     this.chargeSlotTo(payer);
+  }
+
+  chargeInput(): void {
+    const bytes = this.context.replies.chargeInput(this.share, this.account.socket);
+    if (bytes > 0) this.context.activity.emit('charged', this.address, bytes);
   }
 
   protected asLeg(early: Buffer): Leg {

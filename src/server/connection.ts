@@ -157,7 +157,7 @@ export class Connection
   /** The server calls it when the socket has closed, whoever owns the socket by then. */
   socketClosed(): void {
     this.close();
-    this.context.replies.chargeInput(this.share, this.#socket);
+    this.chargeInput();
     this.releaseSlot();
     this.account.closed();
   }

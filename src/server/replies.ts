@@ -37,10 +37,11 @@ export class Replies {
     this.#addDebt(share, bytes);
   }
 
-  /** Charges for what a socket has received, if the budget counts that. */
-  chargeInput(share: ShareKey, socket: Socket): void {
+  /** Charges for what a socket has received, if the budget counts that, and returns the charge. */
+  chargeInput(share: ShareKey, socket: Socket): number {
     const bytes = this.#relay.budget.countInput(socket);
     if (bytes > 0) this.#addDebt(share, bytes);
+    return bytes;
   }
 
   #addDebt(share: ShareKey, bytes: number): void {

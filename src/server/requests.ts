@@ -27,8 +27,13 @@ export interface RequestContext extends Pick<
   readonly quotas: Quotas;
 }
 
-/** Serves one kind of frame that is not part of the peers' protocol. It must authenticate the sender. */
-export type KindHandler = (connection: Connection, header: Header, frame: Buffer) => void;
+/** Serves one kind of frame that is not part of the peers' protocol. */
+export interface KindHandler {
+  /** True if the frame proves that another daemon of this service sent it. */
+  isAuthentic(frame: Buffer): boolean;
+  /** It must authenticate the sender itself. */
+  serve(connection: Connection, header: Header, frame: Buffer): void;
+}
 
 /** Decodes each frame, checks the quotas, and passes it to the directory or the relay. */
 export class Requests implements FrameHandler {
@@ -40,7 +45,7 @@ export class Requests implements FrameHandler {
   }
 
   serve(peer: Connection, frame: Buffer): void {
-    this.#context.replies.chargeInput(peer.share, peer.account.socket);
+    peer.chargeInput();
     if (this.#context.replies.isFlooding(peer.share)) {
       peer.refuse('quota');
       return;
@@ -61,7 +66,7 @@ export class Requests implements FrameHandler {
     const type = requestTypeOf(header);
     if (!type) {
       const handler = this.handlers.get(header.kind);
-      if (handler) handler(peer, header, frame);
+      if (handler) handler.serve(peer, header, frame);
       else this.#refuseKind(peer, header);
       return;
     }
@@ -74,7 +79,7 @@ export class Requests implements FrameHandler {
     if (type !== 'connect') this.#context.activity.servedByType[type]++;
     if (!outcome) return;
     this.#context.replies.charge(peer.share, outcome.length);
-    this.#context.activity.emit('replied', peer.address, outcome.length);
+    this.#context.activity.emit('charged', peer.address, outcome.length);
     peer.send(answerTo(header, outcome));
   }
 
@@ -118,7 +123,7 @@ export class Requests implements FrameHandler {
     const page = this.#context.directory.page(query.namespace, query.cursor, query.limit);
     const delayMs = this.#context.replies.admit(peer.share, page.length);
     if (delayMs === 'quota') return delayMs;
-    this.#context.activity.emit('replied', peer.address, page.length);
+    this.#context.activity.emit('charged', peer.address, page.length);
     if (delayMs > 0) peer.sendAfter(delayMs, answerTo(header, page));
     else peer.send(answerTo(header, page));
     return undefined;
@@ -167,7 +172,7 @@ export class Requests implements FrameHandler {
     const { clock, relay, replies } = this.#context;
     const delayMs = replies.admit(peer.share, frame.length);
     if (delayMs === 'quota') return delayMs;
-    this.#context.activity.emit('replied', peer.address, frame.length);
+    this.#context.activity.emit('charged', peer.address, frame.length);
     // A Java host reserves again after a PunchSync.
     replies.charge(peer.share, GRANT_BYTES);
     if (delayMs === 0) {

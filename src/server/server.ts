@@ -116,7 +116,7 @@ export class Server {
   /** Sends away the peers that the reloaded address and network lists no longer allow. */
   reload(): void {
     const { settings, relay } = this.#context;
-    this.kick(({ ip }) => ip !== undefined && !this.access.allows(ip));
+    this.kick((party) => this.access.excludes(party));
     for (const { holder, namespace } of relay.reservations.all())
       if (!isAllowed(settings.allowed_network_ids, namespace)) holder.close();
   }
@@ -159,6 +159,7 @@ export class Server {
       clock,
       timeoutMs: isProxied ? settings.request_timeout_seconds * 1000 : UNLISTED_MS,
       exemptKinds: this.#requests.handlers,
+      needsProof: mayBeExempt,
       opened: ({ ends, length }, rest) => {
         this.#awaitingHeader.delete(awaiting);
         connection = this.#admit(socket, (isProxied && ends) || { remote }, length === 0);

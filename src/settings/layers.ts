@@ -47,9 +47,10 @@ function whyUnreadable(error: unknown, content: string): string {
   if (error instanceof TomlError) {
     const line = content.split('\n')[error.line - 1] ?? '';
     const isPasted = /[^\t -~]/.test(line.replace(/\r$|#[^\r]*/g, ''));
-    const hint = isPasted
-      ? '; the line has a curly quote or an invisible character, so retype it'
-      : '';
+    let hint = '';
+    if (/^[^=]+=\s*[\d_.]+\s*[a-z]/i.test(line))
+      hint = '; a value with a unit needs quotes, as in "400GB"';
+    if (isPasted) hint = '; the line has a curly quote or an invisible character, so retype it';
     // The rest of the message quotes the lines around the fault, which may hold a secret.
     return `line ${error.line}, column ${error.column}: ${error.message.replace(/\n.*/s, '')}${hint}`;
   }

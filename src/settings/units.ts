@@ -28,15 +28,20 @@ function withUnit(
     if (!digits || !unit)
       refuse(`must be a whole number, or a number and a unit, as in ${example}`);
     if (/^[1-9]\d{0,2}\.\d{3}$/.test(digits))
-      refuse('has a point that could mark thousands or a fraction: write 1500 or 1.5');
+      refuse(
+        'has a point that could mark thousands or a fraction: leave it out, or add a 0 at the end',
+      );
     return plain(BigInt(Math.min(convert(Number(digits.replaceAll('_', '')), unit), 2 ** 64)));
   };
 }
 
 function toBytes(amount: number, unit: string): number {
-  if (/bit|bps/i.test(unit)) refuse('must be in bytes, as in "12.5MB": divide bits by 8');
+  if (/bit|bps/i.test(unit))
+    refuse('must be written in bytes, as in "12.5MB"; if it is in bits, divide by 8');
   if (/^[kmgtp]$/i.test(unit))
-    refuse('has a unit that could be decimal or binary: write it as GB (10^9) or GiB (2^30)');
+    refuse(
+      `has a unit that could be decimal or binary: write ${unit.toUpperCase()}B or ${unit.toUpperCase()}iB`,
+    );
   const match = /^(?:([kmgtp])(i?))?b$/.exec(unit.toLowerCase());
   if (!match) refuse('has an unknown unit: use B, kB, MB, GB or TB, or KiB, MiB, GiB or TiB');
   const [, prefix = '', binary] = match;

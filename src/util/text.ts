@@ -30,4 +30,6 @@ export function duration(seconds: number): string {
 export const dateTime = (time: number | string): string =>
   new Date(time).toISOString().replace(/T(\d\d:\d\d).*/, ' $1 UTC');
 
-export const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+/** A setting's key keeps its spelling. */
+export const capitalised = (text: string): string =>
+  /^[a-z]+_/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);

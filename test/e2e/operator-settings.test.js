@@ -134,3 +134,35 @@ t.test('a secret can come from a file', async (t) => {
   t.match(await check('ab', { NODERA_RENDEZVOUS_LOG_LEVEL_FILE: path }), 'only a secret setting');
   t.match((await runBinary(t, ['--print-env'])).stdout, `${variable}_FILE\n`);
 });
+
+t.test('input is billed only from the reload on, and admin top shows who sent it', async (t) => {
+  const daemon = await startBinary(t);
+  const { host, caller } = await circuitBetween(daemon, '127.0.0.2', '127.0.0.3', { bytes: 1e6 });
+  await reload(daemon, { budget_counts: 'both' });
+  await caller.reaches(host, 'one more');
+  t.ok((await adminJson(daemon, 'budget')).usedBytes < 1.1e6);
+
+  await (await daemon.open('127.0.0.5')).write(sized(Buffer.alloc(200_000))).rest();
+  const uploader = (await adminJson(daemon, 'top')).find(({ address }) => address === '127.0.0.5');
+  t.equal(uploader.bytes, 200_004);
+});
+
+t.test('a budget without pacing that will not last is a problem', async (t) => {
+  const budget_reset_day = new Date(Date.now() - 4 * 86_400_000).getUTCDate();
+  const daemon = await startBinary(t, { relay_monthly_bytes: '1GB', budget_reset_day });
+  await adminJson(daemon, 'budget', '--used', '700MB');
+  t.match((await adminJson(daemon, 'status')).problems, [{ code: 'budget-short' }]);
+  await reload(daemon, { relay_monthly_bytes: '100GB', budget_reset_day });
+  t.strictSame((await adminJson(daemon, 'status')).problems, []);
+});
+
+t.test('mistakes that units and lists invite are named', async (t) => {
+  const config = writeConfig(scratch(t), {
+    bind_addr: ['0.0.0.0:25601', '127.0.0.1:25602'],
+    tracker_endpoints: ['127.0.0.1:1'],
+  });
+  const check = async () => (await runBinary(t, ['--config', config, '--check-config'])).stderr;
+  t.match(await check(), 'must name this host');
+  writeFileSync(config, 'relay_monthly_bytes = 400GB');
+  t.match(await check(), 'needs quotes');
+});

@@ -28,7 +28,8 @@ export async function runVerb(
       const result = await ask({ verb, target, for: flags.for, used: flags.used }, flags.config);
       const redraws = flags.watch && !flags.json && process.stdout.isTTY;
       const isRead = await print((redraws ? CLEAR_SCREEN : '') + format(verb, result, flags));
-      if (verb === 'reload' && 'problems' in result && result.problems.length > 0) return 1;
+      if ('needRestart' in result && result.problems.length + result.needRestart.length > 0)
+        return 1;
       if (!flags.watch || !isRead) return 0;
       await sleep(WATCH_MS);
     }

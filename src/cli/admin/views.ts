@@ -7,6 +7,8 @@ import {
   routesText,
   usedText,
 } from '../../admin/status-text.js';
+import { TUNNEL_NETWORK } from '../../tunnel/invite.js';
+import { formatUuid } from '../../wire/ids.js';
 import { dateTime, duration, size } from '../../util/text.js';
 import { table } from './table.js';
 
@@ -18,6 +20,15 @@ const counted = (amount: number, noun: string): string =>
 
 const kickedText = ({ circuits, connections }: Kicked): string =>
   `Ended ${counted(circuits, 'circuit')} and ${counted(connections, 'other connection')}.`;
+
+const termText = (until: string): string =>
+  `until ${dateTime(until)}, which is ${duration(Math.ceil((Date.parse(until) - Date.now()) / 1000))} from now`;
+
+/** Worlds whose ids an operator must not take for those of friends. */
+const WORLD_NOTES = new Map([
+  [formatUuid(TUNNEL_NETWORK), 'any tunnel'],
+  [formatUuid('0'.repeat(32)), 'probes'],
+]);
 
 function statusLines(status: DaemonStatus): string[] {
   const { counts, budget } = status;
@@ -70,10 +81,11 @@ export const VIEWS: { [V in Verb]: (result: Results[V], maxRows: number) => stri
       ['RECORDS', (row) => row.records, 'right'],
       ['LAST DAY', (row) => size(row.bytes), 'right'],
       ['DENIED', (row) => row.deniedRequests, 'right'],
+      ['', (row) => WORLD_NOTES.get(row.networkId) ?? ''],
     ]),
   kick: (kicked) => [kickedText(kicked)],
   ban: (ban) => [
-    `Banned ${ban.range} ${ban.until ? `until ${dateTime(ban.until)}` : 'for good'}.`,
+    `Banned ${ban.range} ${ban.until ? termText(ban.until) : 'for good'}.`,
     `${kickedText(ban)} Dropped ${counted(ban.records, 'record')}.`,
   ],
   unban: ({ range, isStillDenied }) => [

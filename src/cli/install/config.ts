@@ -1,5 +1,5 @@
 // Turns the flags into a first config, or checks the config that is already there.
-import { accessSync, constants, lstatSync } from 'node:fs';
+import { accessSync, constants, existsSync, lstatSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { SCHEMA, loadSettings } from '../../daemon/settings.js';
 import { formatEndpoint, requireEndpoint } from '../../net/endpoint.js';
@@ -69,9 +69,14 @@ function keptConfig({ route, budget }: ConfigFlags, env: NodeJS.ProcessEnv): Ste
   if (budget !== undefined)
     lines.push('--budget is ignored: set relay_monthly_bytes in that file.');
   if (isHiddenFromUs(CONFIG)) lines.push('Only root can read it, so it was not checked.');
+  else if (Object.values(env).some(isAbsentCredential))
+    lines.push('Its credentials exist only while the service runs, so it was not checked.');
   else loadSettings({ config: CONFIG, env });
   return [lines.join('\n  '), () => undefined];
 }
+
+const isAbsentCredential = (value = ''): boolean =>
+  value.startsWith('/run/credentials/') && !existsSync(value);
 
 function isHiddenFromUs(path: string): boolean {
   try {

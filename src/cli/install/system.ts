@@ -1,8 +1,9 @@
 // Runs the host's own programs, and asks systemd about the service.
 import { spawnSync, type SpawnSyncOptions } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
-import { UNIT_NAME } from './layout.js';
+import { STATE_DIR, UNIT_NAME } from './layout.js';
 
 /** After a plain `su`, PATH lacks the folders that hold useradd. */
 const env = { ...process.env, PATH: `${process.env.PATH ?? '/usr/bin:/bin'}:/usr/sbin:/sbin` };
@@ -54,5 +55,7 @@ export function serviceEnvironment(): NodeJS.ProcessEnv {
       // The file may be optional. If it is not, the start fails and the journal says why.
     }
   }
-  return variables;
+  const withFullPath = ([name, value]: [string, string | undefined]) =>
+    [name, name.endsWith('_FILE') && value ? resolve(STATE_DIR, value) : value] as const;
+  return Object.fromEntries(Object.entries(variables).map(withFullPath));
 }

@@ -31,7 +31,7 @@ export class Traffic {
     this.#byAddress = new Tally(clock, ADDRESSES_PER_HOUR);
     this.#byWorld = new Tally(clock, WORLDS_PER_HOUR);
     this.#denied = new Tally(clock, WORLDS_PER_HOUR);
-    activity.on('replied', (address, bytes) => this.#byAddress.add(address, bytes));
+    activity.on('charged', (address, bytes) => this.#byAddress.add(address, bytes));
     directory.on('denied', (namespace) => this.#denied.add(namespace, 1));
     relay.on('circuitEnded', (_reason, _durationMs, circuit) => this.#count(circuit));
     this.#samples = every(clock, SAMPLE_MS, () => {

@@ -144,6 +144,8 @@ export class Verbs {
   async #budget({ used }: AdminRequest): Promise<Results['budget']> {
     if (used !== undefined) {
       const usedBytes = parseFlag('--used', units.bytes(0, 1e15), used);
+      if (/^\s*[1-9]\d{0,2}\s*$/.test(used))
+        throw new Error(`--used ${usedBytes} is only ${usedBytes} bytes: add a unit, as in 120GB`);
       const before = this.#host.relay.budget.usedBytes;
       this.#host.log.info({ before, usedBytes }, 'the count is set by the operator');
       await requireSaved(this.#host.setUsedBytes(usedBytes));

@@ -7,6 +7,7 @@ import { CIRCUIT_SOCKET, KEEPALIVE_MS } from '../../net/sockets.js';
 import type { Relay } from '../../relay/relay.js';
 import type { Connection } from '../../server/connection.js';
 import { NO_GRANT } from '../../server/refusals.js';
+import type { KindHandler } from '../../server/requests.js';
 import { field } from '../../wire/fields.js';
 import { encodePacket, readBody, type Header } from '../../wire/frame.js';
 import type { Pair } from '../../wire/message-types.js';
@@ -40,10 +41,23 @@ export class Legs {
     this.#self = self;
   }
 
-  /** Bridges another member's call at once, or declines it. A declined call waits at that member. */
-  accept(relay: Relay, leg: Connection, header: Header, frame: Buffer): void {
+  handlerFor(relay: Relay): KindHandler {
+    return {
+      isAuthentic: (frame) => this.#read(frame) !== undefined,
+      serve: (leg, header, frame) => this.#accept(relay, leg, header, frame),
+    };
+  }
+
+  /** Returns the request, if a member made it for this one. */
+  #read(frame: Buffer): LegRequest | undefined {
     const call = this.#cipher.decrypt(readBody(frame).bytes(1));
-    if (call?.member !== this.#self) {
+    return call?.member === this.#self ? call : undefined;
+  }
+
+  /** Bridges another member's call at once, or declines it. A declined call waits at that member. */
+  #accept(relay: Relay, leg: Connection, header: Header, frame: Buffer): void {
+    const call = this.#read(frame);
+    if (!call) {
       leg.refuse('denied', header);
       return;
     }

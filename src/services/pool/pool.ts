@@ -99,9 +99,7 @@ export class Pool implements Service {
       this.#legActivity.report();
     });
     directory.on('update', (update) => this.#bus.broadcast(toBase64(update)));
-    server.handleKind(LEG_KIND, (leg, header, frame) =>
-      this.#legs.accept(relay, leg, header, frame),
-    );
+    server.handleKind(LEG_KIND, this.#legs.handlerFor(relay));
   }
 
   get #present(): Member[] {

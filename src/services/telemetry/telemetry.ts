@@ -2,6 +2,7 @@
 import { every, type Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { total } from '../../util/counts.js';
+import { printable } from '../../util/text.js';
 import type { Activity } from '../../server/activity.js';
 import { PROGRAM, VERSION } from '../../version.js';
 import { sized } from '../../wire/bytes.js';
@@ -9,6 +10,11 @@ import { exchange } from '../../net/exchange.js';
 import type { Host, Service } from '../service.js';
 import { PunchWindow } from './punch-window.js';
 
+const NOT_SENT = {
+  code: 'telemetry-failing',
+  text: 'telemetry is not getting through',
+  cure: 'Check telemetry_endpoint, or unset it and restart. Peers are not affected.',
+};
 const SHORTEST_WINDOW_SECONDS = 30;
 const MAX_WAITING_EVENTS = 240;
 const EXCHANGE = { timeoutMs: 5000, maxReplyBytes: 64 * 1024 };
@@ -38,7 +44,6 @@ export class Telemetry implements Service {
   #totals: Totals;
   #punches = new PunchWindow();
   #waiting: TelemetryEvent[] = [];
-  #fault = '';
 
   constructor(host: Host, endpoint: string, intervalSeconds: number) {
     const { clock, activity, directory, relay } = host;
@@ -107,9 +112,8 @@ export class Telemetry implements Service {
   }
 
   #report(fault: string): void {
-    const { log } = this.#host;
-    if (fault && !this.#fault) log.warn({ cause: fault }, 'telemetry is not getting through');
-    if (!fault && this.#fault) log.info('telemetry gets through again');
-    this.#fault = fault;
+    const { problems } = this.#host;
+    if (fault) problems.raise({ ...NOT_SENT, cause: printable(fault) });
+    else problems.clear(NOT_SENT, 'telemetry gets through again');
   }
 }

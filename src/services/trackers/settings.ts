@@ -14,7 +14,7 @@ export const RULES: Rule<Settings>[] = [
     broken: (s) =>
       s.tracker_endpoints.length > 0 &&
       s.advertised_routes.length === 0 &&
-      bindEndpoints(s).every(({ host }) => isWildcard(host)),
+      bindEndpoints(s).some(({ host }) => isWildcard(host)),
     problem: 'must name this host, since trackers cannot be given a wildcard bind_addr',
   },
 ];

@@ -1,5 +1,6 @@
 import type { Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
+import { printable } from '../../util/text.js';
 import { exchange } from '../../net/exchange.js';
 import type { Bodies } from '../../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../../wire/messages.js';
@@ -116,7 +117,7 @@ export class Tracker {
   #setState(state: Exclude<TrackerState, 'pending'>, cause: string): void {
     const before = this.state;
     this.state = state;
-    this.cause = cause.slice(0, 200);
+    this.cause = printable(cause.slice(0, 200));
     const { problems, log } = this.#host;
     const details = { tracker: this.endpoint };
     if (state === 'up') {

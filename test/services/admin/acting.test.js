@@ -1,6 +1,9 @@
-import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { appendFileSync, copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
+import { LEG_KIND } from '#dist/services/pool/legs.js';
+import { field } from '#dist/wire/fields.js';
+import { encodePacket } from '#dist/wire/frame.js';
 import { admin, adminJson, circuitBetween, register } from '../../support/admin.js';
 import { inProject, scratch, startBinary, writeConfig } from '../../support/binary.js';
 import { fakeTracker } from '../../support/fake-services.js';
@@ -104,6 +107,7 @@ t.test('what cannot be done exits 1, says why, and changes nothing', async (t) =
     [['ban', '127.0.0.9', '127.0.0.8'], 'too many arguments'],
     [['unban', '127.0.0.9'], 'there is no ban'],
     [['budget', '--used', '1,500GB'], '--used has a comma'],
+    [['budget', '--used', '120'], 'add a unit'],
     [['stats'], 'Did you mean status'],
   ])
     t.match(await admin(daemon, ...args), { code: 1, stdout: /^$/, stderr: cause }, args.join(' '));
@@ -157,7 +161,7 @@ t.test('reload prints what changed, or the problems', async (t) => {
   const daemon = await startBinary(t);
   writeConfig(daemon.dir, { max_records: 5, bind_addr: '127.0.0.2:0' });
   t.match(await admin(daemon, 'reload'), {
-    code: 0,
+    code: 1,
     stdout: /max_records: 200000 -> 5\n +bind_addr: .* needs a restart/,
   });
 
@@ -209,12 +213,24 @@ t.test('in a pool', needs(STORE), async (t) => {
   }
   t.ok(await caller.reaches(host, 'a reload cuts no leg'));
 
+  const posing = await a.open('127.0.0.9');
+  const { 'refusals_total{reason="denied"}': denied } = await a.metrics();
+  posing.write(encodePacket(LEG_KIND, [field.bytes(1, Buffer.alloc(99))]).subarray(0, 40));
+  await posing.rest();
+  t.has(await a.metrics(), { 'refusals_total{reason="denied"}': denied + 1 });
+
   await register(a, '127.0.0.2');
   await until(async () => (await b.metrics()).records === 1);
   t.match(await adminJson(a, 'ban', '127.0.0.2'), { circuits: 1, records: 1 });
   await caller.rest();
   await until(async () => (await b.metrics()).records === 0);
   t.equal(await register(b, '127.0.0.2'), 'admitted', 'a ban denies at one member alone');
+
+  await adminJson(a, 'unban', '127.0.0.2');
+  const denial = await across();
+  appendFileSync(a.config, '\ndenied_addresses = ["127.0.0.2"]\n');
+  await adminJson(a, 'reload');
+  await t.resolves(denial.caller.rest(), 'a reload kicks a caller who came through another member');
 
   const holder = await a.reserve(newNamespace(), newId(), '127.0.0.3');
   await adminJson(a, 'pause');

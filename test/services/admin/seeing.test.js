@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import t from 'tap';
 import { Tally } from '#dist/services/admin/tally.js';
+import { TUNNEL_NETWORK } from '#dist/tunnel/invite.js';
 import { admin, adminJson, circuitBetween, register } from '../../support/admin.js';
 import { BINARY, launch, reload, startBinary } from '../../support/binary.js';
 import { FakeClock } from '../../support/fake-clock.js';
@@ -137,3 +138,9 @@ t.test(
     t.equal(tally.totals().size, 0);
   },
 );
+
+t.test('worlds marks the id that every tunnel shares', async (t) => {
+  const daemon = await startBinary(t);
+  await register(daemon, undefined, TUNNEL_NETWORK + newNamespace().slice(32));
+  t.match((await admin(daemon, 'worlds')).stdout, /6e6f6465-.* any tunnel\n/);
+});

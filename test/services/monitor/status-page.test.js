@@ -43,7 +43,11 @@ t.test(
     await Promise.all([daemon.logged('refuses'), daemon.logged('not answering')]);
     const { page, origins, complaints, violations } = await openPage(t, daemon);
 
-    t.match(await page.innerText('#state'), /^Serving. Needs attention: a tracker .*, and 1 more$/);
+    // Whether the budget will last depends on the day of the month.
+    t.match(
+      await page.innerText('#state'),
+      /^Serving. Needs attention: a tracker .*, and [12] more$/,
+    );
     t.equal(await page.getAttribute('#headline', 'class'), 'warn');
     t.match(await page.innerText('#problems'), /ECONNREFUSED.*\nCheck its address/);
     t.match(await page.innerText('#problems'), reason, "a tracker's words stay text");
