@@ -11,6 +11,7 @@ import {
   startBinary,
 } from '../test/support/binary.js';
 import { newId, newNamespace } from '../test/support/records.js';
+import { loopbackHost } from '../test/support/script.js';
 import { sleep, until } from '../test/support/wait.js';
 import { bulk } from './circuits.js';
 import { cpuPer, echoing, quantile, repeat, roundTripUs } from './measure.js';
@@ -78,10 +79,13 @@ export async function scale(subject, t) {
   const refresh = ([world, id]) => registration(world, { id, expiresAtMs });
   const someRefresh = () => refresh(members[Math.floor(Math.random() * members.length)]);
   const brief = (i) => registration(worlds[i % 50], { expiresAtMs: Date.now() + 1000 });
+  // No address may come to hold enough to be displaced, or the full table would refuse nobody.
+  let hosts = 16_384;
+  const unusedHost = () => loopbackHost(hosts++);
   async function growTo(records) {
     const added = many(records - members.length, (i) => [worlds[i % 50], newId()]);
     for (const member of added) members.push(member);
-    await sendAll(subject, added.map(refresh), { perConnection: 50 });
+    await sendAll(subject, added.map(refresh), { perConnection: 50, from: unusedHost });
   }
   // Registrations are half refreshes and half newcomers that lapse; a tenth of the rest is refreshes.
   const costs = async () => [

@@ -31,9 +31,16 @@ export interface Ledger {
   forget(account: SocketAccount): void;
 }
 
-/** Tracks the bytes that wait for one socket: in the heap, and in the kernel's queues. */
-export class SocketAccount {
+/** How much of a socket's input the budget has seen. */
+export interface InputMark {
   readonly socket: Socket;
+  countedInputBytes: number;
+}
+
+/** Tracks the bytes that wait for one socket: in the heap, and in the kernel's queues. */
+export class SocketAccount implements InputMark {
+  readonly socket: Socket;
+  countedInputBytes = 0;
   share: ShareKey;
   /** The ledger sets this while it samples the account. */
   watched: ListNode<SocketAccount> | undefined;

@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { InputMark } from '../net/socket-account.js';
 import type { Clock } from '../util/clock.js';
 import { MonthlyCounts, type Usage } from './monthly-counts.js';
 import { periodAt, periodNamed, type Period } from './period.js';
@@ -25,7 +25,6 @@ export class Budget {
   readonly #clock: Clock;
   readonly #settings: RelaySettings;
   readonly #counts: MonthlyCounts;
-  readonly #countedInput = new WeakMap<Socket, number>();
   /** Wall time less monotonic time, which changes only when the wall clock is set. */
   #offsetMs = NaN;
   /** The wall time from which the reserve is paced, once the budget is spent. */
@@ -102,11 +101,10 @@ export class Budget {
   }
 
   /** If input is billed, counts what the socket has received since the last call, and returns that. */
-  countInput(socket: Socket): number {
-    const { bytesRead } = socket;
-    const bytes = bytesRead - (this.#countedInput.get(socket) ?? 0);
+  countInput(mark: InputMark): number {
+    const bytes = mark.socket.bytesRead - mark.countedInputBytes;
     // The mark moves even while input is free, so that a reload does not bill the socket's past.
-    this.#countedInput.set(socket, bytesRead);
+    mark.countedInputBytes += bytes;
     if (!this.#countsInput) return 0;
     this.spend(bytes);
     return bytes;

@@ -105,7 +105,7 @@ export class Circuit implements Meter, CircuitInfo {
 
   /** The read that reaches the ceiling crosses whole: a Java peer silently loses half a message. */
   admitRead(direction: Direction, bytes: number): number {
-    this.#context.budget.countInput(this.#legs[direction === 'toHost' ? 0 : 1].socket);
+    this.#context.budget.countInput(this.#legs[direction === 'toHost' ? 0 : 1]);
     const ownLimit = this.#bytesLeft > 0 ? this.#bytesLeft + READ_BYTES : 0;
     // Bytes from the daemon that holds the reservation have already passed its meter.
     const isMeteredRemotely = this.#isForwarded && direction === 'toCaller';

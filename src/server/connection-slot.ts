@@ -59,7 +59,7 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
   }
 
   chargeInput(): void {
-    const bytes = this.context.replies.chargeInput(this.share, this.account.socket);
+    const bytes = this.context.replies.chargeInput(this.share, this.account);
     if (bytes > 0) this.context.activity.emit('charged', this.address, bytes);
   }
 

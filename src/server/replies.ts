@@ -1,5 +1,5 @@
-import type { Socket } from 'node:net';
 import type { ShareKey } from '../net/shares.js';
+import type { InputMark } from '../net/socket-account.js';
 import type { Relay } from '../relay/relay.js';
 import type { Quotas } from './quotas.js';
 
@@ -38,8 +38,8 @@ export class Replies {
   }
 
   /** Charges for what a socket has received, if the budget counts that, and returns the charge. */
-  chargeInput(share: ShareKey, socket: Socket): number {
-    const bytes = this.#relay.budget.countInput(socket);
+  chargeInput(share: ShareKey, mark: InputMark): number {
+    const bytes = this.#relay.budget.countInput(mark);
     if (bytes > 0) this.#addDebt(share, bytes);
     return bytes;
   }

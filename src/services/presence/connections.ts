@@ -4,6 +4,7 @@ import { addressOf, canonicalIp, type Address } from '../../net/address.js';
 import { ConnectionLimiter, type Payer, type Slot } from '../../net/connection-limiter.js';
 import { inRanges } from '../../net/ranges.js';
 import { shareKeyOf, type ShareKey } from '../../net/shares.js';
+import type { InputMark } from '../../net/socket-account.js';
 import type { Host } from '../service.js';
 import { MAX_CONNECTIONS, type Settings } from './settings.js';
 
@@ -15,7 +16,7 @@ export class PresenceConnections {
   readonly #settings: Settings;
   readonly #key = randomBytes(32);
   readonly #limiter = new ConnectionLimiter();
-  readonly #slots = new WeakMap<Socket, Slot>();
+  readonly #slots = new WeakMap<Socket, Slot & InputMark>();
 
   constructor(host: Host, settings: Settings) {
     this.#host = host;
@@ -44,20 +45,27 @@ export class PresenceConnections {
       activity.displaced('presence_connections');
       socket.destroy();
     };
-    const slot: Slot = { held: undefined, rank: 0, displace };
+    const slot: Slot & InputMark = {
+      held: undefined,
+      rank: 0,
+      displace,
+      socket,
+      countedInputBytes: 0,
+    };
     this.#slots.set(socket, slot);
     this.#limiter.charge(slot, payer);
     socket.on('close', () => {
-      server.replies.chargeInput(slot.held?.payer.share ?? payer.share, socket);
+      server.replies.chargeInput(slot.held?.payer.share ?? payer.share, slot);
       this.#limiter.release(slot);
     });
   }
 
-  /** Charges a connection to the sender of its latest request, and returns that sender's share. */
+  /** Charges a connection, and its input, to the sender of its latest request, and returns that sender's share. */
   identify(socket: Socket, ip: string): ShareKey {
     const payer = this.#payerOf(ip);
     const slot = this.#slots.get(socket);
     if (slot?.held) this.#limiter.charge(slot, payer);
+    if (slot) this.#host.server.replies.chargeInput(payer.share, slot);
     return payer.share;
   }
 

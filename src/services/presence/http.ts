@@ -146,7 +146,6 @@ export function createPresenceServer(context: Context): Server {
   });
   const listener = (request: IncomingMessage, response: ServerResponse): void => {
     const sender = senderOn(request.socket, senderOf(request, settings.trusted_proxies));
-    host.server.replies.chargeInput(sender.share, request.socket);
     // Behind a proxy, this is the first chance to turn away an address that floods.
     if (host.server.replies.refusalAtAccept(sender.share)) response.destroy();
     else void serve(context, sender, request, response);
