@@ -14,7 +14,7 @@ import { newId, newNamespace } from '../test/support/records.js';
 import { loopbackHost } from '../test/support/script.js';
 import { sleep, until } from '../test/support/wait.js';
 import { bulk } from './circuits.js';
-import { cpuPer, echoing, quantile, repeat, roundTripUs } from './measure.js';
+import { cpuPer, cpuUs, echoing, quantile, repeat, roundTripUs } from './measure.js';
 import { discovery, many, registration, sendAll } from './requests.js';
 
 const costOf = (subject, packets, options) =>
@@ -136,30 +136,30 @@ export async function full(_subject, t) {
   const sides = [];
   for (const records of [20_000, 200_000]) {
     const { child, port } = await startBinary(t, { max_records: records, per_ip_request_quota: 0 });
-    sides.push({ pid: child.pid, port, records, turns: [] });
+    sides.push({ pid: child.pid, port, records });
   }
   const filling = newcomers(200_000);
   for (const side of sides)
     await sendAll(side, filling.slice(0, side.records), { perConnection: 400, from: heavy });
-  for (let turn = 0; turn < 40; turn++) {
-    for (const side of sides) {
-      // Only a first page of the default size is cached.
-      const firstPage = (i) => discovery(worlds[i % 50], 0, 49);
-      const anyPage = (i) => discovery(worlds[i % 50], randomInt(1, side.records / 50 - 50));
-      const costs = {
-        displace: await costOf(side, newcomers(400)),
-        firstPage: await costOf(side, many(500, firstPage)),
-        anyPage: await costOf(side, many(500, anyPage)),
-      };
-      if (turn >= 8) side.turns.push(costs);
+  // Each kind has its own phase, and is charged all of it, so that none pays for another's garbage.
+  async function growth(packetsFor) {
+    async function alternate(turns) {
+      for (let turn = 0; turn < turns; turn++)
+        for (const side of sides) await sendAll(side, packetsFor(side));
     }
+    await alternate(8);
+    const before = sides.map(({ pid }) => cpuUs(pid));
+    await alternate(32);
+    const [few, lots] = sides.map(({ pid }, i) => cpuUs(pid) - before[i]);
+    return lots / few;
   }
-  const sum = ({ turns }, name) => turns.reduce((total, costs) => total + costs[name], 0);
-  const growth = (name) => sum(sides[1], name) / sum(sides[0], name);
+  // Only a first page of the default size is cached.
+  const firstPage = (i) => discovery(worlds[i % 50], 0, 49);
+  const anyPage = (records) => (i) => discovery(worlds[i % 50], randomInt(1, records / 50 - 50));
   return {
-    displaceGrowth: growth('displace'),
-    firstPageGrowth: growth('firstPage'),
-    anyPageGrowth: growth('anyPage'),
+    anyPageGrowth: await growth(({ records }) => many(500, anyPage(records))),
+    firstPageGrowth: await growth(() => many(500, firstPage)),
+    displaceGrowth: await growth(() => newcomers(400)),
   };
 }
 

@@ -27,6 +27,7 @@ export const FIGURES = {
   savingMs: ['200,000 records add to a stop', 'ms'],
   restoringMs: ['200,000 records add to a start', 'ms'],
   restingCpuPercent: ['A member at rest, 100,000 records', '% of a core'],
+  poolCpuPercent: ['That, less a lone daemon at rest', '% of a core'],
   endToEndUs: ['CPU per MiB of a relayed stream, end to end', 'µs'],
   handoverRoundTrips: ['Worst delay while circuits change', 'round trips'],
   forwardedMBps: ['A forwarded port carries', 'MB/s'],

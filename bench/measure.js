@@ -5,7 +5,7 @@ export const quantile = (values, q) =>
   values.toSorted((a, b) => a - b)[Math.floor(q * (values.length - 1))];
 
 /** Time on a processor, all threads together. `pid` may be a list. */
-const cpuUs = (pid) =>
+export const cpuUs = (pid) =>
   [pid]
     .flat()
     .flatMap((id) =>

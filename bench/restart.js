@@ -34,15 +34,17 @@ export async function restart(_subject, t) {
   return { savingMs: stopMs - emptyStopMs, restoringMs: startMs - emptyStartMs };
 }
 
-/** All the CPU time of an idle member counts, so this is an upper bound on what comparing costs. */
+/** What a member uses at rest, and a lone daemon with as many records beside it. The pool costs the difference. */
 export async function resting(_subject, t) {
   const { members } = await startPool(t, 3, LASTING);
-  await fill(members[0], 100_000);
+  const lone = await startMonitored(t, LASTING);
+  for (const daemon of [lone, members[0]]) await fill(daemon, 100_000);
   for (const member of members)
     await until(async () => (await member.metrics()).records === 100_000);
   // V8 goes on tidying its heap for a while after a burst.
   await sleep(45_000);
-  const pid = members.map(({ child }) => child.pid);
-  const usPerSecond = await cpuPer(30 * members.length, { pid }, () => sleep(30_000));
-  return { restingCpuPercent: usPerSecond / 10_000 };
+  const groups = [members, [lone]].map((daemons) => daemons.map(({ child }) => child.pid));
+  const measured = groups.map((pid) => cpuPer(30 * pid.length, { pid }, () => sleep(30_000)));
+  const [member, alone] = (await Promise.all(measured)).map((usPerSecond) => usPerSecond / 10_000);
+  return { restingCpuPercent: member, poolCpuPercent: member - alone };
 }

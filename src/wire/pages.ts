@@ -28,16 +28,17 @@ export function encodePage(
   cursor: number,
   total: number,
 ): Buffer {
-  let joined = '';
+  let length = EMPTY_PAGE.length;
   let count = 0;
   for (const { element } of items) {
-    if (EMPTY_PAGE.length + joined.length + element.length > MAX_FRAME_BYTES) break;
-    joined += element;
+    if (length + element.length > MAX_FRAME_BYTES) break;
+    length += element.length;
     count++;
   }
-  const packet = Buffer.allocUnsafe(EMPTY_PAGE.length + joined.length);
-  packet.set(EMPTY_PAGE);
-  packet.write(joined, EMPTY_PAGE.length, 'latin1');
+  const packet = Buffer.allocUnsafe(length);
+  // Joining the elements first would leave as many bytes again for the garbage collector.
+  let at = EMPTY_PAGE.copy(packet);
+  for (const { element } of items.slice(0, count)) at += packet.write(element, at, 'latin1');
   packet.writeUInt32BE(cursor + count < total ? cursor + count : 0, CURSOR_AT);
   packet.writeUInt32BE(packet.length - COUNT_AT, LIST_LENGTH_AT);
   packet.writeUInt32BE(count, COUNT_AT);
