@@ -2,6 +2,7 @@
 const BASE = ['net', 'wire', 'util', 'settings'];
 const MAY_IMPORT = {
   cli: ['daemon', 'admin', 'tunnel', 'client', ...BASE],
+  nodus: ['net', 'settings', 'util'],
   tunnel: ['client', 'net', 'wire', 'util'],
   daemon: ['services', 'admin', 'server', 'directory', 'relay', ...BASE],
   services: ['admin', 'server', 'directory', 'relay', ...BASE],
@@ -24,6 +25,11 @@ const directions = Object.entries(MAY_IMPORT).map(([folder, allowed]) => ({
 
 const rules = [
   ...directions,
+  {
+    name: 'nodus-loads-nothing-of-the-rendezvous-protocol',
+    from: { path: '^src/nodus/' },
+    to: { path: '^src/wire/', reachable: true },
+  },
   { name: 'no-cycles', from: {}, to: { circular: true } },
   { name: 'no-unresolved-imports', from: {}, to: { couldNotResolve: true } },
   {

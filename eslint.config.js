@@ -12,7 +12,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['**/*.js', 'bin/nodera-rendezvous'],
+    files: ['**/*.js', 'bin/*'],
     extends: [js.configs.recommended],
     languageOptions: { globals: globals.node },
   },

@@ -1,8 +1,7 @@
 // Each command loads only its own code: monitors run --healthcheck all day.
 import { Command } from 'commander';
 import { lookUpInHelperProcess } from '../net/lookup-process.js';
-import { systemClock, waitUntil } from '../util/clock.js';
-import { StartError, ignore } from '../util/errors.js';
+import { runAndExit } from '../util/exit.js';
 import { PROGRAM, VERSION } from '../version.js';
 import { addAdminCommands } from './admin/commands.js';
 import type { Choose } from './choose.js';
@@ -32,9 +31,6 @@ Examples:
   NODERA_RENDEZVOUS_LOG_LEVEL=debug ${PROGRAM} --bind "[::]:25601"
   ${PROGRAM} --healthcheck 127.0.0.1:25601
   ${PROGRAM} admin status`;
-
-/** How long the exit waits for output that nothing is reading. */
-const OUTPUT_FLUSH_MS = 500;
 
 async function run(flags: Flags): Promise<number> {
   if (flags.healthcheck !== undefined) {
@@ -111,12 +107,4 @@ addInstallCommands(program, choose);
 
 program.parse();
 lookUpInHelperProcess();
-const outputs = [process.stdout, process.stderr];
-for (const output of outputs) output.on('error', ignore);
-const exitCode = await chosen().catch((error: unknown) => {
-  if (!(error instanceof StartError)) throw error;
-  console.error(`${PROGRAM}: ${error.message}`);
-  return 1;
-});
-await waitUntil(systemClock, OUTPUT_FLUSH_MS, () => outputs.every((out) => !out.writableLength));
-process.exit(exitCode);
+await runAndExit(PROGRAM, chosen);

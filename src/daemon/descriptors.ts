@@ -1,14 +1,12 @@
 import type { Core, ServiceDefinition } from '../services/service.js';
 import type { Settings } from './settings.js';
-import { readIfPresent } from '../util/files.js';
+import { descriptorLimit } from '../util/files.js';
 
 /** Set aside for Node itself, state files, outgoing connections and name look-ups. */
 const SPARE_DESCRIPTORS = 96;
 
-/** Returns how many connections fit the descriptor limit, which Node has raised as far as it may. */
 export async function connectionsThatFit(services: readonly ServiceDefinition[]): Promise<number> {
-  const limits = await readIfPresent('/proc/self/limits');
-  const limit = Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);
+  const limit = await descriptorLimit();
   const sum = (need: 'fixed' | 'perConnection'): number =>
     services.reduce((total, { descriptors }) => total + (descriptors?.[need] ?? 0), 0);
   const available = Math.max(limit - SPARE_DESCRIPTORS - sum('fixed'), limit / 4);

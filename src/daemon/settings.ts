@@ -10,12 +10,10 @@ import * as units from '../settings/units.js';
 import * as as from '../settings/values.js';
 import { ENV_PREFIX } from '../version.js';
 
-const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
-
 const DAEMON_SETTINGS = {
   identity_file: setting(as.path, DEFAULT_IDENTITY_FILE, RESTART),
   state_dir: setting(as.text, '', RESTART),
-  log_level: setting(as.oneOf(LOG_LEVELS), 'info'),
+  log_level: setting(as.logLevel, 'info'),
   drain_grace_seconds: setting(units.seconds(1), 30),
   max_concurrent_circuits: setting(as.count(0), 0),
 };

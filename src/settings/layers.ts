@@ -82,6 +82,10 @@ export function environmentLayer(schema: Schema, env: NodeJS.ProcessEnv): Layer 
       layer.problems.push(`${name} (environment): no such setting; did you mean ${nearest}?`);
     }
   }
+  for (const [key, { alias }] of Object.entries(schema.table)) {
+    const raw = alias && unquoted(env[alias]);
+    if (raw && !layer.values.has(key)) layer.values.set(key, { raw, source: alias });
+  }
   return layer;
 }
 

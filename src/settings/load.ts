@@ -6,6 +6,7 @@ import { InvalidValue } from './values.js';
 export interface Inputs {
   readonly config?: string | undefined;
   readonly bind?: string | undefined;
+  readonly dataDir?: string | undefined;
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -30,11 +31,12 @@ const hasEntries = (given: Given): boolean =>
 const isBlank = (given: Given): boolean => given !== undefined && !hasEntries(given);
 
 /** Applies the defaults, the file, the environment and the flags. Only the last value is checked. */
-export function loadValues(schema: Schema, { config, bind, env }: Inputs): Loaded {
+export function loadValues(schema: Schema, { config, bind, dataDir, env }: Inputs): Loaded {
   const file = config === undefined ? emptyLayer() : fileLayer(schema, config);
   const environment = environmentLayer(schema, env);
   const given = new Map([...file.values, ...environment.values]);
   if (bind !== undefined) given.set('bind_addr', { raw: bind, source: '--bind' });
+  if (dataDir !== undefined) given.set('data_dir', { raw: dataDir, source: '--data-dir' });
   const sourceOf = (key: string): string => given.get(key)?.source ?? 'default';
   const withSource = (key: string): string => `${key} (${sourceOf(key)})`;
 

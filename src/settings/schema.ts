@@ -10,6 +10,8 @@ export interface Setting<T> {
   readonly restart?: true;
   /** A list of who may use the program. An empty variable may not clear the file's list. */
   readonly access?: true;
+  /** A variable without the prefix that sets it too. The one with the prefix wins. */
+  readonly alias?: string;
 }
 
 export const RESTART = { restart: true } as const;
@@ -19,7 +21,7 @@ export const SECRET = { restart: true, secret: true } as const;
 export const setting = <T>(
   parse: Parser<T>,
   fallback: NoInfer<T>,
-  traits: Pick<Setting<T>, 'secret' | 'restart' | 'access'> = {},
+  traits: Pick<Setting<T>, 'secret' | 'restart' | 'access' | 'alias'> = {},
 ): Setting<T> => ({ parse, default: fallback, ...traits });
 
 export type SettingsTable = Readonly<Record<string, Setting<unknown>>>;

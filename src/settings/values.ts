@@ -61,6 +61,8 @@ export const oneOf = (choices: readonly string[]): Parser<string> =>
     choices.find((choice) => choice === value.toLowerCase()),
   );
 
+export const logLevel = oneOf(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent']);
+
 export const flag: Parser<boolean> = (raw) => {
   const word = ['string', 'boolean'].includes(typeof raw) ? String(raw).trim().toLowerCase() : '';
   return word === 'true' || (word !== 'false' && invalid('true or false'));

@@ -30,8 +30,19 @@ export async function writeAtomically(
 /** Renames a file, and waits until the rename is on disk. */
 export async function replaceFile(staged: string, path: string): Promise<void> {
   await rename(staged, path);
+  await syncFolder(dirname(path));
+}
+
+/** Waits until the folder's list of names is on disk. */
+export async function syncFolder(path: string): Promise<void> {
   // Windows cannot sync a folder.
   if (process.platform === 'win32') return;
-  const directory = await open(dirname(path));
-  await directory.sync().finally(() => directory.close());
+  const folder = await open(path);
+  await folder.sync().finally(() => folder.close());
+}
+
+/** How many files and sockets may be open. Node has raised the limit as far as it may. */
+export async function descriptorLimit(): Promise<number> {
+  const limits = await readIfPresent('/proc/self/limits');
+  return Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);
 }

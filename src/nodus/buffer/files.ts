@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import { createWriteStream, readdirSync } from 'node:fs';
+import { open, rm, statfs, type FileHandle } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { syncFolder } from '../../util/files.js';
+import type { Activity } from '../activity.js';
+import { MIB } from '../settings.js';
+import { Lock, bufferIn } from '../store/data-folder.js';
+import { codeOf } from '../store/database.js';
+
+/** Shards leave this much of the disk free, so that the database can still record the acks that free more. */
+const [RESERVE_BYTES, RESERVE_SHARE] = [64 * MIB, 0.1];
+const WRITE_AHEAD_BYTES = 256 * 1024;
+
+/**
+ * The bytes of buffered shards, a file each. A file is on disk before a location refers to it, and is
+ * removed only afterwards, so a crash can leave a spare file but never a missing one.
+ */
+export class BufferFiles {
+  readonly #dir: string;
+  readonly #activity: Activity;
+  readonly #backupLock: Lock;
+  readonly #unwanted = new Set<string>();
+  /** What the uploads in progress have still to write. */
+  #expectedBytes = 0;
+
+  constructor(dataDir: string, activity: Activity) {
+    this.#dir = bufferIn(dataDir);
+    this.#activity = activity;
+    this.#backupLock = new Lock(dataDir, 'backup');
+  }
+
+  list(): string[] {
+    return readdirSync(this.#dir);
+  }
+
+  /** How many more bytes of shards the disk has room for. */
+  async roomBytes(): Promise<number> {
+    const { bavail, blocks, bsize } = await statfs(this.#dir);
+    return bavail * bsize - Math.min(RESERVE_BYTES, RESERVE_SHARE * blocks * bsize);
+  }
+
+  /** Resolves to the new buffer's id once it is on disk, or to undefined if there is no room for it. */
+  async write(chunks: AsyncIterable<Buffer>, sizeBytes: number): Promise<string | undefined> {
+    const roomBytes = await this.roomBytes();
+    if (roomBytes - this.#expectedBytes < sizeBytes) return undefined;
+    const id = randomUUID();
+    let leftBytes = sizeBytes;
+    this.#expectedBytes += leftBytes;
+    const arrived = (bytes: number): void => {
+      this.#expectedBytes -= bytes;
+      leftBytes -= bytes;
+    };
+    async function* counted(): AsyncGenerator<Buffer> {
+      for await (const chunk of chunks) {
+        arrived(chunk.length);
+        yield chunk;
+      }
+    }
+    const options = { flags: 'wx', mode: 0o600, flush: true, highWaterMark: WRITE_AHEAD_BYTES };
+    const file = createWriteStream(join(this.#dir, id), options);
+    const closed = new Promise<void>((resolve) => file.once('close', resolve));
+    try {
+      await pipeline(counted, file);
+      await syncFolder(this.#dir);
+      return id;
+    } catch (error) {
+      await closed;
+      await this.#unlink(id);
+      throw error;
+    } finally {
+      arrived(leftBytes);
+    }
+  }
+
+  /** Resolves to undefined if the file has just been removed. */
+  async open(id: string): Promise<FileHandle | undefined> {
+    try {
+      return await open(join(this.#dir, id));
+    } catch (error) {
+      if (codeOf(error) === 'ENOENT') return undefined;
+      throw error;
+    }
+  }
+
+  /** While a backup runs, the files stay for it to copy, until a later call. */
+  async remove(ids: readonly string[] = []): Promise<void> {
+    for (const id of ids) this.#unwanted.add(id);
+    if (this.#unwanted.size === 0 || !this.#backupLock.take()) return;
+    this.#backupLock.release();
+    const due = [...this.#unwanted];
+    this.#unwanted.clear();
+    for (const id of due) await this.#unlink(id);
+  }
+
+  async #unlink(id: string): Promise<void> {
+    await rm(join(this.#dir, id), { force: true }).catch((error: unknown) =>
+      this.#activity.failed('remove', error),
+    );
+  }
+}

@@ -1,0 +1,113 @@
+import { randomUUID } from 'node:crypto';
+import type { Clock, Timer } from '../../util/clock.js';
+import type { Output } from '../http/output.js';
+import type { PeerSocket } from '../socket/peer-socket.js';
+
+const SILENCE_MS = 30_000;
+
+export interface Wanted {
+  readonly hash: string;
+  readonly limitBytes: number;
+  /** False if no size is recorded, so that the limit is only the ceiling. */
+  readonly isSizeKnown: boolean;
+}
+
+/** Passes one shard from a node's socket to an HTTP response, as it arrives. */
+class NodeStream {
+  readonly socket: PeerSocket;
+  readonly #clock: Clock;
+  readonly #wanted: Wanted;
+  readonly #output: Output;
+  readonly #onEnd: (hasBegun: boolean) => void;
+  #isAccepted = false;
+  #sentBytes = 0;
+  #silence: Timer | undefined;
+
+  constructor(
+    clock: Clock,
+    socket: PeerSocket,
+    wanted: Wanted,
+    output: Output,
+    onEnd: (hasBegun: boolean) => void,
+  ) {
+    this.socket = socket;
+    this.#clock = clock;
+    this.#wanted = wanted;
+    this.#output = output;
+    this.#onEnd = onEnd;
+    this.#awaitMore();
+  }
+
+  result(isOk: boolean): void {
+    this.#isAccepted = isOk;
+    if (isOk) this.#awaitMore();
+    else this.end(false);
+  }
+
+  bytes(arrived: Buffer): void {
+    if (!this.#isAccepted || arrived.length === 0) return;
+    const { limitBytes, isSizeKnown } = this.#wanted;
+    if (this.#sentBytes === 0) this.#output.beginShard(isSizeKnown ? limitBytes : undefined);
+    // A copy, because a slice would keep all of the socket's read in memory.
+    const bytes = Buffer.from(arrived.subarray(0, limitBytes - this.#sentBytes));
+    this.#sentBytes += bytes.length;
+    void this.#output.write(bytes);
+    if (this.#sentBytes === limitBytes) this.end(true);
+    else this.#awaitMore();
+  }
+
+  done(): void {
+    this.end(!this.#wanted.isSizeKnown);
+  }
+
+  /** After the first byte, only a broken connection can tell the client that the shard is not whole. */
+  end(isWhole: boolean): void {
+    this.#silence?.cancel();
+    const hasBegun = this.#sentBytes > 0;
+    this.#onEnd(hasBegun);
+    if (hasBegun && isWhole) this.#output.end();
+    else if (hasBegun) this.#output.abort();
+  }
+
+  #awaitMore(): void {
+    this.#silence?.cancel();
+    this.#silence = this.#clock.after(SILENCE_MS, () => this.end(false));
+  }
+}
+
+/** The shards that nodes have been asked for. A slow client never holds up its node's socket. */
+export class NodeStreams {
+  readonly #clock: Clock;
+  readonly #byId = new Map<string, NodeStream>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** Resolves to false if the node sent no byte, so that another source can be tried. */
+  request(socket: PeerSocket, wanted: Wanted, output: Output): Promise<boolean> {
+    return new Promise((resolve) => {
+      const request_id = randomUUID();
+      const onClientLeft = (): void => stream.end(false);
+      const stream = new NodeStream(this.#clock, socket, wanted, output, (hasBegun) => {
+        output.response.off('close', onClientLeft);
+        this.#byId.delete(request_id);
+        resolve(hasBegun);
+      });
+      output.response.on('close', onClientLeft);
+      this.#byId.set(request_id, stream);
+      socket.send('shard_fetch_request', { request_id, object_id: wanted.hash });
+    });
+  }
+
+  /** Returns the stream only to the node that was asked. */
+  find(socket: PeerSocket, requestId: string): NodeStream | undefined {
+    const stream = this.#byId.get(requestId);
+    return stream?.socket.peer?.id === socket.peer?.id ? stream : undefined;
+  }
+
+  socketClosed(socket: PeerSocket): void {
+    if (socket.peer?.kind !== 'node') return;
+    for (const stream of this.#byId.values()) if (stream.socket === socket) stream.end(false);
+  }
+}

@@ -1,0 +1,136 @@
+import type { FileHandle } from 'node:fs/promises';
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { setImmediate } from 'node:timers/promises';
+import type { ByteCeiling, Holding } from '../../net/byte-ceiling.js';
+import type { ShareKey } from '../../net/shares.js';
+import type { Activity } from '../activity.js';
+
+/** A connection is closed after this long without a byte in either direction. */
+export const SILENCE_MS = 30_000;
+const READ_BYTES = 1024 * 1024;
+/** What a queued write costs beyond its bytes. */
+const WRITE_OVERHEAD_BYTES = 256;
+/** How long the rest of a refused body is read, so that its sender gets to see the refusal. */
+const LINGER_MS = 10_000;
+
+const HEADERS = { 'Cache-Control': 'no-store', 'X-Content-Type-Options': 'nosniff' };
+const JSON_HEADERS = { ...HEADERS, 'Content-Type': 'application/json' };
+
+/** Writes one response. What its client has not read yet counts against a ceiling that all share. */
+export class Output implements Holding {
+  bytes = 0;
+  readonly share: ShareKey;
+  readonly response: ServerResponse;
+  readonly #ceiling: ByteCeiling;
+  readonly #activity: Activity;
+  readonly #waiting = new Set<() => void>();
+  #isShard = false;
+
+  constructor(response: ServerResponse, share: ShareKey, ceiling: ByteCeiling, activity: Activity) {
+    this.response = response;
+    this.share = share;
+    this.#ceiling = ceiling;
+    this.#activity = activity;
+    // Node does not call back the writes that were waiting when a connection closed.
+    response.on('close', () => {
+      for (const release of this.#waiting) release();
+    });
+  }
+
+  get isOpen(): boolean {
+    return !this.response.destroyed;
+  }
+
+  /** Resolves once the kernel has the bytes, or the client has left. */
+  write(bytes: Buffer): Promise<void> {
+    if (!this.isOpen) return Promise.resolve();
+    if (this.#isShard) this.#activity.count('shard_bytes', 'out', bytes.length);
+    const heldBytes = bytes.length + WRITE_OVERHEAD_BYTES;
+    return new Promise((resolve) => {
+      const release = (): void => {
+        if (this.#waiting.delete(release))
+          this.#ceiling.set(this, Math.max(0, this.bytes - heldBytes));
+        resolve();
+      };
+      this.#waiting.add(release);
+      this.response.write(bytes, release);
+      this.#ceiling.set(this, this.bytes + heldBytes);
+    });
+  }
+
+  end(): void {
+    const { req: request } = this.response;
+    if (request.complete || !this.isOpen) {
+      this.response.end();
+      return;
+    }
+    // Closing with input unread would reset the connection, and the answer could be lost.
+    const linger = setTimeout(() => this.abort(), LINGER_MS);
+    this.response.on('close', () => clearTimeout(linger));
+    request.on('end', () => this.response.end()).resume();
+  }
+
+  abort(): void {
+    this.response.destroy();
+  }
+
+  drop(): void {
+    this.#activity.displaced('response_bytes');
+    this.abort();
+  }
+
+  json(status: number, body?: object): void {
+    if (body) {
+      const bytes = Buffer.from(JSON.stringify(body));
+      this.response.writeHead(status, { ...JSON_HEADERS, 'Content-Length': bytes.length });
+      void this.write(bytes);
+    } else {
+      this.response.writeHead(status, HEADERS);
+    }
+    this.end();
+  }
+
+  /** Sends a long JSON text at the client's pace, and lets other work run between its parts. */
+  async jsonParts(parts: Iterable<string>): Promise<void> {
+    this.response.writeHead(200, JSON_HEADERS);
+    for (const part of parts) {
+      await this.write(Buffer.from(part));
+      await setImmediate();
+      if (!this.isOpen) return;
+    }
+    this.end();
+  }
+
+  beginShard(sizeBytes: number | undefined, headers?: OutgoingHttpHeaders): void {
+    this.#isShard = true;
+    this.response.setTimeout(SILENCE_MS);
+    const length = sizeBytes !== undefined && { 'Content-Length': sizeBytes };
+    this.response.writeHead(200, {
+      ...HEADERS,
+      ...headers,
+      ...length,
+      'Content-Type': 'application/octet-stream',
+    });
+  }
+
+  /** Sends a shard from a file, and closes the file. */
+  async shardFile(
+    file: FileHandle,
+    sizeBytes: number,
+    headers?: OutgoingHttpHeaders,
+  ): Promise<void> {
+    try {
+      this.beginShard(sizeBytes, headers);
+      const buffer = Buffer.allocUnsafeSlow(Math.min(READ_BYTES, sizeBytes));
+      for (let leftBytes = sizeBytes; leftBytes > 0 && this.isOpen;) {
+        const { bytesRead } = await file.read(buffer, 0, Math.min(buffer.length, leftBytes));
+        if (bytesRead === 0) throw new Error('a buffered shard is shorter than its record says');
+        leftBytes -= bytesRead;
+        await this.write(buffer.subarray(0, bytesRead));
+      }
+      this.end();
+    } finally {
+      await file.close();
+    }
+  }
+}

@@ -1,0 +1,175 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import createRouter, { type HTTPMethod } from 'find-my-way';
+import { ConnectionLimiter, type Payer, type Slot } from '../../net/connection-limiter.js';
+import { ignore } from '../../util/errors.js';
+import type { Context } from '../context.js';
+import { HttpError } from '../protocol/errors.js';
+import type { PeerSocket } from '../socket/peer-socket.js';
+import { isDiskFull } from '../store/database.js';
+import { pathOf } from './auth.js';
+import { clientOf, payerOf } from './client.js';
+import { Output, SILENCE_MS } from './output.js';
+import type { Handler, Routes } from './route.js';
+import { Upgrades } from './upgrade.js';
+
+const TIMEOUTS = {
+  headersTimeout: 10_000,
+  // An upload may take as long as it likes, if it is not silent.
+  requestTimeout: 0,
+  // A proxy must be the one to close an idle connection, or it may send a request into a closing one.
+  keepAliveTimeout: 65_000,
+  connectionsCheckingInterval: 1000,
+};
+const MAX_PIPELINED = 16;
+/** An id of 256 characters, each escaped in a path. */
+const MAX_PARAMETER_LENGTH = 256 * 9;
+
+class Connection implements Slot {
+  held: Slot['held'];
+  requests = 0;
+  webSocket: PeerSocket | undefined;
+  readonly displace: () => void;
+
+  constructor(displace: () => void) {
+    this.displace = displace;
+  }
+
+  /** A proven socket is the last to be displaced, and a request the one before. */
+  get rank(): number {
+    return this.webSocket?.peer ? 2 : Math.min(this.requests, 1);
+  }
+}
+
+/** Shares out connections, and passes each request to its route. */
+export class HttpServer {
+  readonly server: Server;
+  /** How many requests are being answered. */
+  requests = 0;
+  readonly #context: Context;
+  readonly #router = createRouter({ maxParamLength: MAX_PARAMETER_LENGTH });
+  readonly #limiter = new ConnectionLimiter();
+  readonly #connections = new WeakMap<Socket, Connection>();
+
+  constructor(context: Context, routes: Routes, maxConnections: number) {
+    this.#context = context;
+    for (const [route, handler] of Object.entries(routes)) {
+      const [method, path = ''] = route.split(' ');
+      this.#router.on(method as HTTPMethod, path, ignore, { handler });
+    }
+    const upgrades = new Upgrades(context);
+    this.server = createServer(TIMEOUTS, (request, response) => this.#onRequest(request, response));
+    this.server.timeout = SILENCE_MS;
+    this.server
+      .on('error', ignore)
+      .on('connection', (socket) => this.#onConnection(socket, maxConnections));
+    this.server.on('upgrade', (request: IncomingMessage, _stream, head: Buffer) => {
+      const { socket } = request;
+      const connection = this.#connections.get(socket.on('error', ignore));
+      try {
+        if (connection?.requests !== 0) socket.destroy();
+        else
+          upgrades.accept(
+            request,
+            head,
+            this.#identify(request, connection),
+            (opened) => (connection.webSocket = opened),
+          );
+      } catch (error) {
+        context.activity.failed('upgrade', error);
+        socket.destroy();
+      }
+    });
+  }
+
+  get connections(): number {
+    return this.#limiter.size;
+  }
+
+  #onConnection(socket: Socket, maxConnections: number): void {
+    const { settings, activity } = this.#context;
+    const payer = payerOf(socket.remoteAddress);
+    // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
+    if (!this.#limiter.makeRoom(settings.trust_proxy ? undefined : payer.share, maxConnections)) {
+      activity.warn('a connection is refused', 'max_connections');
+      socket.destroy();
+      return;
+    }
+    const connection = new Connection(() => {
+      activity.displaced('connections');
+      socket.destroy();
+    });
+    this.#limiter.charge(connection, payer);
+    this.#connections.set(socket, connection);
+    socket.on('close', () => this.#limiter.release(connection));
+  }
+
+  /** Charges the connection to the sender of its latest request. */
+  #identify(request: IncomingMessage, connection: Connection): Payer {
+    const { settings, activity } = this.#context;
+    if (!settings.trust_proxy && request.headers['x-forwarded-for'])
+      activity.warn(
+        'all clients of a proxy share its limits: set trust_proxy, if every request comes through yours',
+        'trust_proxy',
+      );
+    const client = clientOf(request, settings.trust_proxy);
+    if (connection.held) this.#limiter.charge(connection, client);
+    return client;
+  }
+
+  #onRequest(request: IncomingMessage, response: ServerResponse): void {
+    const connection = this.#connections.get(request.socket);
+    if (!connection || ++connection.requests > MAX_PIPELINED) {
+      request.socket.destroy();
+      return;
+    }
+    const serve = (): void => {
+      this.requests++;
+      response.on('close', () => {
+        this.requests--;
+        connection.requests--;
+      });
+      void this.#serve(request, response, this.#identify(request, connection));
+    };
+    // A pipelined request is served once those before it have been answered.
+    if (response.socket) serve();
+    else response.once('socket', () => setImmediate(() => request.socket.destroyed || serve()));
+  }
+
+  async #serve(request: IncomingMessage, response: ServerResponse, client: Payer): Promise<void> {
+    const context = this.#context;
+    const output = new Output(response, client.share, context.responseBytes, context.activity);
+    if (!this.server.listening) response.setHeader('Connection', 'close');
+    try {
+      const path = pathOf(request);
+      const found = this.#router.find(request.method as HTTPMethod, path);
+      if (!found) throw new HttpError(404, 'not found');
+      const { handler } = found.store as { handler: Handler };
+      const query = new URLSearchParams(request.url?.slice(path.length));
+      const reply = await handler({
+        context,
+        request,
+        output,
+        client,
+        params: found.params,
+        query,
+      });
+      if (reply) output.json(...reply);
+    } catch (error) {
+      this.#answerFailure(output, error);
+    }
+    context.activity.count(
+      'requests',
+      output.isOpen || response.writableEnded ? String(response.statusCode) : 'aborted',
+    );
+  }
+
+  #answerFailure(output: Output, error: unknown): void {
+    if (!output.isOpen || output.response.req.socket.destroyed) return;
+    if (!(error instanceof HttpError)) this.#context.activity.failed('request', error);
+    if (output.response.headersSent) output.abort();
+    else if (error instanceof HttpError) output.json(error.status, { error: error.message });
+    else if (isDiskFull(error)) output.json(507, { error: "the relay's disk is full" });
+    else output.json(500, { error: 'internal error' });
+  }
+}

@@ -1,0 +1,58 @@
+// Batches, catch-up and the acks of tombstones.
+import { ignore } from '../../util/errors.js';
+import { formatTime } from '../protocol/fields.js';
+import type { Cursor } from '../protocol/messages.js';
+import { acceptBatch } from '../sync/batches.js';
+import { entityOf, finishIfDue, yetToPurge } from '../sync/purges.js';
+import type { Handlers, Message } from './handler.js';
+
+/** It goes at the node's pace, so that a long backlog takes no memory. */
+async function catchUp(
+  { context, socket, sender }: Message,
+  cursors: readonly Cursor[],
+): Promise<void> {
+  const { catalogs, peers, offers } = context;
+  for (const page of catalogs.live(sender.account_id).log.above(cursors)) {
+    const events = page.map((event) => ({ ...event, timestamp: formatTime(event.timestamp) }));
+    if (events.length > 0) socket.send('event_batch', { events });
+    if (!(await socket.flush())) return;
+  }
+  const catalog = catalogs.live(sender.account_id);
+  for (const page of catalog.tombstones.beingPurged()) {
+    for (const tombstone of page)
+      if (yetToPurge(peers, catalog, tombstone).includes(sender.id))
+        socket.send('purge_tombstone', entityOf(tombstone));
+    if (!(await socket.flush())) return;
+  }
+  offers.offerAgain(sender);
+}
+
+export const SYNC_HANDLERS = {
+  async sync_hello(message, { cursors }) {
+    const { context, socket, sender } = message;
+    socket.send('sync_status', {
+      node_id: sender.id,
+      cursors: context.catalogs.live(sender.account_id).log.summary(),
+    });
+    if (sender.kind === 'node') await catchUp(message, cursors);
+  },
+  event_batch: ({ context, socket, sender }, { events }) =>
+    acceptBatch(context, socket, sender, events),
+  // The cursors of the node's next sync_hello say what it has.
+  batch_ack: ignore,
+
+  async tombstone_ack({ context, sender }, ack) {
+    await context.catalogs.write(sender.account_id, (catalog) => {
+      const tombstone = catalog.tombstones.find(ack);
+      if (!tombstone) return;
+      const nowMs = context.clock.wallMs();
+      const purged_at = ack.status === 'purged' ? nowMs : null;
+      catalog.tombstones.acknowledge(tombstone, {
+        node_id: sender.id,
+        deleted_at: nowMs,
+        purged_at,
+      });
+      finishIfDue(context.peers, catalog, tombstone, nowMs);
+    });
+  },
+} satisfies Partial<Handlers>;

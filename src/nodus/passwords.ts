@@ -1,0 +1,99 @@
+import { randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
+import type { Payer } from '../net/connection-limiter.js';
+import type { ShareKey } from '../net/shares.js';
+import { MINUTE_MS, type Clock } from '../util/clock.js';
+import { ExpiringMap } from '../util/expiring-map.js';
+import { MAX_QUOTA_WINDOWS } from '../util/quota.js';
+import { tooManyRequests } from './http/client.js';
+
+/** N, r and p. Of the costs that OWASP lists as equal, this one takes 16 MiB. */
+const COST = [2 ** 14, 8, 5];
+const MAX_WAITING = 64;
+const MAX_FAILURES = 10;
+const FAILURE_WINDOW_MS = 5 * MINUTE_MS;
+
+function derive(password: string, salt: string, [N, r, p]: readonly number[]): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    scrypt(password, salt, 32, { N, r, p }, (error, key) => (error ? reject(error) : resolve(key)));
+  });
+}
+
+/** The result is `scrypt$N$r$p$salt$key`, so that the cost can be raised later. */
+export async function hashPassword(password: string): Promise<string> {
+  const salt = randomBytes(16).toString('hex');
+  return ['scrypt', ...COST, salt, (await derive(password, salt, COST)).toString('hex')].join('$');
+}
+
+async function matches(password: string, hash: string): Promise<boolean> {
+  const [, N, r, p, salt = '', key = ''] = hash.split('$');
+  return timingSafeEqual(
+    await derive(password, salt, [N, r, p].map(Number)),
+    Buffer.from(key, 'hex'),
+  );
+}
+
+/** Checked for an unknown email, so that the answer takes as long. */
+const NO_ACCOUNT = ['scrypt', ...COST, 'none', '0'.repeat(64)].join('$');
+
+/** Hashes one password at a time, taking the addresses in turn, and limits each address's wrong guesses. */
+export class Passwords {
+  readonly #clock: Clock;
+  /** The address whose turn is next comes first. */
+  readonly #waiting = new Map<ShareKey, (() => void)[]>();
+  /** The times of each address's last failures. */
+  readonly #failures: ExpiringMap<number[]>;
+  #isBusy = false;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.#failures = new ExpiringMap(clock, () => MAX_QUOTA_WINDOWS);
+  }
+
+  refuseIfGuessing(client: Payer): void {
+    if (this.#recentFailures(client).length >= MAX_FAILURES) throw tooManyRequests();
+  }
+
+  hash(client: Payer, password: string): Promise<string> {
+    return this.#inTurn(client, () => hashPassword(password));
+  }
+
+  check(client: Payer, password: string, hash = NO_ACCOUNT): Promise<boolean> {
+    return this.#inTurn(client, async () => {
+      this.refuseIfGuessing(client);
+      if (await matches(password, hash)) return true;
+      const failures = [...this.#recentFailures(client), this.#clock.monotonicMs()];
+      this.#failures.set(client.address, failures, FAILURE_WINDOW_MS);
+      return false;
+    });
+  }
+
+  #recentFailures({ address }: Payer): number[] {
+    const sinceMs = this.#clock.monotonicMs() - FAILURE_WINDOW_MS;
+    return (this.#failures.get(address) ?? []).filter((atMs) => atMs > sinceMs);
+  }
+
+  async #inTurn<T>({ share }: Payer, work: () => Promise<T>): Promise<T> {
+    if (this.#isBusy) {
+      const waiting = this.#waiting.get(share) ?? [];
+      if (waiting.length >= MAX_WAITING) throw tooManyRequests();
+      this.#waiting.set(share, waiting);
+      await new Promise<void>((resolve) => waiting.push(resolve));
+    }
+    this.#isBusy = true;
+    try {
+      return await work();
+    } finally {
+      this.#passTurn();
+    }
+  }
+
+  #passTurn(): void {
+    const [next] = this.#waiting;
+    this.#isBusy = next !== undefined;
+    if (!next) return;
+    const [share, waiting] = next;
+    this.#waiting.delete(share);
+    waiting.shift()?.();
+    if (waiting.length > 0) this.#waiting.set(share, waiting);
+  }
+}

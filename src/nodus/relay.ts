@@ -1,0 +1,106 @@
+// Starts and stops the relay.
+import { mkdirSync, rmSync } from 'node:fs';
+import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
+import { listen } from '../net/listen.js';
+import { waitUntil, type Clock } from '../util/clock.js';
+import { StartError, messageOf } from '../util/errors.js';
+import { descriptorLimit, syncFolder } from '../util/files.js';
+import type { Logger } from '../util/log.js';
+import { createContext, type Context } from './context.js';
+import { HttpServer } from './http/server.js';
+import { createMetricsServer } from './metrics.js';
+import { ROUTES } from './routes/index.js';
+import type { Settings } from './settings.js';
+import { Lock, bufferIn, openDatabase, stagingIn } from './store/data-folder.js';
+import { startUpkeep } from './upkeep.js';
+
+const DRAIN_MS = 30_000;
+const CLOSING_MS = 1000;
+/** For Node itself, the database and the metrics. */
+const SPARE_DESCRIPTORS = 96;
+
+export interface Relay {
+  readonly address: Endpoint;
+  readonly context: Context;
+  /** Lets transfers finish for up to `drainMs`. */
+  stop(drainMs?: number): Promise<void>;
+}
+
+/** Takes the folder for this process, and removes what a crash has left in it. */
+async function openDataFolder(
+  settings: Settings,
+  clock: Clock,
+  log: Logger,
+): Promise<[Context, Lock]> {
+  const dir = settings.data_dir;
+  try {
+    mkdirSync(bufferIn(dir), { recursive: true, mode: 0o700 });
+    const lock = new Lock(dir, 'relay');
+    if (!lock.take(500)) throw new StartError(`another nodus-relay is using ${dir}`, 'data_dir');
+    rmSync(stagingIn(dir), { recursive: true, force: true });
+    const context = createContext(settings, clock, log, openDatabase(dir));
+    await syncFolder(dir);
+    await context.files.remove(context.files.list().filter((id) => !context.catalogs.refersTo(id)));
+    return [context, lock];
+  } catch (error) {
+    throw error instanceof StartError
+      ? error
+      : new StartError(`cannot use ${dir}: ${messageOf(error)}`, 'data_dir');
+  }
+}
+
+/** A connection may have a shard's file open as well. */
+async function connectionsThatFit(
+  { max_connections: wanted }: Settings,
+  log: Logger,
+): Promise<number> {
+  const limit = await descriptorLimit();
+  const max_connections = Math.floor(Math.max(limit - SPARE_DESCRIPTORS, limit / 4) / 2);
+  if (max_connections < wanted)
+    log.warn({ max_connections }, 'max_connections is lowered to fit the descriptor limit');
+  return Math.min(max_connections, wanted);
+}
+
+export async function startRelay(settings: Settings, clock: Clock, log: Logger): Promise<Relay> {
+  const [context, lock] = await openDataFolder(settings, clock, log);
+  const { hub, peers, activity, accounts } = context;
+  const http = new HttpServer(context, ROUTES, await connectionsThatFit(settings, log));
+  const metrics = createMetricsServer(context, http);
+  const upkeep = startUpkeep(context);
+
+  async function stop(drainMs = DRAIN_MS): Promise<void> {
+    http.server.close();
+    // Sockets stay open meanwhile, since downloads come over them.
+    await waitUntil(clock, drainMs, () => http.requests === 0);
+    http.server.closeAllConnections();
+    for (const socket of hub.sockets) socket.close(1001, 'the relay is stopping');
+    await waitUntil(clock, Math.min(drainMs, CLOSING_MS), () => hub.sockets.size === 0);
+    metrics.close().closeAllConnections();
+    upkeep.cancel();
+    try {
+      peers.saveSightings();
+    } catch (error) {
+      activity.failed('heartbeats', error);
+    }
+    activity.stop();
+    lock.release();
+  }
+
+  try {
+    if (settings.metrics_bind_addr) {
+      const { port } = await listen(
+        metrics,
+        requireEndpoint(settings.metrics_bind_addr),
+        'metrics_bind_addr',
+      );
+      log.info({ port }, 'metrics are served');
+    }
+    const address = await listen(http.server, requireEndpoint(settings.bind_addr), 'bind_addr');
+    if (settings.registration === 'first' && accounts.size === 0)
+      log.warn('there is no account yet, and whoever registers first gets this relay');
+    return { address, context, stop };
+  } catch (error) {
+    await stop(0);
+    throw error;
+  }
+}

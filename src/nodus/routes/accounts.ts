@@ -1,0 +1,176 @@
+import { z } from 'zod';
+import { MINUTE_MS } from '../../util/clock.js';
+import type { Context } from '../context.js';
+import { findLogin, requireLogin } from '../http/auth.js';
+import { limited, loggedIn, open, type Call, type Routes } from '../http/route.js';
+import { HttpError } from '../protocol/errors.js';
+import { base64Key, formatTime } from '../protocol/fields.js';
+import { isSignedBy, randomHex } from '../protocol/secrets.js';
+import type { Account } from '../store/accounts.js';
+import {
+  deviceFields,
+  deviceOf,
+  email,
+  issueLogin,
+  loginView,
+  putDevice,
+  setCookie,
+} from './logins.js';
+
+const NONCE_MS = 5 * MINUTE_MS;
+
+const newPassword = z
+  .string()
+  .refine((value) => Buffer.byteLength(value) >= 8, 'must be 8 bytes or more');
+const registration = deviceFields.extend({
+  email: email.includes('@'),
+  password: newPassword,
+  recovery_public_key: base64Key.nullish(),
+});
+const credentials = deviceFields.extend({ email, password: z.string() });
+const passwordChange = z
+  .object({ current_password: z.string(), new_password: newPassword })
+  .refine((body) => body.new_password !== body.current_password, 'the new password is the same');
+const recoveryKey = z.object({ recovery_public_key: base64Key, current_password: z.string() });
+const recoveryRequest = z.object({ email });
+const recovery = deviceFields.extend({ email, nonce: z.string(), signature: z.string() });
+
+function requireMayRegister({ settings, accounts }: Context, address?: string): void {
+  const isOpen =
+    settings.registration === 'open' || (settings.registration === 'first' && accounts.size === 0);
+  if (!isOpen) throw new HttpError(403, 'registration is closed');
+  if (address && accounts.byEmail(address)) throw new HttpError(409, 'the email is taken');
+}
+
+/** The password may be changed while it is checked, so the account is read again afterwards. */
+async function requirePassword(
+  { context, client }: Call,
+  account: Account | undefined,
+  password: string,
+): Promise<Account> {
+  const isRight = await context.passwords.check(client, password, account?.password_hash);
+  const current = account && context.accounts.get(account.id);
+  if (!isRight || !current || current.password_hash !== account.password_hash)
+    throw new HttpError(401, 'invalid email or password');
+  return current;
+}
+
+function recoverable({ accounts }: Context, address: string): { id: string; key: string } {
+  const account = accounts.byEmail(address);
+  if (!account?.recovery_public_key) throw new HttpError(401, 'recovery_unavailable');
+  return { id: account.id, key: account.recovery_public_key };
+}
+
+const logIn = open(async (call) => {
+  const { context } = call;
+  const body = call.body(credentials);
+  const { id } = await requirePassword(call, context.accounts.byEmail(body.email), body.password);
+  const prepare = (): string => {
+    putDevice(context, id, deviceOf(body));
+    return id;
+  };
+  return [200, issueLogin(call, body.device_id, prepare)];
+});
+
+export const ACCOUNT_ROUTES: Routes = {
+  'POST /auth/register': open(async (call) => {
+    const { context } = call;
+    requireMayRegister(context);
+    const body = call.body(registration);
+    requireMayRegister(context, body.email);
+    const hash = await context.passwords.hash(call.client, body.password);
+    const reply = issueLogin(call, body.device_id, () => {
+      // Another registration may have won while the password was hashed.
+      requireMayRegister(context, body.email);
+      const id = context.accounts.create(body.email, hash, body.recovery_public_key);
+      putDevice(context, id, deviceOf(body));
+      return id;
+    });
+    context.activity.log.info({ email: body.email }, 'an account is registered');
+    return [201, reply];
+  }),
+
+  'POST /auth/login': (call) => {
+    call.context.passwords.refuseIfGuessing(call.client);
+    return logIn(call);
+  },
+
+  'GET /auth/session': loggedIn(({ context, login }) => [200, loginView(context, login)]),
+
+  'POST /auth/logout': open((call) => {
+    const login = findLogin(call.context, call.request);
+    if (login) {
+      call.context.accounts.revokeLogin(login);
+      call.context.hub.closeRevoked(login.account_id);
+    }
+    setCookie(call, '');
+    return [200, { status: 'logged out' }];
+  }),
+
+  'POST /auth/logout-all': loggedIn((call) => [
+    200,
+    issueLogin(call, call.login.device_id, () => call.accountId, { alone: true }),
+  ]),
+
+  'POST /auth/password': loggedIn(async (call) => {
+    const { context, accountId } = call;
+    const body = call.body(passwordChange);
+    await requirePassword(call, context.accounts.get(accountId), body.current_password);
+    const hash = await context.passwords.hash(call.client, body.new_password);
+    const prepare = (): string => {
+      // A change that came first has revoked this login.
+      requireLogin(context, call.request);
+      context.accounts.setPassword(accountId, hash);
+      return accountId;
+    };
+    return [200, issueLogin(call, call.login.device_id, prepare, { alone: true })];
+  }),
+
+  'PUT /account/recovery': loggedIn(async (call) => {
+    const { context, accountId } = call;
+    const { accounts, catalogs, db } = context;
+    const { recovery_public_key, current_password } = call.body(recoveryKey);
+    const { recovery_public_key: old } = await requirePassword(
+      call,
+      accounts.get(accountId),
+      current_password,
+    );
+    requireLogin(context, call.request);
+    db.transaction(() => {
+      accounts.setRecoveryKey(accountId, recovery_public_key);
+      if (old && old !== recovery_public_key) catalogs.deleteEnvelopes(accountId, old, 'recovery');
+    });
+    return [200, { recovery_public_key }];
+  }),
+
+  'POST /auth/recovery/challenge': limited('recovery', ({ context, body }) => {
+    const { id, key } = recoverable(context, body(recoveryRequest).email);
+    const nonce = randomHex();
+    context.recoveryNonces.set(nonce, id, NONCE_MS);
+    return [
+      200,
+      {
+        nonce,
+        expires_at: formatTime(context.clock.wallMs() + NONCE_MS),
+        recovery_public_key: key,
+      },
+    ];
+  }),
+
+  'POST /auth/recovery': limited('recovery', (call) => {
+    const { context } = call;
+    const body = call.body(recovery);
+    const { id, key } = recoverable(context, body.email);
+    if (!isSignedBy(Buffer.from(key, 'base64'), body.nonce, body.signature))
+      throw new HttpError(401, 'invalid_signature');
+    if (context.recoveryNonces.get(body.nonce) !== id)
+      throw new HttpError(401, 'invalid_or_expired_challenge');
+    const prepare = (): string => {
+      putDevice(context, id, deviceOf(body));
+      return id;
+    };
+    const reply = issueLogin(call, body.device_id, prepare, { alone: true });
+    context.recoveryNonces.delete(body.nonce);
+    return [200, reply];
+  }),
+};

@@ -1,0 +1,72 @@
+// A test holds the example file to these.
+import { formatEndpoint, parseEndpoint, requireEndpoint } from '../net/endpoint.js';
+import { unquoted } from '../settings/layers.js';
+import { SettingsError, loadValues, type Inputs, type Loaded } from '../settings/load.js';
+import { setting, type Schema, type ValuesOf } from '../settings/schema.js';
+import * as units from '../settings/units.js';
+import * as as from '../settings/values.js';
+
+export const PROGRAM = 'nodus-relay';
+export const MIB = 2 ** 20;
+/** The nonce and the tag of an encrypted shard. */
+const SHARD_OVERHEAD_BYTES = 28;
+
+/** Browsers send an origin in this one spelling. */
+const origin = as.textAs(
+  'an origin without a path, as in https://nodus.example.org',
+  (value) =>
+    /^[a-z][a-z0-9+.-]*:\/\/[^\s/*?#]+\/?$/i.test(value) && value.toLowerCase().replace(/\/$/, ''),
+);
+
+/** The original relay's variable takes 1 and 0 as well. */
+const flagOrDigit: as.Parser<boolean> = (raw) => raw === '1' || (raw !== '0' && as.flag(raw));
+
+const SETTINGS = {
+  bind_addr: setting(as.bindAddress, '127.0.0.1:8080'),
+  data_dir: setting(as.path, 'nodus-data'),
+  registration: setting(as.oneOf(['first', 'open', 'closed']), 'first'),
+  allowed_origins: setting(as.listOf(origin), [], { alias: 'ALLOWED_ORIGINS' }),
+  trust_proxy: setting(flagOrDigit, false, { alias: 'TRUST_PROXY' }),
+  cookie_secure: setting(as.flag, true),
+  max_shard_bytes_mb: setting(as.count(1, 256), 32, { alias: 'MAX_SHARD_BYTES_MB' }),
+  buffer_ttl_hours: setting(as.count(1), 72, { alias: 'BUFFER_TTL_HOURS' }),
+  buffer_quota_bytes: setting(units.bytes(1), 10 * 1024 * MIB),
+  max_snapshot_bytes: setting(units.bytes(1), 256 * MIB),
+  presence_window_seconds: setting(units.seconds(1), 120),
+  max_connections: setting(as.count(1), 10_000),
+  metrics_bind_addr: setting(as.optional(as.bindAddress), ''),
+  log_level: setting(as.logLevel, 'info'),
+};
+
+export type Settings = ValuesOf<typeof SETTINGS>;
+
+export const SCHEMA: Schema = {
+  table: SETTINGS,
+  rules: [],
+  envPrefix: 'NODUS_RELAY_',
+  // A node or the web app on the same host is told where the relay is by this one.
+  foreignVariables: /^URL$/,
+};
+
+/** `PORT` replaces the port of a `bind_addr` that comes from the default or the file. */
+export function loadSettings(inputs: Inputs): Loaded<Settings> {
+  const loaded = loadValues(SCHEMA, inputs) as Loaded<Settings>;
+  const port = unquoted(inputs.env.PORT);
+  if (!port || !['default', inputs.config].includes(loaded.sourceOf('bind_addr'))) return loaded;
+  const given = parseEndpoint(`localhost:${port}`);
+  if (!given) throw new SettingsError(['bind_addr (PORT): must be a port from 0 to 65535']);
+  const bind_addr = formatEndpoint({
+    ...requireEndpoint(loaded.settings.bind_addr),
+    port: given.port,
+  });
+  return {
+    settings: { ...loaded.settings, bind_addr },
+    sourceOf: (key) => (key === 'bind_addr' ? 'PORT' : loaded.sourceOf(key)),
+  };
+}
+
+export const maxShardBytes = (settings: Settings): number =>
+  settings.max_shard_bytes_mb * MIB + SHARD_OVERHEAD_BYTES;
+
+export const maxMessageBytes = (settings: Settings): number =>
+  (settings.max_shard_bytes_mb + 1) * MIB;

@@ -1,0 +1,117 @@
+import { randomUUID } from 'node:crypto';
+import type { Clock } from '../../util/clock.js';
+import type { Probe } from '../protocol/messages.js';
+import type { Settings } from '../settings.js';
+import type { Accounts, Login } from '../store/accounts.js';
+import type { Identity } from '../store/peers.js';
+import type { PeerSocket } from './peer-socket.js';
+
+const PROBE_MS = 3000;
+
+interface Connected {
+  readonly accountId: string;
+  /** Oldest first. */
+  sockets: PeerSocket[];
+  heardMs: number;
+}
+
+/** Knows which peers are connected, on which sockets, and whether they are present. */
+export class Hub {
+  readonly sockets = new Set<PeerSocket>();
+  readonly #clock: Clock;
+  readonly #settings: Settings;
+  readonly #accounts: Accounts;
+  readonly #byPeer = new Map<string, Connected>();
+  readonly #ofDevices = new Map<string, Set<PeerSocket>>();
+  /** By the peer's id and the ping's. */
+  readonly #probes = new Map<string, () => void>();
+
+  constructor(clock: Clock, settings: Settings, accounts: Accounts) {
+    this.#clock = clock;
+    this.#settings = settings;
+    this.#accounts = accounts;
+  }
+
+  admit(socket: PeerSocket, peer: Identity): void {
+    const { id, account_id: accountId, kind } = peer;
+    socket.peer = { id, account_id: accountId, kind };
+    const connected = this.#byPeer.get(id) ?? { accountId, sockets: [], heardMs: 0 };
+    connected.sockets.push(socket);
+    this.#byPeer.set(id, connected);
+    this.heard(id);
+    if (kind === 'device')
+      this.#ofDevices.set(
+        accountId,
+        (this.#ofDevices.get(accountId) ?? new Set<PeerSocket>()).add(socket),
+      );
+  }
+
+  remove(socket: PeerSocket): void {
+    this.sockets.delete(socket);
+    if (!socket.peer) return;
+    const { id, account_id: accountId } = socket.peer;
+    const connected = this.#byPeer.get(id) as Connected;
+    connected.sockets = connected.sockets.filter((other) => other !== socket);
+    if (connected.sockets.length === 0) this.#byPeer.delete(id);
+    const ofDevices = this.#ofDevices.get(accountId);
+    if (ofDevices?.delete(socket) && ofDevices.size === 0) this.#ofDevices.delete(accountId);
+  }
+
+  /** The peer's newest open socket, if the peer is in that account. */
+  socketOf(accountId: string, peerId: string): PeerSocket | undefined {
+    const connected = this.#byPeer.get(peerId);
+    return connected?.accountId === accountId
+      ? connected.sockets.findLast(({ isOpen }) => isOpen)
+      : undefined;
+  }
+
+  deviceSockets(accountId: string): Iterable<PeerSocket> {
+    return this.#ofDevices.get(accountId) ?? [];
+  }
+
+  heard(peerId: string): void {
+    const connected = this.#byPeer.get(peerId);
+    if (connected) connected.heardMs = this.#clock.monotonicMs();
+  }
+
+  /** Closes the sockets whose login has ended. Those of `renewed`'s device take that login instead. */
+  closeRevoked(accountId: string, renewed?: Login): void {
+    for (const socket of this.deviceSockets(accountId)) {
+      if (renewed && socket.peer?.id === renewed.device_id) socket.login = renewed;
+      else if (!this.#accounts.findLogin(socket.login?.digest ?? ''))
+        socket.close(4001, 'unauthorized');
+    }
+  }
+
+  /** For logins that have expired, or that another process has revoked. */
+  closeAllRevoked(): void {
+    for (const accountId of this.#ofDevices.keys()) this.closeRevoked(accountId);
+  }
+
+  probe(peer: Identity): Promise<Probe> {
+    const startedMs = this.#clock.monotonicMs();
+    const socket = this.socketOf(peer.account_id, peer.id);
+    const silentMs = startedMs - (this.#byPeer.get(peer.id)?.heardMs ?? 0);
+    if (!socket || silentMs >= 1000 * this.#settings.presence_window_seconds)
+      return Promise.resolve({ online: false, reason: 'offline' });
+    return new Promise((resolve) => {
+      const id = randomUUID();
+      const finish = (result: Probe): void => {
+        timeout.cancel();
+        this.#probes.delete(`${peer.id} ${id}`);
+        resolve(result);
+      };
+      const timeout = this.#clock.after(PROBE_MS, () =>
+        finish({ online: false, reason: 'timeout' }),
+      );
+      this.#probes.set(`${peer.id} ${id}`, () =>
+        finish({ online: true, rtt_ms: Math.round(this.#clock.monotonicMs() - startedMs) }),
+      );
+      socket.send('ping', { id });
+    });
+  }
+
+  pong(peerId: string, id: string): void {
+    this.#probes.get(`${peerId} ${id}`)?.();
+  }
+}

@@ -1,0 +1,48 @@
+import type { Database } from './database.js';
+
+export interface Activity {
+  readonly activity_id: string;
+  readonly device_id: string;
+  readonly kind: string;
+  readonly outcome: string;
+  readonly file_id?: string | null | undefined;
+  readonly path?: string | null | undefined;
+  readonly detail?: string | null | undefined;
+  readonly created_at: number;
+}
+
+/** One catalog's activity feed. */
+export class Activities {
+  readonly #db: Database;
+  readonly #catalog: number;
+
+  constructor(db: Database, catalog: number) {
+    this.#db = db;
+    this.#catalog = catalog;
+  }
+
+  /** The first entry with an id wins. */
+  add(entry: Activity): void {
+    this.#db.run(
+      'INSERT OR IGNORE INTO activities VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
+      this.#catalog,
+      entry.activity_id,
+      entry.device_id,
+      entry.kind,
+      entry.outcome,
+      entry.file_id,
+      entry.path,
+      entry.detail,
+      entry.created_at,
+    );
+  }
+
+  newest(limit: number): Activity[] {
+    return this.#db.all(
+      `SELECT activity_id, kind, outcome, file_id, path, detail, created_at, device_id
+       FROM activities WHERE catalog = ? ORDER BY created_at DESC, id DESC LIMIT ?`,
+      this.#catalog,
+      limit,
+    );
+  }
+}

@@ -1,0 +1,153 @@
+import { Activities } from './activities.js';
+import type { Database } from './database.js';
+import { EventLog } from './event-log.js';
+import { Items } from './items.js';
+import { Listings } from './listings.js';
+import { Locations } from './locations.js';
+import { PAGE_ROWS } from './pages.js';
+import { Tombstones } from './tombstones.js';
+
+/** All that the relay knows of one account's files. The event log outlives a rebuild. */
+export interface Catalog {
+  readonly id: number;
+  readonly accountId: string;
+  readonly log: EventLog;
+  readonly items: Items;
+  readonly locations: Locations;
+  readonly tombstones: Tombstones;
+  readonly activities: Activities;
+  readonly listings: Listings;
+}
+
+export interface DroppedBuffer {
+  readonly buffer_id: string;
+  readonly node_id: string;
+}
+
+/** This table lives in memory. It is rolled back with the transaction that added to it. */
+const NOTE_DROPPED_BUFFERS = `
+  CREATE TEMP TABLE dropped_buffers (buffer_id TEXT NOT NULL, node_id TEXT NOT NULL);
+  CREATE TEMP TRIGGER note_dropped AFTER DELETE ON main.locations WHEN old.buffer_id IS NOT NULL BEGIN
+    INSERT INTO dropped_buffers VALUES (old.buffer_id, old.node_id);
+  END;
+`;
+
+/**
+ * Hands out catalogs. A rebuild fills a second catalog in many short transactions, and makes it live in
+ * one more, so that it is atomic and yet holds up no other account.
+ */
+export class Catalogs {
+  /** Called after a commit, with the buffers that no location refers to any longer. */
+  onBuffersDropped: (dropped: DroppedBuffer[]) => void = () => undefined;
+  readonly #db: Database;
+  readonly #frozen = new Map<string, Promise<unknown>>();
+
+  constructor(db: Database) {
+    this.#db = db;
+    db.exec(NOTE_DROPPED_BUFFERS);
+    // These are left by rebuilds that were cut short.
+    db.run('UPDATE catalogs SET account_id = NULL WHERE NOT is_live AND account_id IS NOT NULL');
+  }
+
+  get bufferedBytes(): number {
+    return this.#db.number('SELECT sum(buffered_bytes) FROM catalogs WHERE is_live');
+  }
+
+  /** For reading only. Every change goes through `write`. */
+  live(accountId: string): Catalog {
+    return this.#open(
+      this.#db.number('SELECT id FROM catalogs WHERE account_id = ? AND is_live = 1', accountId),
+      accountId,
+    );
+  }
+
+  /** Runs `work` on the live catalog in one transaction, once no rebuild is copying from it. */
+  async write<T>(accountId: string, work: (catalog: Catalog) => T): Promise<T> {
+    while (this.#frozen.has(accountId)) await this.#frozen.get(accountId);
+    return this.#commit(() => work(this.live(accountId)));
+  }
+
+  /** Makes `write` wait until `work` has ended. An account has one rebuild at a time. */
+  freeze(accountId: string, work: () => Promise<void>): Promise<void> {
+    const done = work().finally(() => this.#frozen.delete(accountId));
+    this.#frozen.set(accountId, Promise.allSettled([done]));
+    return done;
+  }
+
+  addEmpty(accountId: string): Catalog {
+    return this.#open(
+      this.#db.insert('INSERT INTO catalogs (account_id, is_live) VALUES (?, 0)', accountId),
+      accountId,
+    );
+  }
+
+  makeLive(catalog: Catalog): void {
+    this.discard(this.live(catalog.accountId));
+    this.#db.run('UPDATE catalogs SET is_live = 1 WHERE id = ?', catalog.id);
+  }
+
+  /** Leaves the catalog for `eraseSome`. */
+  discard({ id }: Catalog): void {
+    this.#db.run('UPDATE catalogs SET account_id = NULL, is_live = 0 WHERE id = ?', id);
+  }
+
+  /** Erases a little of a discarded catalog. Returns false if there is none. */
+  eraseSome(): boolean {
+    const id = this.#db.number('SELECT id FROM catalogs WHERE account_id IS NULL');
+    if (id === 0) return false;
+    const erase = (table: string): boolean =>
+      this.#db.run(
+        `DELETE FROM ${table} WHERE id IN (SELECT id FROM ${table} WHERE catalog = ? LIMIT ?)`,
+        id,
+        PAGE_ROWS,
+      ) > 0;
+    this.#commit(() => {
+      if (!['locations', 'items', 'tombstones', 'activities'].some(erase))
+        this.#db.run('DELETE FROM catalogs WHERE id = ?', id);
+    });
+    return true;
+  }
+
+  /** It reaches a catalog that is being rebuilt too, so a revocation need not wait. */
+  deleteEnvelopes(accountId: string, recipientId: string, kind?: string): void {
+    this.#db.run(
+      `DELETE FROM envelopes WHERE recipient_id = ? AND recipient_kind = coalesce(?, recipient_kind) AND item IN
+         (SELECT items.id FROM catalogs CROSS JOIN items ON catalog = catalogs.id WHERE account_id = ?)`,
+      recipientId,
+      kind,
+      accountId,
+    );
+  }
+
+  /** Forgets the uploads that were announced before `beforeMs`, and never came. */
+  lapseAnnouncements(beforeMs: number): void {
+    this.#db.run("DELETE FROM locations WHERE status = 'UPLOADING' AND created_at <= ?", beforeMs);
+  }
+
+  refersTo(bufferId: string): boolean {
+    return this.#db.has('SELECT 1 FROM locations WHERE buffer_id = ?', bufferId);
+  }
+
+  #commit<T>(work: () => T): T {
+    const result = this.#db.transaction(work);
+    if (this.#db.has('SELECT 1 FROM dropped_buffers')) {
+      const dropped = this.#db.all<DroppedBuffer>('DELETE FROM dropped_buffers RETURNING *');
+      this.onBuffersDropped(dropped.filter(({ buffer_id }) => !this.refersTo(buffer_id)));
+    }
+    return result;
+  }
+
+  #open(id: number, accountId: string): Catalog {
+    const db = this.#db;
+    return {
+      id,
+      accountId,
+      log: new EventLog(db, accountId),
+      items: new Items(db, id, accountId),
+      locations: new Locations(db, id),
+      tombstones: new Tombstones(db, id),
+      activities: new Activities(db, id),
+      listings: new Listings(db, id),
+    };
+  }
+}

@@ -1,0 +1,202 @@
+import type { Entity } from '../protocol/fields.js';
+import type { Database } from './database.js';
+
+type Optional<T> = T | null | undefined;
+
+export interface Naming {
+  readonly parent_folder_id?: Optional<string>;
+  readonly encrypted_name?: Optional<string>;
+}
+
+export interface Version {
+  readonly version_number: number;
+  readonly parent_version_id?: Optional<number>;
+  readonly shard_count: number;
+  readonly version_hash: string;
+  readonly conflict_status?: Optional<string>;
+  readonly conflicted_name?: Optional<string>;
+}
+
+export interface KeyEnvelope {
+  readonly recipient_id: string;
+  readonly recipient_kind: string;
+  readonly encrypted_key: string;
+}
+
+export const fileOf = (entity_id: string): Entity => ({ entity_type: 'file', entity_id });
+export const folderOf = (entity_id: string): Entity => ({ entity_type: 'folder', entity_id });
+
+/** One catalog's files and folders, with their versions and key envelopes. An `item` is a row id. */
+export class Items {
+  readonly #db: Database;
+  readonly #catalog: number;
+  readonly #accountId: string;
+
+  constructor(db: Database, catalog: number, accountId: string) {
+    this.#db = db;
+    this.#catalog = catalog;
+    this.#accountId = accountId;
+  }
+
+  find({ entity_type, entity_id }: Entity): number | undefined {
+    return this.#db.get<{ id: number }>(
+      'SELECT id FROM items WHERE entity_id = ? AND entity_type = ? AND catalog = ?',
+      entity_id,
+      entity_type,
+      this.#catalog,
+    )?.id;
+  }
+
+  /** True if the id belongs to another account. */
+  isForeign({ entity_type, entity_id }: Entity): boolean {
+    return this.#db.has(
+      `SELECT 1 FROM items CROSS JOIN catalogs ON catalogs.id = catalog
+       WHERE entity_id = ? AND entity_type = ? AND account_id != ?`,
+      entity_id,
+      entity_type,
+      this.#accountId,
+    );
+  }
+
+  /** Creates the item if need be, and returns it. With `naming`, it gets that parent and name. */
+  put(entity: Entity, atMs: number, naming?: Naming): number {
+    const item = this.find(entity);
+    const [parent, name] = [naming?.parent_folder_id, naming?.encrypted_name];
+    if (item === undefined) {
+      return this.#db.insert(
+        'INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)',
+        this.#catalog,
+        entity.entity_type,
+        entity.entity_id,
+        parent,
+        name,
+        atMs,
+        atMs,
+      );
+    }
+    if (naming)
+      this.#db.run(
+        'UPDATE items SET parent_folder_id = ?, encrypted_name = ? WHERE id = ?',
+        parent,
+        name,
+        item,
+      );
+    this.#db.run('UPDATE items SET updated_at = ? WHERE id = ?', atMs, item);
+    return item;
+  }
+
+  /** Its versions, key envelopes and locations go with it. */
+  delete(item: number): void {
+    this.#db.run('DELETE FROM items WHERE id = ?', item);
+  }
+
+  findVersion(item: number, number: number): Version | undefined {
+    return this.#db.get(
+      'SELECT * FROM versions WHERE item = ? AND version_number = ?',
+      item,
+      number,
+    );
+  }
+
+  /** Returns the file's item, if the file has that version. */
+  withVersion(fileId: string, number: number): number | undefined {
+    const item = this.find(fileOf(fileId));
+    return item !== undefined && this.findVersion(item, number) ? item : undefined;
+  }
+
+  highestVersion(item: number): number {
+    return this.#db.number('SELECT max(version_number) FROM versions WHERE item = ?', item);
+  }
+
+  putVersion(item: number, version: Version, atMs: number): void {
+    this.#db.run(
+      'INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?)',
+      item,
+      version.version_number,
+      version.parent_version_id,
+      version.shard_count,
+      version.version_hash,
+      version.conflict_status ?? 'none',
+      version.conflicted_name,
+      atMs,
+    );
+  }
+
+  /** True if a version with another number has this parent. */
+  hasSibling(item: number, parent: number, number: number): boolean {
+    return this.#db.has(
+      `SELECT 1 FROM versions INDEXED BY versions_by_parent
+       WHERE item = ? AND parent_version_id = ? AND version_number != ?`,
+      item,
+      parent,
+      number,
+    );
+  }
+
+  flagChildren(item: number, parent: number): void {
+    this.#db.run(
+      `UPDATE versions INDEXED BY versions_by_parent SET conflict_status = 'flagged'
+       WHERE item = ? AND parent_version_id = ? AND conflict_status IN ('none', 'resolved')`,
+      item,
+      parent,
+    );
+  }
+
+  flag(item: number, number: number): void {
+    this.#db.run(
+      "UPDATE versions SET conflict_status = 'flagged' WHERE item = ? AND version_number = ?",
+      item,
+      number,
+    );
+  }
+
+  countFlagged(item: number): number {
+    return this.#db.number(
+      "SELECT count(*) FROM versions WHERE item = ? AND conflict_status = 'flagged'",
+      item,
+    );
+  }
+
+  /** Resolves the flagged versions, and prefers `keep` if that version exists. */
+  resolve(item: number, keep: Optional<number>): void {
+    this.#db.run(
+      "UPDATE versions SET conflict_status = 'resolved' WHERE item = ? AND conflict_status = 'flagged'",
+      item,
+    );
+    if (typeof keep === 'number' && this.findVersion(item, keep))
+      this.#db.run('UPDATE items SET preferred_version = ? WHERE id = ?', keep, item);
+  }
+
+  /** Gives a rebuilt item what a snapshot cannot know about it. `earlier` is its row in another catalog. */
+  restoreHistory(item: number, earlier: number): void {
+    this.#db.run(
+      `UPDATE items SET
+         created_at = old.created_at,
+         updated_at = iif(items.encrypted_name IS old.encrypted_name AND items.parent_folder_id IS old.parent_folder_id,
+                          old.updated_at, items.updated_at),
+         preferred_version = coalesce(
+           (SELECT version_number FROM versions WHERE item = items.id AND version_number = old.preferred_version),
+           items.preferred_version)
+       FROM items AS old WHERE items.id = ? AND old.id = ?`,
+      item,
+      earlier,
+    );
+    this.#db.run(
+      `UPDATE versions SET created_at = old.created_at FROM versions AS old
+       WHERE versions.item = ? AND old.item = ? AND old.version_number = versions.version_number`,
+      item,
+      earlier,
+    );
+  }
+
+  putEnvelope(item: number, key: KeyEnvelope, atMs: number): void {
+    this.#db.run(
+      'INSERT OR REPLACE INTO envelopes VALUES (?, ?, ?, ?, ?)',
+      item,
+      key.recipient_id,
+      key.recipient_kind,
+      key.encrypted_key,
+      atMs,
+    );
+  }
+}

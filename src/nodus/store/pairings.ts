@@ -1,0 +1,76 @@
+import { MINUTE_MS, type Clock } from '../../util/clock.js';
+import type { Database } from './database.js';
+import type { Peer } from './peers.js';
+
+const LIFETIME_MS = 15 * MINUTE_MS;
+/** Spent and expired codes are among these, so that they still get their own answers. */
+const KEPT_PER_ACCOUNT = 1000;
+
+export interface PairingCode {
+  readonly account_id: string;
+  readonly expires_at: number;
+  /** Set once it is spent. */
+  readonly node_id: string | null;
+}
+
+export interface PairingToken extends PairingCode {
+  readonly node_id: string;
+  readonly device_id: string;
+  readonly device_public_key: string;
+}
+
+/** Codes pair a node with an account, and tokens pair a device with a node. Both are kept by digest. */
+export class Pairings {
+  readonly #db: Database;
+  readonly #clock: Clock;
+
+  constructor(db: Database, clock: Clock) {
+    this.#db = db;
+    this.#clock = clock;
+  }
+
+  /** Returns when it expires. With `pair` it is a token, and otherwise a code. */
+  add(digest: string, accountId: string, pair?: { node: Peer; device: Peer }): number {
+    const kind = pair ? 'token' : 'code';
+    const expiresAtMs = this.#clock.wallMs() + LIFETIME_MS;
+    this.#db.transaction(() => {
+      this.#db.run(
+        'INSERT INTO pairings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)',
+        digest,
+        accountId,
+        kind,
+        expiresAtMs,
+        pair?.node.id,
+        pair?.device.id,
+        pair?.device.public_key,
+      );
+      this.#db.run(
+        `DELETE FROM pairings WHERE position IN (SELECT position FROM pairings
+           WHERE account_id = ? AND kind = ? ORDER BY position DESC LIMIT -1 OFFSET ?)`,
+        accountId,
+        kind,
+        KEPT_PER_ACCOUNT,
+      );
+    });
+    return expiresAtMs;
+  }
+
+  findCode(digest: string): PairingCode | undefined {
+    return this.#db.get("SELECT * FROM pairings WHERE digest = ? AND kind = 'code'", digest);
+  }
+
+  spendCode(digest: string, nodeId: string): void {
+    this.#db.run('UPDATE pairings SET node_id = ? WHERE digest = ?', nodeId, digest);
+  }
+
+  /** Returns the token, if it was still good. */
+  spendToken(digest: string): PairingToken | undefined {
+    const token = this.#db.get<PairingToken>(
+      "SELECT * FROM pairings WHERE digest = ? AND kind = 'token' AND expires_at > ?",
+      digest,
+      this.#clock.wallMs(),
+    );
+    if (token) this.#db.run('DELETE FROM pairings WHERE digest = ?', digest);
+    return token;
+  }
+}

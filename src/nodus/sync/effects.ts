@@ -1,0 +1,136 @@
+// What each event does to a catalog. An effect makes all its checks before its first change.
+import { EVENT_PAYLOADS, isEventType } from '../protocol/events.js';
+import type { EventPayloads, EventType, LoggedEvent } from '../protocol/events.js';
+import { describe, isPortable, type Entity } from '../protocol/fields.js';
+import type { Catalog } from '../store/catalogs.js';
+import { fileOf, folderOf, type KeyEnvelope } from '../store/items.js';
+
+/** The event cannot apply, and has changed nothing. */
+export class EventFailure extends Error {}
+
+interface Scope extends Catalog {
+  readonly event: LoggedEvent;
+  readonly nowMs: number;
+}
+
+function fail(cause: string): never {
+  throw new EventFailure(cause);
+}
+
+function requireOwn({ items }: Scope, entity: Entity, parentId?: string | null): Entity {
+  if (items.isForeign(entity) || (parentId && items.isForeign(folderOf(parentId))))
+    fail('an id belongs to another account');
+  return entity;
+}
+
+function requireLiveFile(scope: Scope, payload: EventPayloads['FILE_CREATED']): Entity {
+  const file = requireOwn(scope, fileOf(payload.file_id), payload.parent_folder_id);
+  return scope.tombstones.find(file) ? fail('the file is deleted') : file;
+}
+
+/** Nodes apply the same three rules, so they must not be improved on. */
+function addVersion(scope: Scope, payload: EventPayloads['FILE_MODIFIED']): void {
+  const { items, event } = scope;
+  const item = items.put(requireLiveFile(scope, payload), event.timestamp);
+  const { version_number: number, version_hash: hash, parent_version_id: parent = null } = payload;
+  const isForked = parent !== null && items.hasSibling(item, parent, number);
+  if (isForked) items.flagChildren(item, parent);
+  const occupant = items.findVersion(item, number);
+  if (!occupant) {
+    items.putVersion(
+      item,
+      isForked ? { ...payload, conflict_status: 'flagged' } : payload,
+      event.timestamp,
+    );
+  } else if (occupant.version_hash !== hash || occupant.parent_version_id !== parent) {
+    const version_number = items.highestVersion(item) + 1;
+    items.putVersion(
+      item,
+      { ...payload, version_number, conflict_status: 'flagged' },
+      event.timestamp,
+    );
+    items.flag(item, number);
+  }
+}
+
+function addTombstone(scope: Scope, entity: Entity): void {
+  scope.tombstones.add(requireOwn(scope, entity), scope.event.timestamp, scope.nowMs);
+}
+
+function addEnvelope({ items, event }: Scope, entity: Entity, key: KeyEnvelope): void {
+  items.putEnvelope(
+    items.find(entity) ?? fail(`the ${entity.entity_type} is unknown`),
+    key,
+    event.timestamp,
+  );
+}
+
+const EFFECTS: { [Type in EventType]: (scope: Scope, payload: EventPayloads[Type]) => unknown } = {
+  FILE_CREATED: (scope, payload) =>
+    scope.items.put(requireLiveFile(scope, payload), scope.event.timestamp, payload),
+  FILE_VERSION_ADDED: addVersion,
+  FILE_MODIFIED: addVersion,
+  TOMBSTONE_CREATED: addTombstone,
+  FILE_DELETED: addTombstone,
+  TOMBSTONE_REMOVED(scope, entity) {
+    const tombstone = scope.tombstones.find(requireOwn(scope, entity));
+    if (!tombstone) return;
+    if (tombstone.purge_requested_at !== null) fail('its purge has begun');
+    scope.tombstones.remove(tombstone);
+  },
+  FOLDER_CREATED(scope, payload) {
+    const folder = requireOwn(scope, folderOf(payload.folder_id), payload.parent_folder_id);
+    if (!scope.tombstones.find(folder)) scope.items.put(folder, scope.event.timestamp, payload);
+  },
+  FOLDER_DELETED: (scope, { folder_id }) => addTombstone(scope, folderOf(folder_id)),
+  KEY_ENVELOPE_ADDED: (scope, payload) => addEnvelope(scope, fileOf(payload.file_id), payload),
+  FOLDER_KEY_ENVELOPE_ADDED: (scope, payload) =>
+    addEnvelope(scope, folderOf(payload.folder_id), payload),
+  FILE_SHARD_MANIFEST: (scope, { file_id }) => requireOwn(scope, fileOf(file_id)),
+  CONFLICT_RESOLVED(scope, { file_id, keep_version }) {
+    const item = scope.items.find(requireOwn(scope, fileOf(file_id)));
+    if (item !== undefined) scope.items.resolve(item, keep_version);
+  },
+  ACTIVITY_LOGGED(scope, payload) {
+    if (payload.file_id) requireOwn(scope, fileOf(payload.file_id));
+    scope.activities.add({ ...payload, device_id: scope.event.origin_id });
+  },
+  FILE_SHARD_STORED(scope, payload) {
+    const { items, locations, event, nowMs } = scope;
+    requireOwn(scope, fileOf(payload.file_id));
+    const item = items.withVersion(payload.file_id, payload.version_number);
+    if (item === undefined) return;
+    const slot = { ...payload, item, node_id: event.origin_id };
+    const earlier = locations.find(slot);
+    // An older size is of no use for other bytes: a download would be cut to it.
+    const size_bytes =
+      payload.size_bytes ?? (earlier?.hash === payload.hash ? earlier.size_bytes : null);
+    locations.put({ ...slot, status: 'NODE_STORED', size_bytes }, nowMs);
+  },
+};
+
+const runEffect = <Type extends EventType>(
+  type: Type,
+  scope: Scope,
+  payload: EventPayloads[Type],
+): unknown => EFFECTS[type](scope, payload);
+
+/** Returns why the event fails, if it does. A fault of storage is thrown. */
+export function applyEvent(
+  catalog: Catalog,
+  event: LoggedEvent,
+  nowMs: number,
+): string | undefined {
+  if (!isEventType(event.type)) return 'the type is unknown';
+  const { data, error } = EVENT_PAYLOADS[event.type].safeParse(event.payload);
+  if (error) return describe(error);
+  // One such payload in the log would stop every node's catch-up for good.
+  if (!isPortable(event.payload)) return 'it is nested too deeply, or is not Unicode text';
+  try {
+    runEffect(event.type, { ...catalog, event, nowMs }, data);
+    return undefined;
+  } catch (error) {
+    if (error instanceof EventFailure) return error.message;
+    throw error;
+  }
+}
