@@ -14,7 +14,7 @@ export const BINARY = inProject('bin/nodera-rendezvous');
 
 /** Without the settings of whoever runs the tests. */
 const CLEAN_ENV = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^(NODERA_|_?TAP)/.test(name)),
+  Object.entries(process.env).filter(([name]) => !/^(NODERA_|NODUS_|_?TAP|PORT$)/.test(name)),
 );
 /** tap adds its loaders to every child as it is spawned; `env` takes them out again. */
 const UNHOOKED = ['-u', 'NODE_OPTIONS'];
@@ -51,7 +51,7 @@ export const runBinary = (t, args, env) => execute(BINARY, args, { cwd: scratch(
 
 /** Starts a program that lives until the test ends, and gathers what it prints. */
 export function launch(t, command, { env, ...options } = {}) {
-  const savesCoverage = IS_COVERED && command[0] === BINARY;
+  const savesCoverage = IS_COVERED && command[0].startsWith(inProject('bin/'));
   const preload = savesCoverage
     ? [process.execPath, '--import', inProject('test/support/quit.js')]
     : [];

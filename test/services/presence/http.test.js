@@ -6,6 +6,7 @@ import { inProject, launch, reload, scratch } from '../../support/binary.js';
 import { selfSigned } from '../../support/certificate.js';
 import { startOnFakeClock } from '../../support/in-process.js';
 import { findProgram, needs } from '../../support/needs.js';
+import { startNginx } from '../../support/nginx.js';
 import {
   newPresenceId,
   presenceApi,
@@ -110,13 +111,7 @@ t.test("the guide's nginx block serves it under /api", needs('nginx', 'openssl')
     .replace('443', `127.0.0.1:${port}`)
     .replace('9602', daemon.presencePort)
     .replaceAll('/etc/letsencrypt/live/relay.example.org', cwd);
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-    (name) => `${name}_temp_path ${name};`,
-  );
-  const config = `daemon off; master_process off; pid pid; events {}
-    http { access_log access.log; ${temporary.join(' ')} ${block} }`;
-  writeFileSync(join(cwd, 'nginx.conf'), config);
-  launch(t, [findProgram('nginx'), '-p', cwd, '-c', 'nginx.conf', '-e', 'stderr']);
+  startNginx(t, cwd, block);
 
   const api = presenceApi(`https://127.0.0.1:${port}/api`, {
     ca: readFileSync(cert),
