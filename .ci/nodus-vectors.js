@@ -4,7 +4,13 @@ import { readFileSync } from 'node:fs';
 import test from 'node:test';
 import { requireNode } from '#dist/nodus/http/auth.js';
 import { EVENT_PAYLOADS } from '#dist/nodus/protocol/events.js';
-import { INCOMING, RELAY_ONLY, envelope, isCompatible, readShardFrame } from '#dist/nodus/protocol/messages.js';
+import {
+  INCOMING,
+  RELAY_ONLY,
+  envelope,
+  isCompatible,
+  readShardFrame,
+} from '#dist/nodus/protocol/messages.js';
 import { RECORDS, SnapshotHash } from '#dist/nodus/protocol/records.js';
 import { isSignedBy, pairingCodeDigest } from '#dist/nodus/protocol/secrets.js';
 import { Device, StorageNode, hashOf, version } from '../test/nodus/support/peers.js';
@@ -14,7 +20,8 @@ import { withTeardown } from '../test/support/script.js';
 const vectors = JSON.parse(readFileSync(process.argv[2]));
 const keyOf = (name) => Buffer.from(vectors.keys[name].public_key_hex, 'hex');
 
-test('the pairing code', () => assert.equal(pairingCodeDigest(vectors.pairing_code.code), vectors.pairing_code.sha256));
+test('the pairing code', () =>
+  assert.equal(pairingCodeDigest(vectors.pairing_code.code), vectors.pairing_code.sha256));
 
 test('signatures', () => {
   const { nonce, signature, wrong_signature_over_decoded_nonce } = vectors.node_challenge;
@@ -30,7 +37,9 @@ test('signed requests', () => {
   for (const { method, path, headers: given } of vectors.signed_http_requests) {
     const headers = Object.fromEntries(new Headers(given));
     assert.equal(requireNode(context, { method, url: `${path}?query`, headers }), node);
-    assert.throws(() => requireNode(context, { method: 'POST', url: path, headers }), { status: 401 });
+    assert.throws(() => requireNode(context, { method: 'POST', url: path, headers }), {
+      status: 401,
+    });
   }
 });
 
@@ -38,7 +47,10 @@ test('binary frames', () => {
   const { request_id, valid, must_drop_hex } = vectors.binary_frames;
   const read = (hex) => readShardFrame(Buffer.from(hex, 'hex'));
   for (const { frame_hex, payload_hex } of valid)
-    assert.deepEqual(read(frame_hex), { requestId: request_id, bytes: Buffer.from(payload_hex, 'hex') });
+    assert.deepEqual(read(frame_hex), {
+      requestId: request_id,
+      bytes: Buffer.from(payload_hex, 'hex'),
+    });
   for (const hex of Object.values(must_drop_hex)) assert.equal(read(hex), undefined);
 });
 
@@ -49,13 +61,22 @@ test('both hashes of the snapshot', () => {
     hash.add(record_type, records);
     for (const record of records) RECORDS[record_type].parse(record);
   }
-  const arrival = chunks.flatMap((chunk) => [Buffer.from(chunk.count_prefix_hex, 'hex'), Buffer.from(chunk.arrival_json)]);
+  const arrival = chunks.flatMap((chunk) => [
+    Buffer.from(chunk.count_prefix_hex, 'hex'),
+    Buffer.from(chunk.arrival_json),
+  ]);
   assert.deepEqual(hash.digests(), [begin.payload.content_hash, hashOf(Buffer.concat(arrival))]);
 });
 
 test('every message is known, and each that a peer may send is read', () => {
-  assert.deepEqual(Object.keys(vectors.envelopes).sort(), Object.keys({ ...INCOMING, ...RELAY_ONLY, error: true }).sort());
-  for (const sent of [...Object.values(vectors.envelopes), ...vectors.must_accept.map((each) => each.envelope)]) {
+  assert.deepEqual(
+    Object.keys(vectors.envelopes).sort(),
+    Object.keys({ ...INCOMING, ...RELAY_ONLY, error: true }).sort(),
+  );
+  for (const sent of [
+    ...Object.values(vectors.envelopes),
+    ...vectors.must_accept.map((each) => each.envelope),
+  ]) {
     const { type, schema_version, payload } = envelope.parse(sent);
     assert.ok(isCompatible(schema_version));
     INCOMING[type]?.payload.parse(payload);
@@ -76,6 +97,12 @@ test('the real program acks the worked batch, and takes the worked shard', () =>
     const file_id = upload_headers['X-Nodus-File-ID'];
     await device.pair(Object.assign(new StorageNode(site), { id: vectors.keys.node.node_id }));
     device.sequence = batch_ack.payload.last_origin_sequence;
-    await device.commit(['TOMBSTONE_REMOVED', { entity_id: file_id }], ['FILE_VERSION_ADDED', version(file_id)]);
-    assert.equal(await device.status('POST /buffer/upload', Buffer.from(bytes_hex, 'hex'), upload_headers), 201);
+    await device.commit(
+      ['TOMBSTONE_REMOVED', { entity_id: file_id }],
+      ['FILE_VERSION_ADDED', version(file_id)],
+    );
+    assert.equal(
+      await device.status('POST /buffer/upload', Buffer.from(bytes_hex, 'hex'), upload_headers),
+      201,
+    );
   }));

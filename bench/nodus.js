@@ -27,7 +27,15 @@ async function timeMs(work) {
 /** Runs the two in turn, and gives the speed of each at its median. */
 async function speeds(ours, theirs) {
   const times = await repeat(15, async () => [await timeMs(ours), await timeMs(theirs)]);
-  return [0, 1].map((side) => SHARD.bytes.length / 1000 / quantile(times.map((pair) => pair[side]), 0.5));
+  return [0, 1].map(
+    (side) =>
+      SHARD.bytes.length /
+      1000 /
+      quantile(
+        times.map((pair) => pair[side]),
+        0.5,
+      ),
+  );
 }
 
 async function download({ site, device, node }, t) {
@@ -39,11 +47,18 @@ async function download({ site, device, node }, t) {
   const get = (from, path) => async () => {
     let bytes = 0;
     const response = await from.open(`GET ${path}`, { headers: device.auth }).end().answered;
-    await once(response.on('data', ({ length }) => (bytes += length)), 'end');
+    await once(
+      response.on('data', ({ length }) => (bytes += length)),
+      'end',
+    );
     if (bytes !== SHARD.bytes.length) throw new Error('the download is not whole');
   };
   const [ours, theirs] = await speeds(get(site, `/shards/${SHARD.hash}`), get(nginx, '/shard'));
-  return { 'Buffered download (MB/s)': ours, 'nginx (MB/s)': theirs, 'Download, to nginx': ours / theirs };
+  return {
+    'Buffered download (MB/s)': ours,
+    'nginx (MB/s)': theirs,
+    'Download, to nginx': ours / theirs,
+  };
 }
 
 async function upload({ device, node }, t) {
@@ -53,7 +68,11 @@ async function upload({ device, node }, t) {
     () => device.buffer(file_id, node, SHARD, index++),
     () => writeFileSync(join(dir, hashOf(SHARD.bytes) + index), SHARD.bytes, { flush: true }),
   );
-  return { 'Upload (MB/s)': ours, 'Hashing and syncing alone (MB/s)': theirs, 'Upload, to that': ours / theirs };
+  return {
+    'Upload (MB/s)': ours,
+    'Hashing and syncing alone (MB/s)': theirs,
+    'Upload, to that': ours / theirs,
+  };
 }
 
 /** Each batch has the four events of an upload, for each of 125 new files. */
@@ -65,8 +84,17 @@ async function events({ device }) {
     return [
       device.event('FILE_CREATED', { file_id, encrypted_name: 'n'.repeat(80) }),
       device.event('FILE_VERSION_ADDED', version(file_id, { version_hash: SHARD.hash })),
-      device.event('KEY_ENVELOPE_ADDED', { file_id, ...keyFor(device.id), encrypted_key: 'k'.repeat(150) }),
-      device.event('FILE_SHARD_MANIFEST', { file_id, version_number: 1, shard_hashes: [SHARD.hash], signature: SHARD.hash.repeat(2) }),
+      device.event('KEY_ENVELOPE_ADDED', {
+        file_id,
+        ...keyFor(device.id),
+        encrypted_key: 'k'.repeat(150),
+      }),
+      device.event('FILE_SHARD_MANIFEST', {
+        file_id,
+        version_number: 1,
+        shard_hashes: [SHARD.hash],
+        signature: SHARD.hash.repeat(2),
+      }),
     ];
   }
   function batchMs() {
@@ -82,11 +110,17 @@ async function events({ device }) {
     return (await repeat(40, batchMs)).reduce((sum, ms) => sum + ms) / 40;
   }
   const [few, many] = [await meanMsAround(10_000), await meanMsAround(100_000)];
-  return { 'Events a second, 10,000 files': 500_000 / few, 'Events a second, 100,000 files': 500_000 / many, 'A batch, 100,000 files to 10,000': many / few };
+  return {
+    'Events a second, 10,000 files': 500_000 / few,
+    'Events a second, 100,000 files': 500_000 / many,
+    'A batch, 100,000 files to 10,000': many / few,
+  };
 }
 
 async function idle({ site, device }) {
-  await inParallel(16, 5000, (n) => Socket.open(site, { from: loopbackHost(n), headers: device.auth }));
+  await inParallel(16, 5000, (n) =>
+    Socket.open(site, { from: loopbackHost(n), headers: device.auth }),
+  );
   await sleep(3000);
   return { 'Resident with 5000 idle sockets (MiB)': memoryKiB(site.pid) / 1024 };
 }
@@ -94,15 +128,26 @@ async function idle({ site, device }) {
 /** The uploads come from another thread, so that they do not delay this one's messages. */
 async function signalling({ site, device, node }) {
   const [file_id, absent] = [await device.addFile(), await device.pair()];
-  const headers = Array.from({ length: 8 }, (_, index) => device.uploadHeaders(file_id, absent, SHARD, index));
+  const headers = Array.from({ length: 8 }, (_, index) =>
+    device.uploadHeaders(file_id, absent, SHARD, index),
+  );
   const beforeKiB = memoryKiB(site.pid);
-  const uploader = new Worker(new URL('nodus-uploads.js', import.meta.url), { workerData: { port: site.port, headers, bytes: SHARD.bytes } });
+  const uploader = new Worker(new URL('nodus-uploads.js', import.meta.url), {
+    workerData: { port: site.port, headers, bytes: SHARD.bytes },
+  });
   await once(uploader, 'message');
   let isDone = false;
   const exited = once(uploader, 'exit').finally(() => (isDone = true));
   const delaysMs = [];
-  node.socket.handlers = { webrtc_offer: ({ sdp }) => delaysMs.push(performance.now() - Number(sdp)) };
-  for (; !isDone; await sleep(12)) device.socket.send('webrtc_offer', { from_peer: device.id, to_peer: node.id, sdp: `${performance.now()}` });
+  node.socket.handlers = {
+    webrtc_offer: ({ sdp }) => delaysMs.push(performance.now() - Number(sdp)),
+  };
+  for (; !isDone; await sleep(12))
+    device.socket.send('webrtc_offer', {
+      from_peer: device.id,
+      to_peer: node.id,
+      sdp: `${performance.now()}`,
+    });
   await exited;
   await device.socket.errors();
   return {
@@ -113,14 +158,26 @@ async function signalling({ site, device, node }) {
 
 const WORKLOADS = { download, upload, events, idle, signalling };
 const { values } = parseArgs({
-  options: { rounds: { type: 'string', default: '3' }, only: { type: 'string', default: `${Object.keys(WORKLOADS)}` } },
+  options: {
+    rounds: { type: 'string', default: '3' },
+    only: { type: 'string', default: `${Object.keys(WORKLOADS)}` },
+  },
 });
 const samples = {};
 for (let round = 1; round <= Number(values.rounds); round++) {
   for (const name of values.only.split(',')) {
-    const figures = await withTeardown(async (t) => WORKLOADS[name](await newAccount(await startNodus(t)), t));
-    for (const [figure, value] of Object.entries(figures)) (samples[figure] ??= []).push(Number(value.toPrecision(3)));
+    const figures = await withTeardown(async (t) =>
+      WORKLOADS[name](await newAccount(await startNodus(t)), t),
+    );
+    for (const [figure, value] of Object.entries(figures))
+      (samples[figure] ??= []).push(Number(value.toPrecision(3)));
   }
 }
-const summary = (all) => ({ median: quantile(all, 0.5), least: quantile(all, 0), most: quantile(all, 1) });
-console.table(Object.fromEntries(Object.entries(samples).map(([figure, all]) => [figure, summary(all)])));
+const summary = (all) => ({
+  median: quantile(all, 0.5),
+  least: quantile(all, 0),
+  most: quantile(all, 1),
+});
+console.table(
+  Object.fromEntries(Object.entries(samples).map(([figure, all]) => [figure, summary(all)])),
+);

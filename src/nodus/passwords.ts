@@ -1,6 +1,6 @@
 import { randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
 import type { Payer } from '../net/connection-limiter.js';
-import type { ShareKey } from '../net/shares.js';
+import { RoundRobin } from '../net/round-robin.js';
 import { MINUTE_MS, type Clock } from '../util/clock.js';
 import { ExpiringMap } from '../util/expiring-map.js';
 import { MAX_QUOTA_WINDOWS } from '../util/quota.js';
@@ -38,11 +38,9 @@ const NO_ACCOUNT = ['scrypt', ...COST, 'none', '0'.repeat(64)].join('$');
 /** Hashes one password at a time, taking the addresses in turn, and limits each address's wrong guesses. */
 export class Passwords {
   readonly #clock: Clock;
-  /** The address whose turn is next comes first. */
-  readonly #waiting = new Map<ShareKey, (() => void)[]>();
+  readonly #queue = new RoundRobin();
   /** The times of each address's last failures. */
   readonly #failures: ExpiringMap<number[]>;
-  #isBusy = false;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -57,8 +55,10 @@ export class Passwords {
     return this.#inTurn(client, () => hashPassword(password));
   }
 
-  check(client: Payer, password: string, hash = NO_ACCOUNT): Promise<boolean> {
+  async check(client: Payer, password: string, hash = NO_ACCOUNT): Promise<boolean> {
+    this.refuseIfGuessing(client);
     return this.#inTurn(client, async () => {
+      // Guesses that were waiting before it may have failed by now.
       this.refuseIfGuessing(client);
       if (await matches(password, hash)) return true;
       const failures = [...this.#recentFailures(client), this.#clock.monotonicMs()];
@@ -73,27 +73,7 @@ export class Passwords {
   }
 
   async #inTurn<T>({ share }: Payer, work: () => Promise<T>): Promise<T> {
-    if (this.#isBusy) {
-      const waiting = this.#waiting.get(share) ?? [];
-      if (waiting.length >= MAX_WAITING) throw tooManyRequests();
-      this.#waiting.set(share, waiting);
-      await new Promise<void>((resolve) => waiting.push(resolve));
-    }
-    this.#isBusy = true;
-    try {
-      return await work();
-    } finally {
-      this.#passTurn();
-    }
-  }
-
-  #passTurn(): void {
-    const [next] = this.#waiting;
-    this.#isBusy = next !== undefined;
-    if (!next) return;
-    const [share, waiting] = next;
-    this.#waiting.delete(share);
-    waiting.shift()?.();
-    if (waiting.length > 0) this.#waiting.set(share, waiting);
+    if (this.#queue.waitingFor(share) >= MAX_WAITING) throw tooManyRequests();
+    return this.#queue.run(share, work);
   }
 }

@@ -19,21 +19,67 @@ t.test('long lists come whole and in order', async (t) => {
   t.strictSame(await listed('/files', 'file_id'), inTimeOrder.toReversed());
   t.strictSame(await listed('/folders', 'folder_id'), inTimeOrder);
 
-  await device.commit(...ids.slice(0, 900).map((folder_id, i) => ['FOLDER_DELETED', { folder_id }, timeOf(i)]));
+  await device.commit(
+    ...ids.slice(0, 900).map((folder_id, i) => ['FOLDER_DELETED', { folder_id }, timeOf(i)]),
+  );
   t.strictSame(await listed('/folders', 'folder_id'), ids.slice(900));
-  t.strictSame(await listed('/tombstones', 'entity_id'), [...ids.slice(600, 900), ...ids.slice(0, 600)].reverse());
+  t.strictSame(
+    await listed('/tombstones', 'entity_id'),
+    [...ids.slice(600, 900), ...ids.slice(0, 600)].reverse(),
+  );
   node.socket.send('sync_hello', { node_id: node.id, cursors: [] });
-  t.strictSame((await node.socket.all('event_batch')).map(({ events }) => events.length), [500, 500, 500, 500, 500, 500, 300]);
-  const tooMany = Array.from({ length: 10_001 }, () => device.event('FOLDER_CREATED', { folder_id: 'x' }));
-  t.has(await device.batch(tooMany), { ok: false, reason: 'rejected' });
+  t.strictSame(
+    (await node.socket.all('event_batch')).map(({ events }) => events.length),
+    [500, 500, 500, 500, 500, 500, 300],
+  );
+  const tooMany = Array.from({ length: 10_001 }, () =>
+    device.event('FOLDER_CREATED', { folder_id: 'x' }),
+  );
+  t.equal(await device.socket.attempt('event_batch', { events: tooMany }), 'validation_error');
+});
+
+t.test("one file's many versions, locations and keys come whole and in order", async (t) => {
+  const { device, node } = await newAccount(await startNodus(t));
+  const numbers = Array.from({ length: 500 }, (_, i) => 1000 + i);
+  const commit = (type, payloadOf) =>
+    node.commit(...numbers.toReversed().map((n) => [type, payloadOf(n)]));
+  await commit('FILE_MODIFIED', (version_number) => version('a', { version_number }));
+  await commit('FILE_SHARD_STORED', (n) => ({
+    file_id: 'a',
+    version_number: n < 1300 ? 1000 : n,
+    shard_index: n,
+    hash: 'ab'.repeat(32),
+  }));
+  await commit('KEY_ENVELOPE_ADDED', (n) => ({ file_id: 'a', ...keyFor(`${n}`) }));
+  const { versions, locations } = await device.file('a');
+  t.strictSame(
+    versions.map(({ version_number }) => version_number),
+    numbers,
+  );
+  t.strictSame(
+    locations.map(({ shard_index }) => shard_index),
+    numbers,
+  );
+  t.strictSame(
+    (await device.ask('GET /envelopes?file_id=a')).map(({ recipient_id }) => Number(recipient_id)),
+    numbers,
+  );
 });
 
 t.test('a file is shown with every field, and its times come from its events', async (t) => {
   const { device, node } = await newAccount(await startOnFakeClock(t));
   await device.commit(
-    ['FILE_CREATED', { file_id: 'a', parent_folder_id: 'absent', encrypted_name: 'old' }, { timestamp: '2020-01-01t02:00:00.000999+02:00' }],
+    [
+      'FILE_CREATED',
+      { file_id: 'a', parent_folder_id: 'absent', encrypted_name: 'old' },
+      { timestamp: '2020-01-01t02:00:00.000999+02:00' },
+    ],
     ['FILE_CREATED', { file_id: 'a', encrypted_name: 'new' }, onDay(2)],
-    ['FILE_MODIFIED', version('a', { encrypted_name: 'ignored' }), { timestamp: '2020-02-30T00:00:00Z' }],
+    [
+      'FILE_MODIFIED',
+      version('a', { encrypted_name: 'ignored' }),
+      { timestamp: '2020-02-30T00:00:00Z' },
+    ],
   );
   const now = '2030-01-15T00:00:00.000Z';
   t.strictSame(await device.ask('GET /files'), [
@@ -44,17 +90,32 @@ t.test('a file is shown with every field, and its times come from its events', a
       created_at: onDay(1).timestamp,
       updated_at: now,
       preferred_version: null,
-      versions: [{ version_number: 1, shard_count: 1, version_hash: 'v1', conflict_status: 'none', conflicted_name: null, created_at: now }],
+      versions: [
+        {
+          version_number: 1,
+          shard_count: 1,
+          version_hash: 'v1',
+          conflict_status: 'none',
+          conflicted_name: null,
+          created_at: now,
+        },
+      ],
       locations: [],
     },
   ]);
-  t.strictSame((await node.sync()).map(({ timestamp }) => timestamp), [onDay(1).timestamp, onDay(2).timestamp, now]);
+  t.strictSame(
+    (await node.sync()).map(({ timestamp }) => timestamp),
+    [onDay(1).timestamp, onDay(2).timestamp, now],
+  );
 });
 
 t.test('key envelopes are listed, summed up and exported', async (t) => {
   const { device, node } = await newAccount(await startNodus(t));
   const file_id = await device.addFile();
-  const fileKeys = [keyFor('a'), { ...keyFor('b', 'node'), encrypted_key: 'later' }].map((key) => ({ file_id, ...key }));
+  const fileKeys = [keyFor('a'), { ...keyFor('b', 'node'), encrypted_key: 'later' }].map((key) => ({
+    file_id,
+    ...key,
+  }));
   const folderKeys = [{ folder_id: 'f', ...keyFor('a') }];
   await device.commit(
     ['FOLDER_CREATED', { folder_id: 'f' }],
@@ -69,22 +130,55 @@ t.test('key envelopes are listed, summed up and exported', async (t) => {
   t.equal(await device.status('GET /envelopes'), 400);
   t.strictSame(await device.ask('GET /folder-envelopes'), folderKeys);
   t.strictSame(await device.ask('GET /envelopes/summary'), [
-    { recipient_id: 'a', recipient_kind: 'device', file_count: 1, folder_count: 1, last_updated: onDay(2).timestamp },
-    { recipient_id: 'b', recipient_kind: 'node', file_count: 1, folder_count: 0, last_updated: onDay(1).timestamp },
+    {
+      recipient_id: 'a',
+      recipient_kind: 'device',
+      file_count: 1,
+      folder_count: 1,
+      last_updated: onDay(2).timestamp,
+    },
+    {
+      recipient_id: 'b',
+      recipient_kind: 'node',
+      file_count: 1,
+      folder_count: 0,
+      last_updated: onDay(1).timestamp,
+    },
   ]);
   const { generated_at, ...exported } = await device.ask('GET /envelopes/export');
   t.match(generated_at, /Z$/);
-  t.strictSame(exported, { account_id: device.accountId, file_envelopes: fileKeys, folder_envelopes: folderKeys });
+  t.strictSame(exported, {
+    account_id: device.accountId,
+    file_envelopes: fileKeys,
+    folder_envelopes: folderKeys,
+  });
   t.equal((await node.sync()).length, 8);
 });
 
 t.test('the activity feed is newest first, and limited', async (t) => {
   const { device } = await newAccount(await startNodus(t));
-  const entry = (day, more) => ({ activity_id: `${day}`, kind: 'upload', outcome: 'failed', created_at: onDay(day).timestamp, ...more });
-  await device.commit(...Array.from({ length: 600 }, (_, day) => ['ACTIVITY_LOGGED', entry(day)]), ['ACTIVITY_LOGGED', entry(599, { detail: 'second' })]);
+  const entry = (day, more) => ({
+    activity_id: `${day}`,
+    kind: 'upload',
+    outcome: 'failed',
+    created_at: onDay(day).timestamp,
+    ...more,
+  });
+  await device.commit(...Array.from({ length: 600 }, (_, day) => ['ACTIVITY_LOGGED', entry(day)]), [
+    'ACTIVITY_LOGGED',
+    entry(599, { detail: 'second' }),
+  ]);
   const feed = async (limit) => (await device.ask(`GET /activities?limit=${limit}`)).activities;
-  t.strictSame(await feed(1), [{ ...entry(599), file_id: null, path: null, detail: null, device_id: device.id }]);
-  for (const [limit, length] of [['', 200], ['0', 200], ['-3', 200], ['x', 200], ['9999', 500]])
+  t.strictSame(await feed(1), [
+    { ...entry(599), file_id: null, path: null, detail: null, device_id: device.id },
+  ]);
+  for (const [limit, length] of [
+    ['', 200],
+    ['0', 200],
+    ['-3', 200],
+    ['x', 200],
+    ['9999', 500],
+  ])
     t.equal((await feed(limit)).length, length, `limit=${limit}`);
 });
 
@@ -99,35 +193,70 @@ t.test('a malformed event fails, and is never logged', async (t) => {
     ['FILE_CREATED', { file_id: 'a', unknown: JSON.parse('['.repeat(99) + ']'.repeat(99)) }],
     ['FILE_VERSION_ADDED', version(file_id, { shard_count: true })],
     ['FILE_VERSION_ADDED', version(file_id, { conflict_status: 'maybe' })],
+    ['FILE_VERSION_ADDED', version(file_id, { version_number: Number.MAX_SAFE_INTEGER })],
+    ['FILE_CREATED', { file_id: 'a', unknown: 'x'.repeat(5e6) }],
     ['FILE_DELETED', {}],
     ['TOMBSTONE_CREATED', { file_id }],
     ['KEY_ENVELOPE_ADDED', { file_id, ...keyFor('a'), encrypted_key: '' }],
     ['FILE_SHARD_MANIFEST', { file_id, version_number: 1, shard_hashes: [], signature: '' }],
-    ['ACTIVITY_LOGGED', { activity_id: 'a', kind: 'dance', outcome: 'failed', created_at: onDay(1).timestamp }],
+    [
+      'ACTIVITY_LOGGED',
+      { activity_id: 'a', kind: 'dance', outcome: 'failed', created_at: onDay(1).timestamp },
+    ],
   ];
-  for (const change of malformed) t.has(await device.batch([device.event(...change)]), { reason: 'rejected' }, JSON.stringify(change).slice(0, 70));
+  for (const change of malformed)
+    t.has(
+      await device.batch([device.event(...change)]),
+      { reason: 'rejected' },
+      JSON.stringify(change).slice(0, 70),
+    );
   const skipped = malformed.map((change) => node.event(...change));
   t.strictSame(await node.batch(skipped), { applied_event_ids: [] });
-  t.strictSame(await node.batch(skipped), { applied_event_ids: idsOf(skipped) }, 'so that the node stops resending them');
+  t.strictSame(
+    await node.batch(skipped),
+    { applied_event_ids: idsOf(skipped) },
+    'so that the node stops resending them',
+  );
   await site.logged('sequence_regression');
   t.equal((await node.sync()).length, 2);
-  t.equal(await device.socket.attempt('event_batch', { events: [{ type: 'FILE_CREATED' }] }), 'validation_error');
+  t.equal(
+    await device.socket.attempt('event_batch', { events: [{ type: 'FILE_CREATED' }] }),
+    'validation_error',
+  );
 });
 
 t.test('a conflict is resolved under the relay’s own origin', async (t) => {
   const { device, node } = await newAccount(await startNodus(t));
   const file_id = await device.addFile();
-  await device.commit(...[2, 3].map((version_number) => ['FILE_MODIFIED', version(file_id, { version_number, parent_version_id: 1 })]));
+  await device.commit(
+    ...[2, 3].map((version_number) => [
+      'FILE_MODIFIED',
+      version(file_id, { version_number, parent_version_id: 1 }),
+    ]),
+  );
   await node.sync();
   await device.socket.all('catalog_changed');
   const resolve = (body, id = file_id) => device.call(`POST /files/${id}/conflicts/resolve`, body);
   t.has(await resolve({ keep_version: 4 }), { status: 400 });
   t.strictSame((await resolve(undefined, 'unknown')).body, { status: 'ok', resolved: 0 });
   t.strictSame((await resolve()).body, { status: 'ok', resolved: 2 });
-  t.strictSame((await resolve({ keep_version: 2 })).body, { status: 'ok', resolved: 0, preferred_version: 2 });
+  t.strictSame((await resolve({ keep_version: 2 })).body, {
+    status: 'ok',
+    resolved: 0,
+    preferred_version: 2,
+  });
   const events = await node.sync();
-  t.strictSame(events.map(({ origin_sequence, payload }) => [origin_sequence, payload]), [[1, { file_id }], [2, { file_id, keep_version: 2 }]]);
-  t.strictSame(await device.socket.all('catalog_changed'), idsOf(events).map((id) => ({ event_ids: [id], source: 'system' })));
+  t.strictSame(
+    events.map(({ origin_sequence, payload }) => [origin_sequence, payload]),
+    [
+      [1, { file_id }],
+      [2, { file_id, keep_version: 2 }],
+    ],
+  );
+  t.strictSame(
+    await device.socket.all('catalog_changed'),
+    idsOf(events).map((id) => ({ event_ids: [id], source: 'system' })),
+  );
 });
 
 t.test('a restore reaches a node that never saw the delete, and cannot undo a purge', async (t) => {
@@ -140,22 +269,30 @@ t.test('a restore reaches a node that never saw the delete, and cannot undo a pu
   t.equal(await device.status('POST /tombstones/album/a/restore'), 400);
   t.equal(await device.status(`POST ${path}/restore`), 204);
   t.strictSame(await node.socket.next('restore_tombstone'), file(file_id));
-  t.strictSame((await node.sync()).map(({ type, payload }) => [type, payload]), [
-    ['FILE_DELETED', { file_id, more: 1, ...file(file_id) }],
-    ['TOMBSTONE_REMOVED', file(file_id)],
-  ]);
+  t.strictSame(
+    (await node.sync()).map(({ type, payload }) => [type, payload]),
+    [
+      ['FILE_DELETED', { file_id, more: 1, ...file(file_id) }],
+      ['TOMBSTONE_REMOVED', file(file_id)],
+    ],
+  );
 
   await device.commit(['TOMBSTONE_CREATED', { entity_id: file_id }]);
   t.strictSame(await device.ask(`DELETE ${path}`), { status: 'purging', nodes: [node.id] });
   t.equal(await device.status(`POST ${path}/restore`), 409);
-  t.strictSame(await node.batch([node.event('TOMBSTONE_REMOVED', file(file_id))]), { applied_event_ids: [] });
+  t.strictSame(await node.batch([node.event('TOMBSTONE_REMOVED', file(file_id))]), {
+    applied_event_ids: [],
+  });
   await node.sync();
   t.strictSame(await node.socket.all('purge_tombstone'), [file(file_id), file(file_id)]);
 });
 
 t.test("a folder's purge waits for every node, and spares the files in it", async (t) => {
   const { site, device, node } = await newAccount(await startNodus(t));
-  const [second, folder] = [await (await device.pair()).connect(), { entity_type: 'folder', entity_id: 'f' }];
+  const [second, folder] = [
+    await (await device.pair()).connect(),
+    { entity_type: 'folder', entity_id: 'f' },
+  ];
   await device.commit(
     ['FOLDER_CREATED', { folder_id: 'f', encrypted_name: 'name' }],
     ['FOLDER_KEY_ENVELOPE_ADDED', { folder_id: 'f', ...keyFor('a') }],
@@ -168,9 +305,16 @@ t.test("a folder's purge waits for every node, and spares the files in it", asyn
   t.has(await device.ask('DELETE /tombstones/folder/f'), { nodes: [node.id, second.id] });
   await node.socket.attempt('tombstone_ack', { ...folder, status: 'purged' });
   await second.socket.attempt('tombstone_ack', { ...file('f'), status: 'purged' });
-  t.match(await device.ask('GET /tombstones'), [{ ...folder, encrypted_name: 'name', nodes: { length: 1, 0: { deleted_at: /Z$/, purged_at: /Z$/ } } }]);
+  t.match(await device.ask('GET /tombstones'), [
+    {
+      ...folder,
+      encrypted_name: 'name',
+      nodes: { length: 1, 0: { deleted_at: /Z$/, purged_at: /Z$/ } },
+    },
+  ]);
   await second.socket.attempt('tombstone_ack', { ...folder, status: 'purged' });
-  for (const path of ['/tombstones', '/folders', '/folder-envelopes']) t.strictSame(await device.ask(`GET ${path}`), []);
+  for (const path of ['/tombstones', '/folders', '/folder-envelopes'])
+    t.strictSame(await device.ask(`GET ${path}`), []);
   t.strictSame([await device.statuses('a'), site.bufferFiles().length], [['RELAY_BUFFERED'], 1]);
 });
 

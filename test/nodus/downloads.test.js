@@ -4,7 +4,8 @@ import { until } from '../support/wait.js';
 import { newAccount, randomShard, shardFrame } from './support/peers.js';
 import { MIB, readAll, startNodus, startOnFakeClock } from './support/relay.js';
 
-const begin = (device, { hash }, from) => device.site.open(`GET /shards/${hash}`, { headers: device.auth, from }).end();
+const begin = (device, { hash }, from) =>
+  device.site.open(`GET /shards/${hash}`, { headers: device.auth, from }).end();
 
 t.test('each holder is tried in turn, and then the buffer', async (t) => {
   const { site, device, node } = await newAccount(await startOnFakeClock(t));
@@ -20,19 +21,31 @@ t.test('each holder is tried in turn, and then the buffer', async (t) => {
   await nodes[2].socket.close();
   await nodes[3].socket.next('shard_fetch_request');
   site.clock.advance(30_000);
-  t.has(await download, { status: 200, bytes: shard.bytes, headers: { 'content-type': 'application/octet-stream' } });
+  t.has(await download, {
+    status: 200,
+    bytes: shard.bytes,
+    headers: { 'content-type': 'application/octet-stream' },
+  });
   t.ok((await device.statuses(file_id)).includes('RELAY_BUFFERED'));
   t.equal(await device.status('GET /shards/abc'), 400);
-  t.has(await device.download(randomShard()), { status: 404, body: { error: 'shard_unavailable' } });
+  t.has(await device.download(randomShard()), {
+    status: 404,
+    body: { error: 'shard_unavailable' },
+  });
 });
 
 t.test('a node downloads from another, by its signature', async (t) => {
   const { site, device, node } = await newAccount(await startNodus(t));
   const [file_id, asker] = [await device.addFile(), await (await device.pair()).connect()];
   const shard = await node.hold(file_id, await asker.hold(file_id));
-  const [response] = await Promise.all([asker.get(`/node/shards/${shard.hash}`), node.serve(shard.bytes)]);
+  const [response] = await Promise.all([
+    asker.get(`/node/shards/${shard.hash}`),
+    node.serve(shard.bytes),
+  ]);
   t.strictSame(response.bytes, shard.bytes);
-  t.has(await site.call(`GET /node/shards/${shard.hash}`, undefined, { headers: device.auth }), { status: 401 });
+  t.has(await site.call(`GET /node/shards/${shard.hash}`, undefined, { headers: device.auth }), {
+    status: 401,
+  });
 });
 
 t.test('after the first byte, a fault breaks the connection', async (t) => {
@@ -40,7 +53,8 @@ t.test('after the first byte, a fault breaks the connection', async (t) => {
   const shard = await node.hold(await device.addFile());
   const faults = {
     'an early end': (request_id) => node.socket.send('shard_fetch_done', { request_id }),
-    'an error': (request_id) => node.socket.send('shard_fetch_result', { request_id, object_id: '', status: 'error' }),
+    'an error': (request_id) =>
+      node.socket.send('shard_fetch_result', { request_id, object_id: '', status: 'error' }),
     silence: () => site.clock.advance(30_000),
     'a disconnect': () => node.socket.close(),
   };
@@ -59,7 +73,10 @@ t.test('a download stops at the recorded size, or else at the ceiling', async (t
   const file_id = await device.addFile();
   async function received(size_bytes, sentBytes) {
     const shard = await node.hold(file_id, randomShard(), { size_bytes });
-    const [{ headers, bytes, isWhole }] = await Promise.all([device.download(shard), node.serve(randomBytes(sentBytes))]);
+    const [{ headers, bytes, isWhole }] = await Promise.all([
+      device.download(shard),
+      node.serve(randomBytes(sentBytes)),
+    ]);
     return [headers['content-length'], bytes.length, isWhole];
   }
   t.strictSame(await received(100, 300_000), ['100', 100, true]);
@@ -68,8 +85,10 @@ t.test('a download stops at the recorded size, or else at the ceiling', async (t
   t.strictSame(await received(5 * MIB, 2 * MIB), [`${MIB + 28}`, MIB + 28, true]);
 });
 
-t.test("slow clients stall no node, share a ceiling, and are freed when they leave", async (t) => {
-  const { site, device, node } = await newAccount(await startNodus(t, { metrics_bind_addr: '127.0.0.1:0' }));
+t.test('slow clients stall no node, share a ceiling, and are freed when they leave', async (t) => {
+  const { site, device, node } = await newAccount(
+    await startNodus(t, { metrics_bind_addr: '127.0.0.1:0' }),
+  );
   const file_id = await device.addFile();
   const large = await node.hold(file_id, randomShard(32 * MIB));
   const requests = [];
@@ -79,9 +98,15 @@ t.test("slow clients stall no node, share a ceiling, and are freed when they lea
     await node.socket.errors();
   }
   const metrics = await site.metrics();
-  t.ok(metrics.waiting_bytes > 200 * MIB && metrics.waiting_bytes <= 264 * MIB, `${metrics.waiting_bytes} bytes wait`);
+  t.ok(
+    metrics.waiting_bytes > 200 * MIB && metrics.waiting_bytes <= 264 * MIB,
+    `${metrics.waiting_bytes} bytes wait`,
+  );
   t.ok(metrics['displacements_total{table="response_bytes"}'] > 0);
-  t.ok((await readAll(await requests[0].answered)).bytes.equals(large.bytes), 'the light address loses nothing');
+  t.ok(
+    (await readAll(await requests[0].answered)).bytes.equals(large.bytes),
+    'the light address loses nothing',
+  );
   for (const request of requests) request.destroy();
   t.ok(await until(async () => (await site.metrics()).waiting_bytes === 0));
 });

@@ -21,7 +21,8 @@ class Model {
       if (!file) return false;
       file.keys[payload.recipient_id] = payload.encrypted_key;
     } else if (type === 'CONFLICT_RESOLVED' && file) {
-      for (const each of Object.values(file.versions)) if (each.status === 'flagged') each.status = 'resolved';
+      for (const each of Object.values(file.versions))
+        if (each.status === 'flagged') each.status = 'resolved';
       if (file.versions[payload.keep_version]) file.preferred = payload.keep_version;
     } else if (type === 'FILE_SHARD_STORED' && file?.versions[payload.version_number]) {
       file.stored[payload.version_number] = origin_id;
@@ -36,7 +37,9 @@ class Model {
   }
 
   #addVersion(versions, { version_number: number, version_hash: hash, parent_version_id: parent }) {
-    const children = Object.entries(versions).filter(([, each]) => parent !== null && each.parent === parent);
+    const children = Object.entries(versions).filter(
+      ([, each]) => parent !== null && each.parent === parent,
+    );
     const isFork = children.some(([other]) => Number(other) !== number);
     if (isFork) for (const [, child] of children) child.status = 'flagged';
     const occupant = versions[number];
@@ -62,11 +65,21 @@ class Model {
   /** Returns the ack. */
   batch(sender, isNode, events) {
     const { log, skipped, cursors } = this.state;
-    const refuse = (reason) => ({ applied_event_ids: [], ok: false, reason, last_origin_sequence: cursors[sender] });
+    const refuse = (reason) => ({
+      applied_event_ids: [],
+      ok: false,
+      reason,
+      last_origin_sequence: cursors[sender],
+    });
     const breach = this.#breach(sender, isNode, events);
     if (breach && !isNode) return refuse(breach);
     const ids = events.map(({ event_id }) => event_id);
-    if (breach) return { applied_event_ids: ids.filter((id) => breach === 'sequence_regression' && [...log, ...skipped].includes(id)) };
+    if (breach)
+      return {
+        applied_event_ids: ids.filter(
+          (id) => breach === 'sequence_regression' && [...log, ...skipped].includes(id),
+        ),
+      };
 
     const next = structuredClone(this.state);
     const applied_event_ids = [];
@@ -80,40 +93,77 @@ class Model {
       next.cursors[sender] = event.origin_sequence;
     }
     this.state = next;
-    return isNode ? { applied_event_ids } : { applied_event_ids, ok: true, last_origin_sequence: next.cursors[sender] };
+    return isNode
+      ? { applied_event_ids }
+      : { applied_event_ids, ok: true, last_origin_sequence: next.cursors[sender] };
   }
 }
 
 const number = fc.integer({ min: 1, max: 3 });
 const text = fc.constantFrom('x', 'y');
 const [file_id, folder_id] = [fc.constantFrom('file 1', 'file 2'), fc.constant('folder')];
-const shaped = (weight, type, fields) => ({ weight, arbitrary: fc.record({ type: fc.constant(type), payload: fc.record(fields) }) });
+const shaped = (weight, type, fields) => ({
+  weight,
+  arbitrary: fc.record({ type: fc.constant(type), payload: fc.record(fields) }),
+});
 const rarely = (usual, rare) => fc.oneof({ weight: 20, arbitrary: fc.constant(usual) }, rare);
 const change = fc.oneof(
   shaped(2, 'FILE_CREATED', { file_id, encrypted_name: fc.option(text) }),
-  shaped(9, 'FILE_MODIFIED', { file_id, version_number: fc.oneof(number, rarely(2, fc.constant(0))), version_hash: text, shard_count: number, parent_version_id: fc.option(number) }),
+  shaped(9, 'FILE_MODIFIED', {
+    file_id,
+    version_number: fc.oneof(number, rarely(2, fc.constant(0))),
+    version_hash: text,
+    shard_count: number,
+    parent_version_id: fc.option(number),
+  }),
   shaped(1, 'FILE_DELETED', { file_id }),
   shaped(2, 'TOMBSTONE_REMOVED', { entity_id: file_id }),
   shaped(1, 'FOLDER_CREATED', { folder_id, encrypted_name: text }),
   shaped(1, 'FOLDER_DELETED', { folder_id }),
-  shaped(2, 'KEY_ENVELOPE_ADDED', { file_id, recipient_id: text, recipient_kind: fc.constant('node'), encrypted_key: text }),
+  shaped(2, 'KEY_ENVELOPE_ADDED', {
+    file_id,
+    recipient_id: text,
+    recipient_kind: fc.constant('node'),
+    encrypted_key: text,
+  }),
   shaped(2, 'CONFLICT_RESOLVED', { file_id, keep_version: fc.option(number) }),
-  shaped(1, 'FILE_SHARD_STORED', { file_id, version_number: number, shard_index: fc.constant(0), hash: fc.constant('ab'.repeat(32)) }),
+  shaped(1, 'FILE_SHARD_STORED', {
+    file_id,
+    version_number: number,
+    shard_index: fc.constant(0),
+    hash: fc.constant('ab'.repeat(32)),
+  }),
 );
-const step = fc.record({ change, gap: rarely(1, fc.integer({ min: -3, max: 3 })), id: fc.nat(150), isForged: rarely(false, fc.boolean()) });
-const batches = fc.array(fc.record({ isNode: fc.boolean(), steps: fc.array(step, { maxLength: 4 }) }), { minLength: 8, maxLength: 20 });
+const step = fc.record({
+  change,
+  gap: rarely(1, fc.integer({ min: -3, max: 3 })),
+  id: fc.nat(150),
+  isForged: rarely(false, fc.boolean()),
+});
+const batches = fc.array(
+  fc.record({ isNode: fc.boolean(), steps: fc.array(step, { maxLength: 4 }) }),
+  { minLength: 8, maxLength: 20 },
+);
 
 /** What the relay shows of the ids that start with `prefix`, in the model's shape. */
 async function shown(device, prefix) {
-  const list = async (path, key) => (await device.ask(`GET ${path}`)).filter((row) => row[key].startsWith(prefix));
+  const list = async (path, key) =>
+    (await device.ask(`GET ${path}`)).filter((row) => row[key].startsWith(prefix));
   const by = (rows, key, value) => Object.fromEntries(rows.map((row) => [row[key], value(row)]));
   const { file_envelopes } = await device.ask('GET /envelopes/export');
   return {
     files: by(await list('/files', 'file_id'), 'file_id', (row) => ({
       name: row.encrypted_name,
       preferred: row.preferred_version,
-      versions: by(row.versions, 'version_number', (each) => [each.version_hash, each.conflict_status]),
-      keys: by(file_envelopes.filter((key) => key.file_id === row.file_id), 'recipient_id', (key) => key.encrypted_key),
+      versions: by(row.versions, 'version_number', (each) => [
+        each.version_hash,
+        each.conflict_status,
+      ]),
+      keys: by(
+        file_envelopes.filter((key) => key.file_id === row.file_id),
+        'recipient_id',
+        (key) => key.encrypted_key,
+      ),
       stored: by(row.locations, 'version_number', (location) => location.node_id),
     })),
     folders: by(await list('/folders', 'folder_id'), 'folder_id', (row) => row.encrypted_name),
@@ -122,8 +172,14 @@ async function shown(device, prefix) {
 }
 
 function expected({ files, folders, deleted }) {
-  const map = (table, change) => Object.fromEntries(Object.entries(table).flatMap(([id, row]) => (deleted[id] ? [] : [[id, change(row)]])));
-  const withoutParents = (file) => ({ ...file, versions: map(file.versions, ({ hash, status }) => [hash, status]) });
+  const map = (table, change) =>
+    Object.fromEntries(
+      Object.entries(table).flatMap(([id, row]) => (deleted[id] ? [] : [[id, change(row)]])),
+    );
+  const withoutParents = (file) => ({
+    ...file,
+    versions: map(file.versions, ({ hash, status }) => [hash, status]),
+  });
   return { files: map(files, withoutParents), folders: map(folders, (name) => name), deleted };
 }
 
@@ -137,7 +193,10 @@ t.test('acks, the catalog and the log agree with the model', async (t) => {
     node.sequence = Math.max(node.sequence, 1000 * runs);
     await node.commit(['FOLDER_CREATED', { folder_id: 'start' }]);
     await node.sync();
-    model.state.cursors = { [device.id]: (await device.batch([])).last_origin_sequence, [node.id]: node.sequence };
+    model.state.cursors = {
+      [device.id]: (await device.batch([])).last_origin_sequence,
+      [node.id]: node.sequence,
+    };
     for (const { isNode, steps } of script) {
       const sender = isNode ? node : device;
       let origin_sequence = model.state.cursors[sender.id];
@@ -151,7 +210,10 @@ t.test('acks, the catalog and the log agree with the model', async (t) => {
       assert.deepEqual(await sender.batch(events), model.batch(sender.id, isNode, events));
     }
     assert.deepEqual(await shown(device, prefix), expected(model.state));
-    assert.deepEqual((await node.sync()).map(({ event_id }) => event_id), model.state.log);
+    assert.deepEqual(
+      (await node.sync()).map(({ event_id }) => event_id),
+      model.state.log,
+    );
     device.socket.inbox = [];
   });
   await t.resolves(fc.assert(property, { seed: 20300115, numRuns: 150 }));

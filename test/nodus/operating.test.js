@@ -27,10 +27,24 @@ t.test('the example has every key, with its default and a line of meaning', asyn
 
 t.test("settings are layered, and the original's variables work", async (t) => {
   const cwd = scratch(t);
-  writeFileSync(join(cwd, 'c.toml'), '\ufeffbind_addr = "[::1]:1"\r\nbuffer_ttl_hours = 5\r\nbuffer_quota_bytes = "2 GiB"\r\n');
-  const check = (env, ...args) => execute(NODUS, ['--config', 'c.toml', '--check-config', ...args], { cwd, env });
-  const env = { PORT: '9', TRUST_PROXY: '1', BUFFER_TTL_HOURS: '6', MAX_SHARD_BYTES_MB: '7', NODUS_RELAY_MAX_SHARD_BYTES_MB: '8' };
-  const { stdout } = await check({ ...env, ALLOWED_ORIGINS: 'https://a.example, http://b.example:3000' }, '--data-dir', 'here');
+  writeFileSync(
+    join(cwd, 'c.toml'),
+    '\ufeffbind_addr = "[::1]:1"\r\nbuffer_ttl_hours = 5\r\nbuffer_quota_bytes = "2 GiB"\r\n',
+  );
+  const check = (env, ...args) =>
+    execute(NODUS, ['--config', 'c.toml', '--check-config', ...args], { cwd, env });
+  const env = {
+    PORT: '9',
+    TRUST_PROXY: '1',
+    BUFFER_TTL_HOURS: '6',
+    MAX_SHARD_BYTES_MB: '7',
+    NODUS_RELAY_MAX_SHARD_BYTES_MB: '8',
+  };
+  const { stdout } = await check(
+    { ...env, ALLOWED_ORIGINS: 'https://a.example, http://b.example:3000' },
+    '--data-dir',
+    'here',
+  );
   for (const line of [
     /bind_addr = "\[::1\]:9" +# PORT/,
     /data_dir = "here" +# --data-dir/,
@@ -43,7 +57,10 @@ t.test("settings are layered, and the original's variables work", async (t) => {
     t.match(stdout, line);
   t.match(await check(env, '--bind', '127.0.0.1:2'), { stdout: '"127.0.0.1:2"' });
   t.match(await check({ PORT: 'http' }), { code: 1, stderr: 'bind_addr (PORT)' });
-  t.match(await check({ ALLOWED_ORIGINS: '*', NODUS_RELAY_REGISTRATON: 'open' }), { code: 1, stderr: /did you mean.*ALLOWED_ORIGINS/s });
+  t.match(await check({ ALLOWED_ORIGINS: '*', NODUS_RELAY_REGISTRATON: 'open' }), {
+    code: 1,
+    stderr: /did you mean.*ALLOWED_ORIGINS/s,
+  });
   t.strictSame(readdirSync(cwd), ['c.toml']);
   t.match(await execute(NODUS, ['--print-env']), { stdout: /^NODUS_RELAY_DATA_DIR$.*^PORT$/ms });
   t.match(await execute(NODUS, ['--version']), { stdout: /^nodus-relay \d/ });
@@ -51,13 +68,23 @@ t.test("settings are layered, and the original's variables work", async (t) => {
 
 t.test('the data is private, and for one process of this release or a later one', async (t) => {
   const site = await startNodus(t);
-  for (const name of ['.', ...readdirSync(site.dataDir)]) t.equal(statSync(join(site.dataDir, name)).mode & 0o077, 0, name);
+  for (const name of ['.', ...readdirSync(site.dataDir)])
+    t.equal(statSync(join(site.dataDir, name)).mode & 0o077, 0, name);
   t.match(await site.run(), { code: 1, stderr: 'another nodus-relay is using' });
-  t.match(await site.run('--data-dir', join(site.dataDir, 'relay.db')), { code: 1, stderr: /^nodus-relay: data_dir \(--data-dir\): cannot use/ });
-  t.match(await site.run('--data-dir', scratch(t), '--bind', `127.0.0.1:${site.port}`), { code: 1, stderr: 'bind_addr (--bind): cannot listen' });
+  t.match(await site.run('--data-dir', join(site.dataDir, 'relay.db')), {
+    code: 1,
+    stderr: /^nodus-relay: data_dir \(--data-dir\): cannot use/,
+  });
+  t.match(await site.run('--data-dir', scratch(t), '--bind', `127.0.0.1:${site.port}`), {
+    code: 1,
+    stderr: 'bind_addr (--bind): cannot listen',
+  });
   t.match(await site.run('--healthcheck', site.url), { code: 0, stdout: 'healthy' });
   await site.program.stop();
-  t.match(await site.run('--healthcheck', `127.0.0.1:${site.port}`), { code: 1, stderr: 'ECONNREFUSED' });
+  t.match(await site.run('--healthcheck', `127.0.0.1:${site.port}`), {
+    code: 1,
+    stderr: 'ECONNREFUSED',
+  });
   openDatabase(site.dataDir).exec('PRAGMA user_version = 99');
   t.match(await site.run(), { code: 1, stderr: 'a newer release' });
 });
@@ -68,14 +95,17 @@ t.test('data in format 1 opens whole', async (t) => {
   const { fields, lists, shard } = JSON.parse(readFileSync(inProject('test/nodus/format-1.json')));
   const device = new Device(await startNodus(t, {}, { dataDir }));
   await device.logIn('owner@example.org', fields);
-  for (const [path, list] of Object.entries(lists)) t.strictSame(await device.ask(`GET ${path}`), list, path);
+  for (const [path, list] of Object.entries(lists))
+    t.strictSame(await device.ask(`GET ${path}`), list, path);
   t.equal((await device.download(shard)).bytes.toString('hex'), shard.hex);
 });
 
 t.test('SIGTERM lets a transfer finish', async (t) => {
   const { site, device, node } = await newAccount(await startNodus(t));
   const [file_id, shard] = [await device.addFile(), randomShard()];
-  const request = site.open('POST /buffer/upload', { headers: device.uploadHeaders(file_id, node, shard) });
+  const request = site.open('POST /buffer/upload', {
+    headers: device.uploadHeaders(file_id, node, shard),
+  });
   request.write(shard.bytes.subarray(0, 1));
   await until(() => site.bufferFiles().length === 1);
   site.program.child.kill('SIGHUP');
@@ -100,7 +130,10 @@ t.test('a backup that is taken while shards come and go is whole', async (t) => 
   for (let turn = 0; !result; turn++) await device.buffer(file_id, node, undefined, turn % 40);
   t.match(result, { code: 0, stdout: '40 buffered shards' });
   t.match(await site.run('backup', target), { code: 1, stderr: 'exists already' });
-  t.match(await site.run('backup', `${target}2`, '--data-dir', 'nowhere'), { code: 1, stderr: 'cannot find the database' });
+  t.match(await site.run('backup', `${target}2`, '--data-dir', 'nowhere'), {
+    code: 1,
+    stderr: 'cannot find the database',
+  });
 
   const lock = new Lock(site.dataDir, 'backup');
   await until(() => site.bufferFiles().length === 40 && lock.take());
@@ -111,14 +144,22 @@ t.test('a backup that is taken while shards come and go is whole', async (t) => 
   await until(() => site.bufferFiles().length === 40);
 
   device.site = await startNodus(t, {}, { dataDir: target });
-  const downloads = await Promise.all((await device.file(file_id)).locations.map((location) => device.download(location)));
-  t.strictSame(downloads.map(({ status }) => status), Array(40).fill(200));
+  const downloads = await Promise.all(
+    (await device.file(file_id)).locations.map((location) => device.download(location)),
+  );
+  t.strictSame(
+    downloads.map(({ status }) => status),
+    Array(40).fill(200),
+  );
 });
 
 t.test('a password is reset from the host, and no secret reaches the log', async (t) => {
   const { site, device, node } = await newAccount(await startNodus(t, { log_level: 'trace' }));
   const { code } = await device.ask('POST /pairing/codes');
-  const { token } = await device.ask('POST /pairing/sessions', { node_id: node.id, device_id: device.id });
+  const { token } = await device.ask('POST /pairing/sessions', {
+    node_id: node.id,
+    device_id: device.id,
+  });
   await device.buffer(await device.addFile(), node);
   const { fetch_token } = await node.socket.next('pending_notify');
   await node.get(`/buffer/fetch?token=${fetch_token}`);
@@ -127,7 +168,10 @@ t.test('a password is reset from the host, and no secret reaches the log', async
   const secrets = [code, token, fetch_token, PASSWORD, device.auth.cookie.split('=')[1]];
 
   t.has(await site.run('accounts'), { stdout: `${device.email}\n` });
-  t.match(await site.run('reset-password', 'nobody@example.org'), { code: 1, stderr: 'no account' });
+  t.match(await site.run('reset-password', 'nobody@example.org'), {
+    code: 1,
+    stderr: 'no account',
+  });
   const password = (await site.run('reset-password', device.email.toUpperCase())).stdout.trim();
   t.equal(await device.socket.closed, 4001);
   t.has(await device.logIn(device.email), { status: 401 });
@@ -136,35 +180,66 @@ t.test('a password is reset from the host, and no secret reaches the log', async
   for (const secret of [...secrets, password]) t.notMatch(site.log(), secret);
 });
 
-t.test('eight full uploads at once add less than 160 MiB, and the guide has every metric', onLinux, async (t) => {
-  const { site, device, node } = await newAccount(await startNodus(t, { metrics_bind_addr: '127.0.0.1:0' }));
-  const [file_id, shard] = [await device.addFile(), randomShard(32 * MIB + 28)];
-  const beforeKiB = memoryKiB(site.pid);
-  await inParallel(8, 8, (index) => device.buffer(file_id, node, shard, index));
-  const addedMiB = (memoryKiB(site.pid, 'VmHWM') - beforeKiB) / 1024;
-  t.ok(addedMiB < 160, `${addedMiB} MiB`);
-  const metrics = await site.metrics();
-  t.has(metrics, { healthy: 1, buffered_bytes: 8 * shard.bytes.length, 'shard_bytes_total{direction="in"}': 8 * shard.bytes.length });
-  for (const name of Object.keys(metrics)) t.match(GUIDE, `\`${name.replace(/\{.*/, '')}\``);
-  t.has(await site.call('GET /metrics'), { status: 404 });
-});
+t.test(
+  'eight full uploads at once add less than 160 MiB, and the guide has every metric',
+  onLinux,
+  async (t) => {
+    const { site, device, node } = await newAccount(
+      await startNodus(t, { metrics_bind_addr: '127.0.0.1:0' }),
+    );
+    const [file_id, shard] = [await device.addFile(), randomShard(32 * MIB + 28)];
+    const beforeKiB = memoryKiB(site.pid);
+    await inParallel(8, 8, (index) => device.buffer(file_id, node, shard, index));
+    const addedMiB = (memoryKiB(site.pid, 'VmHWM') - beforeKiB) / 1024;
+    t.ok(addedMiB < 160, `${addedMiB} MiB`);
+    const metrics = await site.metrics();
+    t.has(metrics, {
+      healthy: 1,
+      buffered_bytes: 8 * shard.bytes.length,
+      'shard_bytes_total{direction="in"}': 8 * shard.bytes.length,
+    });
+    for (const name of Object.keys(metrics)) t.match(GUIDE, `\`${name.replace(/\{.*/, '')}\``);
+    t.has(await site.call('GET /metrics'), { status: 404 });
+  },
+);
 
-t.test("the guide's nginx block carries sockets and full shards over TLS", needs('nginx', 'openssl'), async (t) => {
-  const [cwd, port] = [scratch(t), await freePort()];
-  const relay = await startNodus(t, parse(/```toml\n(.+?)```/s.exec(GUIDE)[1]));
-  const { cert } = await selfSigned(cwd);
-  const block = /```nginx\n(.+?)```/s.exec(GUIDE)[1];
-  startNginx(t, cwd, block.replace('443', `127.0.0.1:${port}`).replace('8080', relay.port).replaceAll('/etc/letsencrypt/live/relay.example.org', cwd));
-  const site = new Site(t, port, { ca: readFileSync(cert) });
-  await until(() => site.call('GET /health').catch(() => false));
+t.test(
+  "the guide's nginx block carries sockets and full shards over TLS",
+  needs('nginx', 'openssl'),
+  async (t) => {
+    const [cwd, port] = [scratch(t), await freePort()];
+    const relay = await startNodus(t, parse(/```toml\n(.+?)```/s.exec(GUIDE)[1]));
+    const { cert } = await selfSigned(cwd);
+    const block = /```nginx\n(.+?)```/s.exec(GUIDE)[1];
+    startNginx(
+      t,
+      cwd,
+      block
+        .replace('443', `127.0.0.1:${port}`)
+        .replace('8080', relay.port)
+        .replaceAll('/etc/letsencrypt/live/relay.example.org', cwd),
+    );
+    const site = new Site(t, port, { ca: readFileSync(cert) });
+    await until(() => site.call('GET /health').catch(() => false));
 
-  const { device, node } = await newAccount(site);
-  const shard = await device.buffer(await device.addFile(), node, randomShard(32 * MIB + 28));
-  await node.store(await node.socket.next('pending_notify'));
-  const [{ bytes }] = await Promise.all([device.download(shard), node.serve(shard.bytes)]);
-  t.ok(bytes.equals(shard.bytes));
+    const { device, node } = await newAccount(site);
+    const shard = await device.buffer(await device.addFile(), node, randomShard(32 * MIB + 28));
+    await node.store(await node.socket.next('pending_notify'));
+    const [{ bytes }] = await Promise.all([device.download(shard), node.serve(shard.bytes)]);
+    t.ok(bytes.equals(shard.bytes));
 
-  const ask = async (from, i) => (await site.call('POST /auth/recovery', {}, { from, headers: { 'x-forwarded-for': `192.0.2.${i}` } })).status;
-  t.ok((await Promise.all(Array.from({ length: 20 }, (_, i) => ask('127.0.0.2', i)))).includes(429), 'a client cannot choose its address');
-  t.equal(await ask('127.0.0.3', 0), 400, 'nor is it limited for another');
-});
+    const ask = async (from, i) =>
+      (
+        await site.call(
+          'POST /auth/recovery',
+          {},
+          { from, headers: { 'x-forwarded-for': `192.0.2.${i}` } },
+        )
+      ).status;
+    t.ok(
+      (await Promise.all(Array.from({ length: 20 }, (_, i) => ask('127.0.0.2', i)))).includes(429),
+      'a client cannot choose its address',
+    );
+    t.equal(await ask('127.0.0.3', 0), 400, 'nor is it limited for another');
+  },
+);

@@ -8,13 +8,15 @@ import { makeSnapshot, rebuild, sendSnapshot } from './support/snapshot.js';
 
 const LONG_AGO = '2020-01-01T00:00:00.000Z';
 const TWO_CHUNKS = { file_version: [version('a')], folder: [{ folder_id: 'f' }] };
-const fileIds = async (device) => (await device.ask('GET /files')).map(({ file_id }) => file_id).sort();
+const fileIds = async (device) =>
+  (await device.ask('GET /files')).map(({ file_id }) => file_id).sort();
 
 t.test('a snapshot is checked in order before it begins', async (t) => {
   const { device, node } = await newAccount(await startNodus(t));
   await device.addFile();
   const second = await (await device.pair()).connect();
-  const begin = async (overrides, sender = node) => `${await sendSnapshot(sender, { begin: makeSnapshot(sender, {}, overrides).begin })}`;
+  const begin = async (overrides, sender = node) =>
+    `${await sendSnapshot(sender, { begin: makeSnapshot(sender, {}, overrides).begin })}`;
   const cursor = (origin_id, sequence) => ({ origin_id, sequence });
   let faults = {};
   // Each fault is added to those that are checked after it.
@@ -31,7 +33,14 @@ t.test('a snapshot is checked in order before it begins', async (t) => {
     t.equal(await begin((faults = { ...faults, ...fault })), code, JSON.stringify(fault));
   t.equal(await begin({}, second), 'auth_failed', 'it is not the primary');
 
-  t.strictSame(await rebuild(node, {}, { snapshot_sequence: 50, cursors: [cursor(device.id, 2), cursor('unheard', 9)] }), []);
+  t.strictSame(
+    await rebuild(
+      node,
+      {},
+      { snapshot_sequence: 50, cursors: [cursor(device.id, 2), cursor('unheard', 9)] },
+    ),
+    [],
+  );
   t.strictSame(await fileIds(device), []);
   t.equal(await begin({ snapshot_sequence: 50 }), 'stale_snapshot');
   t.equal(await begin({ snapshot_sequence: 51 }), '');
@@ -39,26 +48,61 @@ t.test('a snapshot is checked in order before it begins', async (t) => {
 });
 
 t.test('a bad chunk or end aborts the snapshot, says so, and leaves live data', async (t) => {
-  const { site, device, node } = await newAccount(await startNodus(t, { max_snapshot_bytes: '10kB' }));
+  const { site, device, node } = await newAccount(
+    await startNodus(t, { max_snapshot_bytes: '10kB' }),
+  );
   const kept = await device.addFile();
   await node.sync();
   const second = await (await device.pair()).connect();
-  const withChunk = (change) => ({ chunks: [first] }) => ({ chunks: [{ ...first, ...change }] });
+  const withChunk =
+    (change) =>
+    ({ chunks: [first] }) => ({ chunks: [{ ...first, ...change }] });
   for (const [name, code, spoil] of [
     ['a gap', 'validation_error', ({ chunks }) => ({ chunks: [chunks[1]] })],
-    ['a different repeat', 'validation_error', ({ chunks }) => ({ chunks: [chunks[0], { ...chunks[1], chunk_index: 0 }] })],
-    ['a surplus chunk', 'validation_error', ({ chunks }) => ({ chunks: [...chunks, { ...chunks[0], chunk_index: 2 }] })],
+    [
+      'a different repeat',
+      'validation_error',
+      ({ chunks }) => ({ chunks: [chunks[0], { ...chunks[1], chunk_index: 0 }] }),
+    ],
+    [
+      'a surplus chunk',
+      'validation_error',
+      ({ chunks }) => ({ chunks: [...chunks, { ...chunks[0], chunk_index: 2 }] }),
+    ],
     ['an unknown type', 'validation_error', withChunk({ record_type: 'album' })],
     ['a bad record', 'validation_error', withChunk({ records: [{ file_id: 'a' }] })],
-    ['too many records', 'validation_error', withChunk({ record_type: 'folder', records: Array(1001).fill({}) })],
+    [
+      'too many records',
+      'validation_error',
+      withChunk({ record_type: 'folder', records: Array(1001).fill({}) }),
+    ],
     ['too many bytes', 'validation_error', withChunk({ records: Array(200).fill(version('a')) })],
     ['too few chunks', 'validation_error', ({ chunks, end }) => ({ chunks: [chunks[0]], end })],
-    ['other records', 'validation_error', ({ chunks, end }) => ({ chunks: [{ ...chunks[0], records: [] }, chunks[1]], end })],
-    ['another hash', 'validation_error', ({ chunks, end }) => ({ chunks, end: { ...end, final_hash: 'x', signature: node.sign('x') } })],
-    ['another signer', 'auth_failed', ({ chunks, end }) => ({ chunks, end: { ...end, signature: second.sign(end.final_hash) } })],
+    [
+      'other records',
+      'validation_error',
+      ({ chunks, end }) => ({ chunks: [{ ...chunks[0], records: [] }, chunks[1]], end }),
+    ],
+    [
+      'another hash',
+      'validation_error',
+      ({ chunks, end }) => ({
+        chunks,
+        end: { ...end, final_hash: 'x', signature: node.sign('x') },
+      }),
+    ],
+    [
+      'another signer',
+      'auth_failed',
+      ({ chunks, end }) => ({ chunks, end: { ...end, signature: second.sign(end.final_hash) } }),
+    ],
   ]) {
     const snapshot = makeSnapshot(node, TWO_CHUNKS);
-    t.strictSame(await sendSnapshot(node, { begin: snapshot.begin, ...spoil(snapshot) }), [code], name);
+    t.strictSame(
+      await sendSnapshot(node, { begin: snapshot.begin, ...spoil(snapshot) }),
+      [code],
+      name,
+    );
     t.strictSame(await sendSnapshot(node, { end: snapshot.end }), ['not_found']);
   }
   t.strictSame(await fileIds(device), [kept]);
@@ -66,7 +110,11 @@ t.test('a bad chunk or end aborts the snapshot, says so, and leaves live data', 
 
   const { begin, chunks, end } = makeSnapshot(node, TWO_CHUNKS, { hashes: 'arrival' });
   await sendSnapshot(node, { begin, chunks: [chunks[0]] });
-  t.strictSame(await sendSnapshot(second, { chunks, end }), ['not_found', 'not_found', 'not_found']);
+  t.strictSame(await sendSnapshot(second, { chunks, end }), [
+    'not_found',
+    'not_found',
+    'not_found',
+  ]);
   t.strictSame(await sendSnapshot(node, { chunks, end }), [], 'an identical repeat is ignored');
   t.strictSame(await fileIds(device), ['a']);
 });
@@ -95,7 +143,9 @@ t.test('an abandoned snapshot does not block the account', async (t) => {
 
 t.test('the cursors are checked again at the end', async (t) => {
   const { device, node } = await newAccount(await startNodus(t));
-  const { begin, chunks, end } = makeSnapshot(node, TWO_CHUNKS, { cursors: [{ origin_id: device.id, sequence: 9 }] });
+  const { begin, chunks, end } = makeSnapshot(node, TWO_CHUNKS, {
+    cursors: [{ origin_id: device.id, sequence: 9 }],
+  });
   t.strictSame(await sendSnapshot(node, { begin, chunks }), []);
   const kept = await device.addFile();
   t.strictSame(await sendSnapshot(node, { end }), ['invalid_cursor_map']);
@@ -105,8 +155,12 @@ t.test('the cursors are checked again at the end', async (t) => {
 t.test('a promotion keeps what is newer than the snapshot, and what it cannot know', async (t) => {
   const { site, device, node } = await newAccount(await startNodus(t));
   const [revoked, absent] = [await device.another(), await device.pair()];
-  for (const id of ['kept', 'dropped', 'purging']) await device.commit(['FILE_VERSION_ADDED', version(id), { timestamp: LONG_AGO }]);
-  await device.commit(['CONFLICT_RESOLVED', { file_id: 'kept', keep_version: 1 }], ['TOMBSTONE_CREATED', file('purging')]);
+  for (const id of ['kept', 'dropped', 'purging'])
+    await device.commit(['FILE_VERSION_ADDED', version(id), { timestamp: LONG_AGO }]);
+  await device.commit(
+    ['CONFLICT_RESOLVED', { file_id: 'kept', keep_version: 1 }],
+    ['TOMBSTONE_CREATED', file('purging')],
+  );
   const buffered = await device.buffer('kept', absent);
   for (const id of ['dropped', 'purging']) await device.buffer(id, absent);
   await device.ask('DELETE /tombstones/file/purging');
@@ -114,27 +168,48 @@ t.test('a promotion keeps what is newer than the snapshot, and what it cannot kn
   const [purging] = await device.ask('GET /tombstones');
   await node.sync();
   await device.addFile('newer');
-  await device.commit(...[device, revoked].map(({ id }) => ['KEY_ENVELOPE_ADDED', { file_id: 'newer', ...keyFor(id) }]));
+  await device.commit(
+    ...[device, revoked].map(({ id }) => [
+      'KEY_ENVELOPE_ADDED',
+      { file_id: 'newer', ...keyFor(id) },
+    ]),
+  );
   await device.ask(`DELETE /devices/${revoked.id}`);
 
   const derived = randomShard();
   const errors = await rebuild(node, {
-    shard_hash: [...[0, 1].map((shard_index) => ['kept', shard_index]), ['orphan', 0]].map(([file_id, shard_index]) => ({
-      file_id,
-      version_number: 1,
-      shard_index,
-      shard_hash: derived.hash,
-    })),
+    shard_hash: [...[0, 1].map((shard_index) => ['kept', shard_index]), ['orphan', 0]].map(
+      ([file_id, shard_index]) => ({
+        file_id,
+        version_number: 1,
+        shard_index,
+        shard_hash: derived.hash,
+      }),
+    ),
     key_envelope: [
       { file_id: 'kept', ...keyFor(node.id, 'node') },
       { file_id: 'kept', ...keyFor(revoked.id) },
       { file_id: 'orphan', ...keyFor(device.id) },
     ],
     folder_key_envelope: [{ folder_id: 'f', ...keyFor(device.id), created_at: null }],
-    file_version: [version('kept', { encrypted_name: 'renamed', parent_version_id: null, unknown: 1 }), version('purging')],
+    file_version: [
+      version('kept', { encrypted_name: 'renamed', parent_version_id: null, unknown: 1 }),
+      version('purging'),
+    ],
     folder: [{ folder_id: 'f', created_at: LONG_AGO }],
-    tombstone: [{ ...file('purging'), deleted_at: purging.deleted_at }, { ...file('no such file'), deleted_at: LONG_AGO }],
-    activity: [{ activity_id: '1', device_id: device.id, kind: 'move', outcome: 'complete', created_at: LONG_AGO }],
+    tombstone: [
+      { ...file('purging'), deleted_at: purging.deleted_at },
+      { ...file('no such file'), deleted_at: LONG_AGO },
+    ],
+    activity: [
+      {
+        activity_id: '1',
+        device_id: device.id,
+        kind: 'move',
+        outcome: 'complete',
+        created_at: LONG_AGO,
+      },
+    ],
   });
   t.strictSame(errors, []);
   t.strictSame(await fileIds(device), ['kept', 'newer']);
@@ -149,7 +224,13 @@ t.test('a promotion keeps what is newer than the snapshot, and what it cannot kn
     [1, 1, node.id, 'NODE_STORED', derived.hash, null],
   ]);
   const { file_envelopes, folder_envelopes } = await device.ask('GET /envelopes/export');
-  t.strictSame(file_envelopes.map(({ file_id, recipient_id }) => [file_id, recipient_id]), [['newer', device.id], ['kept', node.id]]);
+  t.strictSame(
+    file_envelopes.map(({ file_id, recipient_id }) => [file_id, recipient_id]),
+    [
+      ['newer', device.id],
+      ['kept', node.id],
+    ],
+  );
   t.equal(folder_envelopes.length, 1);
   t.has(await device.ask('GET /folders'), [{ created_at: LONG_AGO }]);
   t.has(await device.ask('GET /activities'), { activities: [{ kind: 'move' }] });
@@ -163,7 +244,9 @@ t.test('a promotion keeps what is newer than the snapshot, and what it cannot kn
 t.test('a large promotion holds up no other account, and loses no batch of its own', async (t) => {
   const site = await startNodus(t, { registration: 'open' });
   const [{ device, node }, other] = [await newAccount(site), await newAccount(site)];
-  const many = (length) => ({ file_version: Array.from({ length }, (_, i) => version(`file ${i}`)) });
+  const many = (length) => ({
+    file_version: Array.from({ length }, (_, i) => version(`file ${i}`)),
+  });
   await rebuild(node, many(20_000));
   const { begin, chunks, end } = makeSnapshot(node, many(20_001));
   await sendSnapshot(node, { begin, chunks });
@@ -183,29 +266,42 @@ t.test('a large promotion holds up no other account, and loses no batch of its o
 t.test('a rebuild is asked for once, even across a restart', async (t) => {
   const { site, device, node } = await newAccount(await startNodus(t));
   t.equal(await device.status('POST /rebuild', { reason: 'boredom' }), 400);
-  t.strictSame(await device.ask('POST /rebuild'), { account_id: device.accountId, node_id: node.id, status: 'delivered' });
+  t.strictSame(await device.ask('POST /rebuild'), {
+    account_id: device.accountId,
+    node_id: node.id,
+    status: 'delivered',
+  });
   t.strictSame(await node.socket.next('rebuild_required'), { node_id: node.id, reason: 'admin' });
   await sendSnapshot(node, { ...makeSnapshot(node, TWO_CHUNKS), end: undefined });
   await site.crash();
   t.notOk(existsSync(join(site.dataDir, 'staging')));
-  t.match(await device.ask('POST /rebuild', { reason: 'schema_mismatch' }), { status: 'queued', queued_at: /Z$/ });
+  t.match(await device.ask('POST /rebuild', { reason: 'schema_mismatch' }), {
+    status: 'queued',
+    queued_at: /Z$/,
+  });
   await site.crash();
-  t.has(await (await node.connect()).socket.all('rebuild_required'), { length: 1, 0: { reason: 'schema_mismatch' } });
+  t.has(await (await node.connect()).socket.all('rebuild_required'), {
+    length: 1,
+    0: { reason: 'schema_mismatch' },
+  });
   t.strictSame(await (await node.connect()).socket.all('rebuild_required'), []);
 });
 
-t.test('a reconcile that differs asks the primary for a snapshot, at most once in 10 minutes', async (t) => {
-  const { site, device, node } = await newAccount(await startOnFakeClock(t));
-  async function asked({ id, socket }, content_hash) {
-    socket.send('reconcile', { node_id: id, content_hash, checkpoint: 0 });
-    return (await socket.all('rebuild_required')).map(({ reason }) => reason);
-  }
-  t.strictSame(await asked(await (await device.pair()).connect(), 'x'), []);
-  t.strictSame(await asked(node, 'x'), ['restore']);
-  t.strictSame(await asked(node, 'x'), []);
-  const snapshot = makeSnapshot(node, TWO_CHUNKS);
-  await sendSnapshot(node, snapshot);
-  site.clock.skip(10 * 60_000);
-  t.strictSame(await asked(node, snapshot.begin.content_hash), []);
-  t.strictSame(await asked(node, 'x'), ['restore']);
-});
+t.test(
+  'a reconcile that differs asks the primary for a snapshot, at most once in 10 minutes',
+  async (t) => {
+    const { site, device, node } = await newAccount(await startOnFakeClock(t));
+    async function asked({ id, socket }, content_hash) {
+      socket.send('reconcile', { node_id: id, content_hash, checkpoint: 0 });
+      return (await socket.all('rebuild_required')).map(({ reason }) => reason);
+    }
+    t.strictSame(await asked(await (await device.pair()).connect(), 'x'), []);
+    t.strictSame(await asked(node, 'x'), ['restore']);
+    t.strictSame(await asked(node, 'x'), []);
+    const snapshot = makeSnapshot(node, TWO_CHUNKS);
+    await sendSnapshot(node, snapshot);
+    site.clock.skip(10 * 60_000);
+    t.strictSame(await asked(node, snapshot.begin.content_hash), []);
+    t.strictSame(await asked(node, 'x'), ['restore']);
+  },
+);

@@ -13,7 +13,9 @@ import { sleep, until } from '../support/wait.js';
 
 const SLOTS = 8;
 const [BATCH_FOLDERS, SNAPSHOT_FOLDERS] = [20, 1500];
-const { values } = parseArgs({ options: { rounds: { type: 'string', default: '200' }, seed: { type: 'string', default: '1' } } });
+const { values } = parseArgs({
+  options: { rounds: { type: 'string', default: '200' }, seed: { type: 'string', default: '1' } },
+});
 const random = seeded(Number(values.seed));
 const totals = { rounds: 0, uploads: 0, batches: 0, promotions: 0, killsDuringPromotion: 0 };
 
@@ -38,7 +40,12 @@ await withTeardown(async (t) => {
 
   async function batch() {
     const name = `${++batches.sent}`;
-    await device.commit(...Array.from({ length: BATCH_FOLDERS }, (_, i) => ['FOLDER_CREATED', { folder_id: `batch ${i}`, encrypted_name: name }]));
+    await device.commit(
+      ...Array.from({ length: BATCH_FOLDERS }, (_, i) => [
+        'FOLDER_CREATED',
+        { folder_id: `batch ${i}`, encrypted_name: name },
+      ]),
+    );
     batches.acked = batches.sent;
     totals.batches++;
     await sleep(random(120));
@@ -46,8 +53,14 @@ await withTeardown(async (t) => {
 
   async function promote() {
     const encrypted_name = `${++snapshots.sent}`;
-    const folder = Array.from({ length: SNAPSHOT_FOLDERS }, (_, i) => ({ folder_id: `snapshot ${i}`, encrypted_name }));
-    assert.deepEqual(await rebuild(node, { file_version: [version(file_id)], folder }, { cursors }), []);
+    const folder = Array.from({ length: SNAPSHOT_FOLDERS }, (_, i) => ({
+      folder_id: `snapshot ${i}`,
+      encrypted_name,
+    }));
+    assert.deepEqual(
+      await rebuild(node, { file_version: [version(file_id)], folder }, { cursors }),
+      [],
+    );
     snapshots.acked = snapshots.sent;
     totals.promotions++;
     await sleep(random(100));
@@ -55,10 +68,15 @@ await withTeardown(async (t) => {
 
   /** A change is whole or absent, and is the last that was acknowledged or the one after it. */
   function checkAtomic(folders, prefix, size, progress) {
-    const names = folders.filter(({ folder_id }) => folder_id.startsWith(prefix)).map((folder) => Number(folder.encrypted_name));
+    const names = folders
+      .filter(({ folder_id }) => folder_id.startsWith(prefix))
+      .map((folder) => Number(folder.encrypted_name));
     const [found = 0] = names;
     assert.deepEqual(names, Array(found ? size : 0).fill(found), `a ${prefix} is torn`);
-    assert.ok([progress.acked, progress.sent].includes(found), `${prefix} ${progress.acked} is lost`);
+    assert.ok(
+      [progress.acked, progress.sent].includes(found),
+      `${prefix} ${progress.acked} is lost`,
+    );
     progress.acked = progress.sent = found;
   }
 
@@ -98,4 +116,7 @@ await withTeardown(async (t) => {
   }
 });
 console.log(totals);
-assert.ok(Object.values(totals).every((count) => count > 0), 'each kind of work was done');
+assert.ok(
+  Object.values(totals).every((count) => count > 0),
+  'each kind of work was done',
+);

@@ -4,9 +4,11 @@ import { setImmediate } from 'node:timers/promises';
 import type { ByteCeiling, Holding } from '../../net/byte-ceiling.js';
 import type { ShareKey } from '../../net/shares.js';
 import type { Activity } from '../activity.js';
+import { jsonParts } from './json-stream.js';
 
 /** A connection is closed after this long without a byte in either direction. */
 export const SILENCE_MS = 30_000;
+const [JSON_WRITE_LENGTH, JSON_WRITE_PARTS] = [64 * 1024, 2000];
 const READ_BYTES = 1024 * 1024;
 /** What a queued write costs beyond its bytes. */
 const WRITE_OVERHEAD_BYTES = 256;
@@ -90,14 +92,20 @@ export class Output implements Holding {
     this.end();
   }
 
-  /** Sends a long JSON text at the client's pace, and lets other work run between its parts. */
-  async jsonParts(parts: Iterable<string>): Promise<void> {
+  /** Sends a long JSON value at the client's pace, and lets other work run meanwhile. `check` runs after each pause. */
+  async streamJson(value: object, check: () => void): Promise<void> {
     this.response.writeHead(200, JSON_HEADERS);
-    for (const part of parts) {
-      await this.write(Buffer.from(part));
+    let [text, parts] = ['', 0];
+    for (const part of jsonParts(value)) {
+      text += part;
+      if (text.length < JSON_WRITE_LENGTH && ++parts < JSON_WRITE_PARTS) continue;
+      await this.write(Buffer.from(text));
       await setImmediate();
       if (!this.isOpen) return;
+      check();
+      [text, parts] = ['', 0];
     }
+    void this.write(Buffer.from(text));
     this.end();
   }
 

@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { WebSocketServer, type WebSocket } from 'ws';
 import type { Payer } from '../../net/connection-limiter.js';
+import { RoundRobin } from '../../net/round-robin.js';
 import type { Context } from '../context.js';
 import { receiveText } from '../messages/dispatch.js';
 import { abortSnapshotOn } from '../messages/snapshots.js';
@@ -36,7 +37,8 @@ export class Upgrades {
       clock,
       activity,
       ceiling: context.socketBytes,
-      onText: (socket, text, isOverRate) => receiveText(context, socket, text, isOverRate),
+      turns: new RoundRobin(),
+      onText: (socket, frame, isOverRate) => receiveText(context, socket, frame, isOverRate),
       onBinary(socket, data) {
         const frame = readShardFrame(data);
         if (frame) nodeStreams.find(socket, frame.requestId)?.bytes(frame.bytes);

@@ -35,7 +35,24 @@ const AT_ONCE = new Set<unknown>([
   'shard_fetch_done',
 ] satisfies IncomingType[]);
 
+const TOO_FAST = new MessageError('rate_limited', 'too many messages');
+const FAILED = new MessageError('internal_error', 'the relay failed');
+
 const isIncoming = (type: string): type is IncomingType => Object.hasOwn(INCOMING, type);
+
+/** Parsed JSON can take twenty times the room of its text, so its values are counted first. */
+const [MAX_VALUES, VALUE_BYTES, TASK_BYTES] = [500_000, 64, 1024];
+const [COMMA, BRACKET, BRACE] = Buffer.from(',[{');
+
+/** The count is too high by any of those characters in strings. */
+function countValues(frame: Buffer): number {
+  let count = 0;
+  for (let at = 0; at < frame.length; at++) {
+    const byte = frame[at];
+    if (byte === COMMA || byte === BRACKET || byte === BRACE) count++;
+  }
+  return count;
+}
 
 function parseJson(text: string): Partial<Record<keyof Envelope, unknown>> | null | undefined {
   try {
@@ -52,7 +69,11 @@ const callHandler = <Type extends ProvenType>(
 ): void | Promise<void> => HANDLERS[type](message, payload);
 
 function handle(context: Context, socket: PeerSocket, json: unknown): void | Promise<void> {
-  if (json === undefined) throw new MessageError('validation_error', 'the frame is not JSON');
+  if (json === undefined)
+    throw new MessageError(
+      'validation_error',
+      `the frame is not JSON of ${MAX_VALUES} values at most`,
+    );
   const envelope = parseMessage(envelopeSchema, json);
   const { type } = envelope;
   const sender = socket.peer;
@@ -77,37 +98,37 @@ function handle(context: Context, socket: PeerSocket, json: unknown): void | Pro
 export function receiveText(
   context: Context,
   socket: PeerSocket,
-  text: string,
+  frame: Buffer,
   isOverRate: boolean,
 ): Task | undefined {
-  const json = parseJson(text);
+  const values = countValues(frame);
+  const json = values <= MAX_VALUES ? parseJson(frame.toString()) : undefined;
   if (json?.type === 'error') return undefined;
-  const correlationId = messageId.safeParse(json?.message_id).data ?? '';
-  const refusal =
-    (error: unknown): Task =>
-    () => {
-      if (!(error instanceof MessageError)) context.activity.failed('message', error);
-      socket.refuse(
-        correlationId,
-        error instanceof MessageError
-          ? error
-          : new MessageError('internal_error', 'the relay failed'),
-      );
-    };
-  if (isOverRate) return refusal(new MessageError('rate_limited', 'too many messages'));
+  const bytes = TASK_BYTES + frame.length + (json ? VALUE_BYTES * values : 0);
+  const refuse = (error: unknown): void => {
+    if (!(error instanceof MessageError)) context.activity.failed('message', error);
+    socket.refuse(
+      messageId.safeParse(json?.message_id).data ?? '',
+      error instanceof MessageError ? error : FAILED,
+    );
+  };
+  if (isOverRate) return { bytes, run: () => refuse(TOO_FAST) };
   if (socket.peer && AT_ONCE.has(json?.type)) {
     try {
       void handle(context, socket, json);
       return undefined;
     } catch (error) {
-      return refusal(error);
+      return { bytes, run: () => refuse(error) };
     }
   }
-  return async () => {
-    try {
-      await handle(context, socket, json);
-    } catch (error) {
-      await refusal(error)();
-    }
+  return {
+    bytes,
+    async run() {
+      try {
+        await handle(context, socket, json);
+      } catch (error) {
+        refuse(error);
+      }
+    },
   };
 }

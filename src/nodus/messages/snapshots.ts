@@ -95,10 +95,15 @@ export const SNAPSHOT_HANDLERS = {
     awaitChunk(message, snapshot);
   },
 
-  snapshot_chunk: (message, { snapshot_id }) =>
-    advance(message, snapshot_id, (snapshot) => {
+  async snapshot_chunk(message, { snapshot_id }) {
+    const roomBytes = await message.context.files.roomBytes();
+    await advance(message, snapshot_id, (snapshot) => {
       if (snapshot.staged.add(message.envelope.payload)) awaitChunk(message, snapshot);
-    }),
+      // Its rows and their indexes will take about twice as much again.
+      if (roomBytes < 2 * snapshot.staged.bytes)
+        throw new MessageError('internal_error', "the relay's disk is full");
+    });
+  },
 
   snapshot_end: (message, { snapshot_id, final_hash, signature }) =>
     advance(message, snapshot_id, async (snapshot) => {

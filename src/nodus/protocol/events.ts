@@ -27,7 +27,7 @@ const file = z.object({ file_id: id, ...naming, content_hash: text.nullish() });
 const version = file.extend({
   version_number: positive,
   shard_count: positive,
-  version_hash: text.min(1),
+  version_hash: field.shortText.min(1),
   parent_version_id: int.nullish(),
   conflict_status: field.conflictStatus.nullish(),
 });
@@ -51,7 +51,7 @@ export const EVENT_PAYLOADS = {
   FILE_SHARD_MANIFEST: z.object({
     file_id: id,
     version_number: int,
-    shard_hashes: z.array(z.string()).min(1),
+    shard_hashes: field.strings.refine((hashes) => hashes.length > 0, 'must not be empty'),
     signature: z.string(),
   }),
   CONFLICT_RESOLVED: z.object({ file_id: id, keep_version: int.nullish() }),

@@ -32,6 +32,7 @@ const storable = (maxLength: number) =>
     .max(maxLength)
     .regex(/^[^\0\p{Surrogate}]*$/u, 'must be Unicode text without NUL');
 
+export const shortText = storable(MAX_ID_LENGTH);
 export const text = storable(MAX_TEXT_LENGTH);
 export const id = storable(MAX_ID_LENGTH).min(1);
 /** A reference, which a peer may leave out or empty. */
@@ -39,6 +40,20 @@ export const optionalId = storable(MAX_ID_LENGTH).nullish();
 export const int = z.int();
 export const count = int.min(0);
 export const positive = int.min(1);
+
+/** zod keeps an issue for each bad element, so a list's length is checked before its elements are. */
+export const listOf = <T>(element: z.ZodType<T>, maxLength: number) =>
+  z
+    .custom<unknown[]>(
+      (list) => Array.isArray(list) && list.length <= maxLength,
+      `must be a list of ${maxLength} at most`,
+    )
+    .pipe(z.array(element));
+
+export const strings = z.custom<string[]>(
+  (list) => Array.isArray(list) && list.every((item) => typeof item === 'string'),
+  'must be a list of strings',
+);
 
 export const peerId = z
   .string()

@@ -41,13 +41,15 @@ const cursor = z.object({ origin_id: field.text, sequence: int });
 export type Cursor = z.infer<typeof cursor>;
 /** An account has no more origins than it may have peers, and the relay. */
 const MAX_CURSORS = 20_000;
+/** A batch is one transaction, during which no other peer is served. Nodes send 500 at most. */
+const MAX_BATCH_EVENTS = 10_000;
 
 export const INCOMING = {
   node_auth_response: from(['unproven', 'node'], {
     node_id: field.text.nullish(),
     signature: string.nullish(),
   }),
-  register: from(PEER, { public_key: string, capabilities: z.array(string).nullish() }),
+  register: from(PEER, { public_key: string, capabilities: field.strings.nullish() }),
   heartbeat: from(PEER, {
     id: string,
     timestamp: field.time.nullish(),
@@ -98,10 +100,10 @@ export const INCOMING = {
 
   sync_hello: from(PEER, {
     node_id: string,
-    cursors: z.array(cursor.extend({ sequence: count })).max(MAX_CURSORS),
+    cursors: field.listOf(cursor.extend({ sequence: count }), MAX_CURSORS),
   }),
-  event_batch: from(PEER, { events: z.array(event) }),
-  batch_ack: from(NODE, { applied_event_ids: z.array(string) }),
+  event_batch: from(PEER, { events: field.listOf(event, MAX_BATCH_EVENTS) }),
+  batch_ack: from(NODE, { applied_event_ids: field.strings }),
   reconcile: from(NODE, { node_id: string, content_hash: string, checkpoint: count }),
   snapshot_begin: from(NODE, {
     snapshot_id: id,
@@ -111,7 +113,7 @@ export const INCOMING = {
     content_hash: field.text,
     signature: string,
     data_schema_version: string,
-    cursors: z.array(cursor).max(MAX_CURSORS),
+    cursors: field.listOf(cursor, MAX_CURSORS),
   }),
   // The rest of a chunk is checked against its snapshot, which a bad chunk aborts.
   snapshot_chunk: from(NODE, { snapshot_id: string }),

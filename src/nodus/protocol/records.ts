@@ -18,7 +18,7 @@ export const RECORDS = {
     version_number: positive,
     parent_version_id: int.nullish(),
     conflict_status: field.conflictStatus.nullish(),
-    version_hash: text,
+    version_hash: field.shortText,
     shard_count: count,
     encrypted_name: text.nullish(),
     parent_folder_id: optionalId,

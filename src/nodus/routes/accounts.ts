@@ -1,4 +1,7 @@
 import { z } from 'zod';
+import type { Address } from '../../net/address.js';
+import type { Payer } from '../../net/connection-limiter.js';
+import type { ShareKey } from '../../net/shares.js';
 import { MINUTE_MS } from '../../util/clock.js';
 import type { Context } from '../context.js';
 import { findLogin, requireLogin } from '../http/auth.js';
@@ -42,13 +45,25 @@ function requireMayRegister({ settings, accounts }: Context, address?: string): 
   if (address && accounts.byEmail(address)) throw new HttpError(409, 'the email is taken');
 }
 
+/**
+ * The web app's server forwards every browser's login from one address. The account's own devices
+ * count apart from the others there, so that no stranger can lock them out.
+ */
+function asOwner({ client }: Call, accountId: string): Payer {
+  return {
+    address: `${client.address} ${accountId}` as Address,
+    share: `${client.share} ${accountId}` as ShareKey,
+  };
+}
+
 /** The password may be changed while it is checked, so the account is read again afterwards. */
 async function requirePassword(
-  { context, client }: Call,
+  { context }: Call,
+  guesser: Payer,
   account: Account | undefined,
   password: string,
 ): Promise<Account> {
-  const isRight = await context.passwords.check(client, password, account?.password_hash);
+  const isRight = await context.passwords.check(guesser, password, account?.password_hash);
   const current = account && context.accounts.get(account.id);
   if (!isRight || !current || current.password_hash !== account.password_hash)
     throw new HttpError(401, 'invalid email or password');
@@ -64,7 +79,11 @@ function recoverable({ accounts }: Context, address: string): { id: string; key:
 const logIn = open(async (call) => {
   const { context } = call;
   const body = call.body(credentials);
-  const { id } = await requirePassword(call, context.accounts.byEmail(body.email), body.password);
+  const account = context.accounts.byEmail(body.email);
+  const known = account && context.peers.findActive(account.id, 'device', body.device_id);
+  const guesser =
+    known?.public_key === body.device_public_key ? asOwner(call, known.account_id) : call.client;
+  const { id } = await requirePassword(call, guesser, account, body.password);
   const prepare = (): string => {
     putDevice(context, id, deviceOf(body));
     return id;
@@ -90,9 +109,15 @@ export const ACCOUNT_ROUTES: Routes = {
     return [201, reply];
   }),
 
-  'POST /auth/login': (call) => {
-    call.context.passwords.refuseIfGuessing(call.client);
-    return logIn(call);
+  'POST /auth/login': async (call) => {
+    try {
+      return await logIn(call);
+    } catch (error) {
+      // Only a good body can show a known device. For any other, the limit comes first.
+      if (error instanceof HttpError && error.status === 400)
+        call.context.passwords.refuseIfGuessing(call.client);
+      throw error;
+    }
   },
 
   'GET /auth/session': loggedIn(({ context, login }) => [200, loginView(context, login)]),
@@ -115,8 +140,13 @@ export const ACCOUNT_ROUTES: Routes = {
   'POST /auth/password': loggedIn(async (call) => {
     const { context, accountId } = call;
     const body = call.body(passwordChange);
-    await requirePassword(call, context.accounts.get(accountId), body.current_password);
-    const hash = await context.passwords.hash(call.client, body.new_password);
+    await requirePassword(
+      call,
+      asOwner(call, accountId),
+      context.accounts.get(accountId),
+      body.current_password,
+    );
+    const hash = await context.passwords.hash(asOwner(call, accountId), body.new_password);
     const prepare = (): string => {
       // A change that came first has revoked this login.
       requireLogin(context, call.request);
@@ -132,6 +162,7 @@ export const ACCOUNT_ROUTES: Routes = {
     const { recovery_public_key, current_password } = call.body(recoveryKey);
     const { recovery_public_key: old } = await requirePassword(
       call,
+      asOwner(call, accountId),
       accounts.get(accountId),
       current_password,
     );

@@ -13,13 +13,21 @@ async function download(
   const { catalogs, hub, nodeStreams, files, settings } = context;
   const hash = parseRequest(hex32, params.object_id);
   const ceilingBytes = maxShardBytes(settings);
-  // The node checks nothing, so this look-up in the account is the only gate.
-  const holders = catalogs.live(accountId).locations.storing(hash);
-  // A node that asks for a shard has probably lost it.
-  holders.sort((a, b) => Number(a.node_id === askerId) - Number(b.node_id === askerId));
+  const tried = new Set<string>();
+  // The node checks nothing, so this look-up in the account is the only gate. It is made again
+  // after each failure, since another node may have taken the buffered copy meanwhile.
+  function nextHolder() {
+    const holders = catalogs
+      .live(accountId)
+      .locations.storing(hash)
+      .filter(({ node_id }) => !tried.has(node_id));
+    // A node that asks for a shard has probably lost it.
+    return holders.find(({ node_id }) => node_id !== askerId) ?? holders[0];
+  }
   // The client is silent while it waits, and each node has its own deadline.
   output.response.setTimeout(0);
-  for (const { node_id, size_bytes } of holders) {
+  for (let holder = nextHolder(); holder; holder = nextHolder()) {
+    const { node_id, size_bytes } = holder;
     const socket = hub.socketOf(accountId, node_id);
     const wanted = {
       hash,
@@ -27,6 +35,7 @@ async function download(
       isSizeKnown: Boolean(size_bytes),
     };
     if (!output.isOpen || (socket && (await nodeStreams.request(socket, wanted, output)))) return;
+    tried.add(node_id);
   }
   const copy = catalogs.live(accountId).locations.bufferedWith(hash);
   const file = copy && (await files.open(copy.buffer_id));

@@ -1,12 +1,12 @@
-// How a catalog is shown. Each list is made a page at a time.
+// How a catalog is shown. Each list is a generator for `jsonParts`, so none is ever whole in memory.
 import type { Context } from '../context.js';
 import { formatTime, timeOrNull, type EntityType } from '../protocol/fields.js';
 import type { Catalog } from '../store/catalogs.js';
-import type { Item, ListedLocation, ListedVersion } from '../store/listings.js';
+import type { Item } from '../store/listings.js';
 import { RETENTION_MS, type Tombstone } from '../store/tombstones.js';
 import { entityOf, holdersOf } from '../sync/purges.js';
 
-const isListed = (item: Item): boolean => !item.is_deleted;
+type List = Generator<object | undefined>;
 
 const itemView = (item: Item) => ({
   [`${item.entity_type}_id`]: item.entity_id,
@@ -16,69 +16,74 @@ const itemView = (item: Item) => ({
   updated_at: formatTime(item.updated_at),
 });
 
-function versionView(version: ListedVersion): object {
-  const { version_number, shard_count, version_hash, conflict_status, conflicted_name } = version;
-  return {
-    version_number,
-    shard_count,
-    version_hash,
-    conflict_status,
-    conflicted_name,
-    created_at: formatTime(version.created_at),
-  };
+function* itemsOf({ listings }: Catalog, type: EntityType): Generator<Item> {
+  for (const page of listings.items(type)) yield* page;
 }
 
-function locationView({ offers }: Context, location: ListedLocation): object {
-  const { version_number, shard_index, node_id, hash, size_bytes, buffer_id } = location;
-  const status =
-    buffer_id && offers.isReceiving(node_id, buffer_id) ? 'NODE_RECEIVING' : location.status;
-  return { version_number, shard_index, node_id, status, hash, size_bytes };
-}
-
-export function* filePages(context: Context, { listings }: Catalog): Generator<object[]> {
-  for (const page of listings.items('file')) {
-    const files = page.filter(isListed);
-    const [versions, locations] = [listings.versionsOf(files), listings.locationsOf(files)];
-    yield files.map((file) => ({
-      ...itemView(file),
-      preferred_version: file.preferred_version,
-      versions: versions.get(file.id)?.map(versionView),
-      locations: locations.get(file.id)?.map((location) => locationView(context, location)),
-    }));
+function* versionsOf({ listings }: Catalog, file: Item): List {
+  for (const version of listings.versionsOf(file)) {
+    const { version_number, shard_count, version_hash, conflict_status, conflicted_name } = version;
+    yield {
+      version_number,
+      shard_count,
+      version_hash,
+      conflict_status,
+      conflicted_name,
+      created_at: formatTime(version.created_at),
+    };
   }
 }
 
-export function* folderPages({ listings }: Catalog): Generator<object[]> {
-  for (const page of listings.items('folder')) yield page.filter(isListed).map(itemView);
+function* locationsOf({ listings }: Catalog, { offers }: Context, file: Item): List {
+  for (const location of listings.locationsOf(file)) {
+    const { version_number, shard_index, node_id, hash, size_bytes, buffer_id } = location;
+    const status =
+      buffer_id && offers.isReceiving(node_id, buffer_id) ? 'NODE_RECEIVING' : location.status;
+    yield { version_number, shard_index, node_id, status, hash, size_bytes };
+  }
 }
 
-export function keyViews({ listings }: Catalog, items: readonly Item[]): object[] {
-  const envelopes = listings.envelopesOf(items);
-  return items.flatMap(({ id, entity_type, entity_id }) =>
-    (envelopes.get(id) ?? []).map(({ recipient_id, recipient_kind, encrypted_key }) => ({
-      [`${entity_type}_id`]: entity_id,
+export function* files(catalog: Catalog, context: Context): List {
+  for (const file of itemsOf(catalog, 'file')) {
+    const details = {
+      preferred_version: file.preferred_version,
+      versions: versionsOf(catalog, file),
+      locations: locationsOf(catalog, context, file),
+    };
+    yield file.is_deleted ? undefined : { ...itemView(file), ...details };
+  }
+}
+
+export function* folders(catalog: Catalog): List {
+  for (const folder of itemsOf(catalog, 'folder'))
+    yield folder.is_deleted ? undefined : itemView(folder);
+}
+
+export function* keysOf({ listings }: Catalog, item: Item): List {
+  for (const { recipient_id, recipient_kind, encrypted_key } of listings.envelopesOf(item))
+    yield {
+      [`${item.entity_type}_id`]: item.entity_id,
       recipient_id,
       recipient_kind,
       encrypted_key,
-    })),
-  );
+    };
+  yield undefined;
 }
 
-export function* keyPages(catalog: Catalog, type: EntityType): Generator<object[]> {
-  for (const page of catalog.listings.items(type)) yield keyViews(catalog, page);
+export function* keys(catalog: Catalog, type: EntityType): List {
+  for (const item of itemsOf(catalog, type)) yield* keysOf(catalog, item);
 }
 
-/** Yields an empty page for each that it reads, and the whole summary last. */
-export function* summaryPages({ listings }: Catalog): Generator<object[]> {
+export function* keySummary(catalog: Catalog): List {
   const totals = new Map<
     string,
     { recipient_id: string; recipient_kind: string; file: number; folder: number; lastMs: number }
   >();
   for (const type of ['file', 'folder'] as const) {
-    for (const page of listings.items(type)) {
-      for (const { recipient_id, recipient_kind, updated_at } of [
-        ...listings.envelopesOf(page).values(),
-      ].flat()) {
+    for (const item of itemsOf(catalog, type)) {
+      for (const { recipient_id, recipient_kind, updated_at } of catalog.listings.envelopesOf(
+        item,
+      )) {
         const key = `${recipient_kind} ${recipient_id}`;
         const total = totals.get(key) ?? {
           recipient_id,
@@ -90,21 +95,23 @@ export function* summaryPages({ listings }: Catalog): Generator<object[]> {
         total[type]++;
         total.lastMs = Math.max(total.lastMs, updated_at);
         totals.set(key, total);
+        yield undefined;
       }
-      yield [];
+      yield undefined;
     }
   }
-  yield [...totals]
-    .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([, { file, folder, lastMs, ...recipient }]) => ({
+  for (const [, { file, folder, lastMs, ...recipient }] of [...totals].sort(([a], [b]) =>
+    a < b ? -1 : 1,
+  ))
+    yield {
       ...recipient,
       file_count: file,
       folder_count: folder,
       last_updated: formatTime(lastMs),
-    }));
+    };
 }
 
-function tombstoneView({ peers }: Context, catalog: Catalog, tombstone: Tombstone): object {
+function tombstoneView(catalog: Catalog, { peers }: Context, tombstone: Tombstone): object {
   const acks = new Map(catalog.tombstones.acksOf(tombstone).map((ack) => [ack.node_id, ack]));
   const holders = tombstone.entity_type === 'file' ? holdersOf(peers, catalog, tombstone) : [];
   return {
@@ -121,7 +128,7 @@ function tombstoneView({ peers }: Context, catalog: Catalog, tombstone: Tombston
   };
 }
 
-export function* tombstonePages(context: Context, catalog: Catalog): Generator<object[]> {
+export function* tombstones(catalog: Catalog, context: Context): List {
   for (const page of catalog.tombstones.newestFirst())
-    yield page.map((tombstone) => tombstoneView(context, catalog, tombstone));
+    for (const tombstone of page) yield tombstoneView(catalog, context, tombstone);
 }

@@ -3,10 +3,10 @@ import type { Duplex } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import type { WebSocket } from 'ws';
 import type { ByteCeiling, Holding } from '../../net/byte-ceiling.js';
+import type { RoundRobin } from '../../net/round-robin.js';
 import type { ShareKey } from '../../net/shares.js';
-import type { Clock, Timer } from '../../util/clock.js';
+import type { Clock } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
-import { TokenBucket } from '../../util/token-bucket.js';
 import type { Activity } from '../activity.js';
 import type { MessageError } from '../protocol/errors.js';
 import { formatTime } from '../protocol/fields.js';
@@ -15,30 +15,39 @@ import { randomHex } from '../protocol/secrets.js';
 import { MIB } from '../settings.js';
 import type { Login } from '../store/accounts.js';
 import type { Identity } from '../store/peers.js';
+import { Pace } from './pace.js';
 
 export const CHALLENGE_MS = 30_000;
 const PING_MS = 54_000;
-const DEAD_MS = 60_000;
+/** A busy node may leave its socket unread for minutes, and cannot be heard while the relay waits for it. */
+const [DEAD_MS, STALLED_MS] = [60_000, 600_000];
 /** How long a peer has to answer a close frame. */
 const CLOSING_MS = 5000;
-const MESSAGE_RATE = { burst: 250, perSecond: 100 };
 const MAX_UNPROVEN_BYTES = 64 * 1024;
 /** A peer's frame has a header of 6 to 14 bytes. */
 const [MIN_HEADER_BYTES, MAX_HEADER_BYTES] = [6, 14];
-/** Reading pauses while this much waits to be handled. Each message counts for a little more than its size. */
-const [MAX_QUEUED_BYTES, TASK_BYTES] = [MIB, 1024];
+/** Reading pauses while this much waits to be handled. */
+const MAX_QUEUED_BYTES = MIB;
+/** Binary frames count against no rate, unless they are smaller than this or are not a node's. */
+const SMALL_FRAME_BYTES = 1024;
 /** A peer that leaves this much unread cannot keep up. */
 const MAX_UNSENT_BYTES = 16 * MIB;
 
-/** The handling of one message. It must not throw. */
-export type Task = () => void | Promise<void>;
+/** The handling of one message. */
+export interface Task {
+  /** It must not throw. */
+  run(): void | Promise<void>;
+  /** The memory that it holds until then. */
+  readonly bytes: number;
+}
 
 export interface SocketContext {
   readonly clock: Clock;
   readonly activity: Activity;
   readonly ceiling: ByteCeiling;
+  readonly turns: RoundRobin;
   /** Returns the task to run in its turn, or nothing if the message has been dealt with. */
-  onText(socket: PeerSocket, text: string, isOverRate: boolean): Task | undefined;
+  onText(socket: PeerSocket, frame: Buffer, isOverRate: boolean): Task | undefined;
   onBinary(socket: PeerSocket, frame: Buffer): void;
   /** Called once the socket has closed, and its last task has ended. */
   onGone(socket: PeerSocket): void;
@@ -55,15 +64,14 @@ export class PeerSocket implements Holding {
   readonly openedMs: number;
   readonly #ws: WebSocket;
   readonly #context: SocketContext;
-  readonly #rate = new TokenBucket(MESSAGE_RATE);
-  readonly #queue: { readonly task: Task; readonly bytes: number }[] = [];
+  readonly #pace: Pace;
+  readonly #queue: Task[] = [];
   #queuedBytes = 0;
   /** What has arrived of a message that is not whole yet. */
   #partialBytes = 0;
   #isWorking = false;
   #isDropped = false;
   #hasClosed = false;
-  #slowed: Timer | undefined;
   #sent: Promise<void> | undefined;
   #aliveMs: number;
   #pingedMs: number;
@@ -74,22 +82,20 @@ export class PeerSocket implements Holding {
     this.#ws = ws;
     this.#context = context;
     this.share = share;
+    this.#pace = new Pace(context.clock, () => this.#throttle());
     this.openedMs = this.#aliveMs = this.#pingedMs = context.clock.monotonicMs();
     // ws parses a chunk between these two listeners.
     stream.prependListener('data', ({ length }: Buffer) => (this.#partialBytes += length));
     stream.on('data', () => this.#afterRead());
-    const onControlFrame = ({ length }: Buffer): void => {
-      this.#partialBytes = Math.max(0, this.#partialBytes - length - MIN_HEADER_BYTES);
-    };
-    ws.on('ping', onControlFrame).on('pong', onControlFrame).on('error', ignore);
-    // A peer that pings without reading gets no pongs, which would pile up.
+    ws.on('pong', (data) => this.#receiveControl(data)).on('error', ignore);
     ws.on('ping', (data) => {
-      if (this.isOpen && ws.bufferedAmount === 0) ws.pong(data);
+      // A peer that pings without reading gets no pongs, which would pile up.
+      if (this.#receiveControl(data) && this.isOpen && ws.bufferedAmount === 0) ws.pong(data);
     });
     ws.on('message', (data: Buffer, isBinary) => this.#receive(data, isBinary));
     ws.on('close', () => {
       this.#hasClosed = true;
-      this.#slowed?.cancel();
+      this.#pace.stop();
       if (!this.#isWorking) void this.#work();
     });
   }
@@ -153,7 +159,8 @@ export class PeerSocket implements Holding {
   checkDeadlines(nowMs: number): void {
     // The peer cannot be heard while the relay is the one that is not reading.
     if (this.#ws.isPaused && this.#ws.bufferedAmount === 0) this.#aliveMs = nowMs;
-    if (nowMs - this.#aliveMs >= DEAD_MS || nowMs - (this.#closedMs ?? nowMs) >= CLOSING_MS) {
+    const limitMs = this.#ws.isPaused ? STALLED_MS : DEAD_MS;
+    if (nowMs - this.#aliveMs >= limitMs || nowMs - (this.#closedMs ?? nowMs) >= CLOSING_MS) {
       this.#ws.terminate();
     } else if (!this.peer && nowMs - this.openedMs >= CHALLENGE_MS) {
       this.close(4001, 'unauthorized');
@@ -166,61 +173,58 @@ export class PeerSocket implements Holding {
   #afterRead(): void {
     this.#aliveMs = this.#context.clock.monotonicMs();
     if (!this.peer && this.#partialBytes > MAX_UNPROVEN_BYTES + MAX_HEADER_BYTES)
-      this.#refuseSize();
+      this.#shutOut(1009, 'message too large');
     this.#recordBytes();
   }
 
-  #refuseSize(): void {
-    this.close(1009, 'message too large');
-    // ws would go on collecting the message, so nothing more is read.
+  #shutOut(code: number, reason: string): void {
+    if (this.#closedMs === undefined) this.close(code, reason);
+    // ws would go on collecting frames, so nothing more is read.
     this.#ws.pause();
   }
 
+  /** Returns false if frames come too fast. */
+  #countFrame(): boolean {
+    if (this.#pace.countFrame()) return true;
+    if (!this.peer || this.#closedMs !== undefined) this.#shutOut(1008, 'too many frames');
+    return false;
+  }
+
+  #receiveControl({ length }: Buffer): boolean {
+    this.#partialBytes = Math.max(0, this.#partialBytes - length - MIN_HEADER_BYTES);
+    return this.#countFrame();
+  }
+
   #receive(data: Buffer, isBinary: boolean): void {
+    const isFromNode = this.peer?.kind === 'node';
     this.#partialBytes = 0;
+    if (!isFromNode || data.length < SMALL_FRAME_BYTES) this.#countFrame();
+    if (!this.peer && data.length > MAX_UNPROVEN_BYTES) this.#shutOut(1009, 'message too large');
     if (this.#closedMs !== undefined) return;
-    if (!this.peer && data.length > MAX_UNPROVEN_BYTES) {
-      this.#refuseSize();
-    } else if (isBinary) {
+    if (isBinary) {
       this.#context.onBinary(this, data);
-    } else {
-      const task = this.#context.onText(this, data.toString(), !this.#spendRate());
-      if (task) this.#enqueue(task, data.length + TASK_BYTES);
+      return;
     }
+    const task = this.#context.onText(this, data, !this.#pace.countMessage(isFromNode));
+    if (task) this.#enqueue(task);
   }
 
-  /** Returns false if the message must be refused. A node is slowed instead, since it ignores errors. */
-  #spendRate(): boolean {
-    const { clock } = this.#context;
-    const nowMs = clock.monotonicMs();
-    if (this.peer?.kind !== 'node') return this.#rate.tryTake(nowMs);
-    this.#rate.take(nowMs);
-    const waitMs = this.#rate.waitMs(nowMs);
-    if (waitMs === 0) return true;
-    this.#slowed?.cancel();
-    this.#slowed = clock.after(waitMs, () => {
-      this.#slowed = undefined;
-      this.#throttle();
-    });
-    this.#throttle();
-    return true;
-  }
-
-  #enqueue(task: Task, bytes: number): void {
-    this.#queue.push({ task, bytes });
-    this.#queuedBytes += bytes;
+  #enqueue(task: Task): void {
+    this.#queue.push(task);
+    this.#queuedBytes += task.bytes;
     this.#throttle();
     if (!this.#isWorking) void this.#work();
   }
 
   async #work(): Promise<void> {
     this.#isWorking = true;
-    for (let next = this.#queue.shift(); next; next = this.#queue.shift()) {
-      await next.task();
-      this.#queuedBytes = Math.max(0, this.#queuedBytes - next.bytes);
+    while (this.#queue.length > 0) {
+      // One message is handled in each turn of the event loop, so an address gains nothing by more sockets.
+      await this.#context.turns.run(this.share, () => setImmediate());
+      const task = this.#queue.shift();
+      await task?.run();
+      this.#queuedBytes = Math.max(0, this.#queuedBytes - (task?.bytes ?? 0));
       this.#throttle();
-      // Other sockets get a turn between two messages.
-      await setImmediate();
     }
     this.#isWorking = false;
     this.#recordBytes();
@@ -230,8 +234,11 @@ export class PeerSocket implements Holding {
   #throttle(): void {
     this.#recordBytes();
     if (this.#closedMs !== undefined) return;
-    if (this.#slowed || this.#queuedBytes > MAX_QUEUED_BYTES) this.#ws.pause();
-    else if (this.#ws.isPaused) this.#ws.resume();
+    if (this.#pace.isWaiting || this.#queuedBytes > MAX_QUEUED_BYTES) this.#ws.pause();
+    else if (this.#ws.isPaused) {
+      this.#aliveMs = this.#context.clock.monotonicMs();
+      this.#ws.resume();
+    }
   }
 
   #recordBytes(): void {

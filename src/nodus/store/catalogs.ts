@@ -40,6 +40,7 @@ export class Catalogs {
   /** Called after a commit, with the buffers that no location refers to any longer. */
   onBuffersDropped: (dropped: DroppedBuffer[]) => void = () => undefined;
   readonly #db: Database;
+  readonly #abandoned = new Set<number>();
   readonly #frozen = new Map<string, Promise<unknown>>();
 
   constructor(db: Database) {
@@ -82,17 +83,21 @@ export class Catalogs {
   }
 
   makeLive(catalog: Catalog): void {
-    this.discard(this.live(catalog.accountId));
+    this.#retire(this.live(catalog.accountId).id);
     this.#db.run('UPDATE catalogs SET is_live = 1 WHERE id = ?', catalog.id);
   }
 
-  /** Leaves the catalog for `eraseSome`. */
-  discard({ id }: Catalog): void {
-    this.#db.run('UPDATE catalogs SET account_id = NULL, is_live = 0 WHERE id = ?', id);
+  /** Leaves the catalog for `eraseSome`. It writes nothing, since the disk may be full. */
+  abandon({ id }: Catalog): void {
+    this.#abandoned.add(id);
   }
 
-  /** Erases a little of a discarded catalog. Returns false if there is none. */
+  /** Erases a little of a catalog that is no longer wanted. Returns false if there is none. */
   eraseSome(): boolean {
+    for (const abandoned of this.#abandoned) {
+      this.#retire(abandoned);
+      this.#abandoned.delete(abandoned);
+    }
     const id = this.#db.number('SELECT id FROM catalogs WHERE account_id IS NULL');
     if (id === 0) return false;
     const erase = (table: string): boolean =>
@@ -111,8 +116,8 @@ export class Catalogs {
   /** It reaches a catalog that is being rebuilt too, so a revocation need not wait. */
   deleteEnvelopes(accountId: string, recipientId: string, kind?: string): void {
     this.#db.run(
-      `DELETE FROM envelopes WHERE recipient_id = ? AND recipient_kind = coalesce(?, recipient_kind) AND item IN
-         (SELECT items.id FROM catalogs CROSS JOIN items ON catalog = catalogs.id WHERE account_id = ?)`,
+      `DELETE FROM envelopes WHERE recipient_id = ? AND recipient_kind = coalesce(?, recipient_kind) AND EXISTS
+         (SELECT 1 FROM items CROSS JOIN catalogs ON catalog = catalogs.id WHERE items.id = item AND account_id = ?)`,
       recipientId,
       kind,
       accountId,
@@ -126,6 +131,10 @@ export class Catalogs {
 
   refersTo(bufferId: string): boolean {
     return this.#db.has('SELECT 1 FROM locations WHERE buffer_id = ?', bufferId);
+  }
+
+  #retire(id: number): void {
+    this.#db.run('UPDATE catalogs SET account_id = NULL, is_live = 0 WHERE id = ?', id);
   }
 
   #commit<T>(work: () => T): T {

@@ -152,7 +152,7 @@ export class Items {
 
   countFlagged(item: number): number {
     return this.#db.number(
-      "SELECT count(*) FROM versions WHERE item = ? AND conflict_status = 'flagged'",
+      "SELECT count(*) FROM versions INDEXED BY flagged_versions WHERE item = ? AND conflict_status = 'flagged'",
       item,
     );
   }
@@ -160,7 +160,7 @@ export class Items {
   /** Resolves the flagged versions, and prefers `keep` if that version exists. */
   resolve(item: number, keep: Optional<number>): void {
     this.#db.run(
-      "UPDATE versions SET conflict_status = 'resolved' WHERE item = ? AND conflict_status = 'flagged'",
+      "UPDATE versions INDEXED BY flagged_versions SET conflict_status = 'resolved' WHERE item = ? AND conflict_status = 'flagged'",
       item,
     );
     if (typeof keep === 'number' && this.findVersion(item, keep))

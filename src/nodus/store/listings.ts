@@ -1,8 +1,8 @@
 import type { Entity, EntityType } from '../protocol/fields.js';
-import type { Database } from './database.js';
+import type { Database, Parameter } from './database.js';
 import type { KeyEnvelope, Version } from './items.js';
 import type { Location } from './locations.js';
-import { pagesByTime } from './pages.js';
+import { PAGE_ROWS, pagesByTime } from './pages.js';
 
 export interface Item extends Entity {
   readonly id: number;
@@ -14,17 +14,15 @@ export interface Item extends Entity {
   readonly is_deleted: 0 | 1;
 }
 
-type OfItem<Row> = Row & { readonly item: number };
-export type ListedVersion = OfItem<Version> & { readonly created_at: number };
-export type ListedLocation = Location & { readonly created_at: number };
-export type ListedEnvelope = OfItem<KeyEnvelope> & { readonly updated_at: number };
+export type ListedVersion = Version & { readonly created_at: number };
+export type ListedEnvelope = KeyEnvelope & { readonly updated_at: number };
 
 const SELECT_ITEMS = `SELECT *, EXISTS (
     SELECT 1 FROM tombstones AS t
     WHERE t.catalog = items.catalog AND t.entity_type = items.entity_type AND t.entity_id = items.entity_id
   ) AS is_deleted FROM items WHERE catalog = ? AND entity_type = ?`;
 
-/** Reads one catalog in bulk: a page of items, and then the rows that belong to them. */
+/** Reads one catalog in bulk, a page at a time. */
 export class Listings {
   readonly #db: Database;
   readonly #catalog: number;
@@ -44,25 +42,34 @@ export class Listings {
     return this.#db.get(`${SELECT_ITEMS} AND entity_id = ?`, this.#catalog, entity_type, entity_id);
   }
 
-  versionsOf(items: readonly Item[]): Map<number, ListedVersion[]> {
-    return this.#rowsOf(items, 'versions', 'version_number');
+  versionsOf(item: Item): Generator<ListedVersion> {
+    return this.#rowsOf(item, 'versions', ['version_number']);
   }
 
-  locationsOf(items: readonly Item[]): Map<number, ListedLocation[]> {
-    return this.#rowsOf(items, 'locations', 'version_number, shard_index, node_id');
+  locationsOf(item: Item): Generator<Location> {
+    return this.#rowsOf(item, 'locations', ['version_number', 'shard_index', 'node_id']);
   }
 
-  envelopesOf(items: readonly Item[]): Map<number, ListedEnvelope[]> {
-    return this.#rowsOf(items, 'envelopes', 'recipient_id');
+  envelopesOf(item: Item): Generator<ListedEnvelope> {
+    return this.#rowsOf(item, 'envelopes', ['recipient_id']);
   }
 
-  #rowsOf<Row>(items: readonly Item[], table: string, order: string): Map<number, OfItem<Row>[]> {
-    const byItem = new Map(items.map(({ id }) => [id, [] as OfItem<Row>[]]));
-    const rows = this.#db.all<OfItem<Row>>(
-      `SELECT * FROM ${table} WHERE item IN (SELECT value FROM json_each(?)) ORDER BY item, ${order}`,
-      JSON.stringify([...byItem.keys()]),
-    );
-    for (const row of rows) byItem.get(row.item)?.push(row);
-    return byItem;
+  /** `key` orders an item's rows, and is unique among them. */
+  *#rowsOf<Row>({ id }: Item, table: string, key: readonly (keyof Row & string)[]): Generator<Row> {
+    const read = (condition: string, after: Parameter[]): Row[] =>
+      this.#db.all(
+        `SELECT * FROM ${table} WHERE item = ? ${condition} ORDER BY ${key.join()} LIMIT ${PAGE_ROWS}`,
+        id,
+        ...after,
+      );
+    for (let page = read('', []); ;) {
+      yield* page;
+      const last = page[PAGE_ROWS - 1];
+      if (!last) return;
+      page = read(
+        `AND (${key.join()}) > (${key.map(() => '?').join()})`,
+        key.map((column) => last[column] as Parameter),
+      );
+    }
   }
 }

@@ -96,9 +96,9 @@ CREATE TABLE catalogs (
 ) STRICT;
 CREATE INDEX catalogs_by_account ON catalogs (account_id, is_live);
 
--- Files and folders.
+-- Files and folders. An id is never used again, because a long listing holds some while others write.
 CREATE TABLE items (
-  id INTEGER PRIMARY KEY,
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
   catalog INTEGER NOT NULL,
   entity_type TEXT NOT NULL,
   entity_id TEXT NOT NULL,
@@ -124,6 +124,7 @@ CREATE TABLE versions (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX versions_by_parent ON versions (item, parent_version_id, conflict_status)
   WHERE parent_version_id IS NOT NULL;
+CREATE INDEX flagged_versions ON versions (item) WHERE conflict_status = 'flagged';
 
 CREATE TABLE envelopes (
   item INTEGER NOT NULL REFERENCES items ON DELETE CASCADE,
@@ -133,6 +134,7 @@ CREATE TABLE envelopes (
   updated_at INTEGER NOT NULL,
   PRIMARY KEY (item, recipient_id)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX envelopes_by_recipient ON envelopes (recipient_id);
 
 -- A location has a buffer_id exactly while its status is RELAY_BUFFERED.
 CREATE TABLE locations (

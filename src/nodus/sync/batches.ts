@@ -9,9 +9,6 @@ import type { Catalog } from '../store/catalogs.js';
 import type { Identity } from '../store/peers.js';
 import { applyEvent } from './effects.js';
 
-/** A batch is one transaction, during which no other peer is served. Nodes send 500 at most. */
-const MAX_BATCH_EVENTS = 10_000;
-
 type Reason =
   | 'origin_mismatch'
   | 'event_type_not_allowed'
@@ -31,8 +28,6 @@ class BatchRefusal extends Error {
 const idsOf = (events: readonly SentEvent[]): string[] => events.map(({ event_id }) => event_id);
 
 function checkBatch(sender: Identity, events: readonly SentEvent[], cursor: number): void {
-  if (events.length > MAX_BATCH_EVENTS)
-    throw new BatchRefusal('rejected', `it has over ${MAX_BATCH_EVENTS} events`);
   let previous = cursor;
   for (const { origin_id, type, origin_sequence } of events) {
     if (origin_id !== sender.id) throw new BatchRefusal('origin_mismatch');

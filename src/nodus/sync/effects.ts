@@ -5,6 +5,9 @@ import { describe, isPortable, type Entity } from '../protocol/fields.js';
 import type { Catalog } from '../store/catalogs.js';
 import { fileOf, folderOf, type KeyEnvelope } from '../store/items.js';
 
+/** In characters of JSON. It has room for the manifest of a file of 400 GB. */
+const MAX_PAYLOAD_LENGTH = 4 * 2 ** 20;
+
 /** The event cannot apply, and has changed nothing. */
 export class EventFailure extends Error {}
 
@@ -31,7 +34,10 @@ function requireLiveFile(scope: Scope, payload: EventPayloads['FILE_CREATED']): 
 /** Nodes apply the same three rules, so they must not be improved on. */
 function addVersion(scope: Scope, payload: EventPayloads['FILE_MODIFIED']): void {
   const { items, event } = scope;
-  const item = items.put(requireLiveFile(scope, payload), event.timestamp);
+  const file = requireLiveFile(scope, payload);
+  // This leaves more numbers for conflicts than any file can use up.
+  if (payload.version_number > 2 ** 52) fail('version_number is too high');
+  const item = items.put(file, event.timestamp);
   const { version_number: number, version_hash: hash, parent_version_id: parent = null } = payload;
   const isForked = parent !== null && items.hasSibling(item, parent, number);
   if (isForked) items.flagChildren(item, parent);
@@ -73,10 +79,10 @@ const EFFECTS: { [Type in EventType]: (scope: Scope, payload: EventPayloads[Type
   TOMBSTONE_CREATED: addTombstone,
   FILE_DELETED: addTombstone,
   TOMBSTONE_REMOVED(scope, entity) {
-    const tombstone = scope.tombstones.find(requireOwn(scope, entity));
-    if (!tombstone) return;
-    if (tombstone.purge_requested_at !== null) fail('its purge has begun');
-    scope.tombstones.remove(tombstone);
+    const tombstone = scope.tombstones.find(entity);
+    if (!tombstone) requireOwn(scope, entity);
+    else if (tombstone.purge_requested_at !== null) fail('its purge has begun');
+    else scope.tombstones.remove(tombstone);
   },
   FOLDER_CREATED(scope, payload) {
     const folder = requireOwn(scope, folderOf(payload.folder_id), payload.parent_folder_id);
@@ -126,6 +132,7 @@ export function applyEvent(
   if (error) return describe(error);
   // One such payload in the log would stop every node's catch-up for good.
   if (!isPortable(event.payload)) return 'it is nested too deeply, or is not Unicode text';
+  if (JSON.stringify(event.payload).length > MAX_PAYLOAD_LENGTH) return 'it is too large';
   try {
     runEffect(event.type, { ...catalog, event, nowMs }, data);
     return undefined;

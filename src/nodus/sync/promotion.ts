@@ -80,7 +80,7 @@ export class Promotion {
         });
       });
     } catch (error) {
-      catalogs.discard(this.#next);
+      catalogs.abandon(this.#next);
       throw error;
     }
   }

@@ -4,7 +4,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { MessageError, parseMessage } from '../protocol/errors.js';
-import { count, isPortable } from '../protocol/fields.js';
+import { count, isPortable, listOf } from '../protocol/fields.js';
 import { anyObject, type Incoming } from '../protocol/messages.js';
 import { RECORDS, RECORD_TYPES, SnapshotHash } from '../protocol/records.js';
 import type { RawRecord, RecordType, Records } from '../protocol/records.js';
@@ -19,7 +19,7 @@ const MAX_CHUNKS = 100_000;
 const chunk = z.object({
   chunk_index: count,
   record_type: z.enum(RECORD_TYPES),
-  records: z.array(anyObject).max(MAX_RECORDS),
+  records: listOf(anyObject, MAX_RECORDS),
 });
 
 const invalid = (cause: string): MessageError => new MessageError('validation_error', cause);
@@ -38,6 +38,10 @@ export class StagedSnapshot {
     this.#maxBytes = settings.max_snapshot_bytes;
     this.#dir = join(stagingIn(settings.data_dir), randomUUID());
     mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
+  }
+
+  get bytes(): number {
+    return this.#bytes;
   }
 
   /** Throws if the chunk must abort the snapshot. Returns false for a repeat, which is ignored. */

@@ -10,9 +10,20 @@ export const hashOf = (bytes) => Buffer.from(blake3(Buffer.from(bytes))).toStrin
 export const shardOf = (bytes) => ({ bytes, hash: hashOf(bytes) });
 export const randomShard = (size = 100) => shardOf(randomBytes(size));
 export const file = (entity_id) => ({ entity_type: 'file', entity_id });
-export const version = (file_id, more) => ({ file_id, version_number: 1, shard_count: 1, version_hash: 'v1', ...more });
-export const keyFor = (recipient_id, recipient_kind = 'device') => ({ recipient_id, recipient_kind, encrypted_key: 'sealed' });
-export const shardFrame = (id, bytes) => Buffer.concat([Buffer.of(1, 0, id.length), Buffer.from(id), bytes]);
+export const version = (file_id, more) => ({
+  file_id,
+  version_number: 1,
+  shard_count: 1,
+  version_hash: 'v1',
+  ...more,
+});
+export const keyFor = (recipient_id, recipient_kind = 'device') => ({
+  recipient_id,
+  recipient_kind,
+  encrypted_key: 'sealed',
+});
+export const shardFrame = (id, bytes) =>
+  Buffer.concat([Buffer.of(1, 0, id.length), Buffer.from(id), bytes]);
 
 export class Signer {
   #keys = generateKeyPairSync('ed25519');
@@ -37,7 +48,15 @@ class Peer extends Signer {
 
   event(type, payload, more) {
     const timestamp = new Date(this.site.wallMs()).toISOString();
-    return { event_id: randomUUID(), origin_id: this.id, origin_sequence: ++this.sequence, type, payload, timestamp, ...more };
+    return {
+      event_id: randomUUID(),
+      origin_id: this.id,
+      origin_sequence: ++this.sequence,
+      type,
+      payload,
+      timestamp,
+      ...more,
+    };
   }
 
   batch(events) {
@@ -49,7 +68,11 @@ class Peer extends Signer {
   async commit(...changes) {
     const events = changes.map((change) => this.event(...change));
     const ack = await this.batch(events);
-    assert.equal(ack.applied_event_ids.length, events.length, `the batch is refused: ${ack.reason}`);
+    assert.equal(
+      ack.applied_event_ids.length,
+      events.length,
+      `the batch is refused: ${ack.reason}`,
+    );
     return events;
   }
 }
@@ -64,7 +87,10 @@ export class Device extends Peer {
 
   /** It keeps the cookie, as a browser does. */
   async call(route, body, headers) {
-    const response = await this.site.call(route, body, { from: this.from, headers: { ...this.auth, ...headers } });
+    const response = await this.site.call(route, body, {
+      from: this.from,
+      headers: { ...this.auth, ...headers },
+    });
     const cookie = response.headers['set-cookie']?.[0].split(';')[0];
     if (cookie) Object.assign(this, { auth: { cookie }, accountId: response.body.account_id });
     return response;
@@ -77,21 +103,35 @@ export class Device extends Peer {
   /** Resolves to the body of a request that must succeed. */
   async ask(route, body, headers) {
     const response = await this.call(route, body, headers);
-    assert.ok(response.status < 300 && response.isWhole, `${route}: ${response.status} ${response.bytes}`);
+    assert.ok(
+      response.status < 300 && response.isWhole,
+      `${route}: ${response.status} ${response.bytes}`,
+    );
     return response.body;
   }
 
   register(more, headers) {
-    return this.call('POST /auth/register', { email: this.email, password: PASSWORD, ...this.fields, ...more }, headers);
+    return this.call(
+      'POST /auth/register',
+      { email: this.email, password: PASSWORD, ...this.fields, ...more },
+      headers,
+    );
   }
 
   logIn(email, more, headers) {
     this.email = email;
-    return this.call('POST /auth/login', { email, password: PASSWORD, ...this.fields, ...more }, headers);
+    return this.call(
+      'POST /auth/login',
+      { email, password: PASSWORD, ...this.fields, ...more },
+      headers,
+    );
   }
 
   async connect() {
-    this.socket = await Socket.open(this.site, { from: this.from, headers: { ...this.auth, origin: this.site.url } });
+    this.socket = await Socket.open(this.site, {
+      from: this.from,
+      headers: { ...this.auth, origin: this.site.url },
+    });
     await this.socket.next('node_auth_challenge');
     return this;
   }
@@ -108,7 +148,10 @@ export class Device extends Peer {
   }
 
   async addFile(file_id = randomUUID()) {
-    await this.commit(['FILE_CREATED', { file_id, encrypted_name: 'name' }], ['FILE_VERSION_ADDED', version(file_id)]);
+    await this.commit(
+      ['FILE_CREATED', { file_id, encrypted_name: 'name' }],
+      ['FILE_VERSION_ADDED', version(file_id)],
+    );
     return file_id;
   }
 
@@ -133,7 +176,10 @@ export class Device extends Peer {
   }
 
   upload(fileId, node, shard, index, headers) {
-    return this.call('POST /buffer/upload', shard.bytes, { ...this.uploadHeaders(fileId, node, shard, index), ...headers });
+    return this.call('POST /buffer/upload', shard.bytes, {
+      ...this.uploadHeaders(fileId, node, shard, index),
+      ...headers,
+    });
   }
 
   /** An upload that must succeed. */
@@ -152,7 +198,11 @@ export class StorageNode extends Peer {
   cursors = {};
 
   redeem(code, more) {
-    return this.site.call('POST /pairing/codes/redeem', { code, node_id: this.id, public_key: this.id, ...more }, { from: this.from });
+    return this.site.call(
+      'POST /pairing/codes/redeem',
+      { code, node_id: this.id, public_key: this.id, ...more },
+      { from: this.from },
+    );
   }
 
   /** Opens a socket, and resolves to the result of its challenge. */
@@ -166,7 +216,10 @@ export class StorageNode extends Peer {
   async connect() {
     assert.equal((await this.prove()).status, 'ok');
     this.pulled = await this.sync();
-    assert.equal(await this.socket.attempt('register', { node_id: this.id, public_key: this.id }), undefined);
+    assert.equal(
+      await this.socket.attempt('register', { node_id: this.id, public_key: this.id }),
+      undefined,
+    );
     return this;
   }
 
@@ -185,8 +238,15 @@ export class StorageNode extends Peer {
 
   get(path, headers, atMs = this.site.wallMs()) {
     const signature = this.sign(`nodus-node-request:${this.id}:GET:${path.split('?')[0]}:${atMs}`);
-    const proof = { 'x-nodus-node-id': this.id, 'x-nodus-timestamp': atMs, 'x-nodus-signature': signature };
-    return this.site.call(`GET ${path}`, undefined, { from: this.from, headers: { ...proof, ...headers } });
+    const proof = {
+      'x-nodus-node-id': this.id,
+      'x-nodus-timestamp': atMs,
+      'x-nodus-signature': signature,
+    };
+    return this.site.call(`GET ${path}`, undefined, {
+      from: this.from,
+      headers: { ...proof, ...headers },
+    });
   }
 
   fetch({ fetch_token }) {
@@ -194,7 +254,13 @@ export class StorageNode extends Peer {
   }
 
   ack({ file_id, version_number, shard_index }, status) {
-    return this.socket.attempt('shard_ack', { file_id, version_number, shard_index, status, transfer_id: 'any' });
+    return this.socket.attempt('shard_ack', {
+      file_id,
+      version_number,
+      shard_index,
+      status,
+      transfer_id: 'any',
+    });
   }
 
   /** Fetches, verifies and acks a buffered shard, and resolves to its bytes. */
@@ -207,7 +273,13 @@ export class StorageNode extends Peer {
 
   /** Reports a shard that reached it over the LAN. */
   async hold(file_id, shard = randomShard(), more = {}) {
-    const location = { file_id, version_number: 1, shard_index: 0, hash: shard.hash, size_bytes: shard.bytes.length };
+    const location = {
+      file_id,
+      version_number: 1,
+      shard_index: 0,
+      hash: shard.hash,
+      size_bytes: shard.bytes.length,
+    };
     await this.commit(['FILE_SHARD_STORED', { ...location, ...more }]);
     return shard;
   }
@@ -220,7 +292,8 @@ export class StorageNode extends Peer {
   }
 
   stream(request_id, bytes, { isDone = true } = {}) {
-    for (let at = 0; at < bytes.length; at += 262_144) this.socket.ws.send(shardFrame(request_id, bytes.subarray(at, at + 262_144)));
+    for (let at = 0; at < bytes.length; at += 262_144)
+      this.socket.ws.send(shardFrame(request_id, bytes.subarray(at, at + 262_144)));
     if (isDone) this.socket.send('shard_fetch_done', { request_id });
   }
 

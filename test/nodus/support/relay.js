@@ -16,7 +16,12 @@ export const NODUS = inProject('bin/nodus-relay');
 export const MIB = 2 ** 20;
 
 const asVariables = (settings) =>
-  Object.fromEntries(Object.entries(settings).map(([key, value]) => [`NODUS_RELAY_${key.toUpperCase()}`, `${value}`]));
+  Object.fromEntries(
+    Object.entries(settings).map(([key, value]) => [
+      `NODUS_RELAY_${key.toUpperCase()}`,
+      `${value}`,
+    ]),
+  );
 
 /** Reads a response to its end. `isWhole` is false if the connection broke first. */
 export async function readAll(response) {
@@ -48,7 +53,9 @@ export class Site {
     const hangUp = () => request.destroy();
     this.connections.add(hangUp);
     request.on('close', () => this.connections.delete(hangUp)).on('error', () => {});
-    request.answered = once(request, 'response').then(([response]) => response.on('error', () => {}));
+    request.answered = once(request, 'response').then(([response]) =>
+      response.on('error', () => {}),
+    );
     request.answered.catch(() => {});
     return request;
   }
@@ -56,7 +63,10 @@ export class Site {
   /** `body` is sent as it is if it is a Buffer, and otherwise as JSON. */
   async call(route, body, { headers, from } = {}) {
     const bytes = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body) ?? '');
-    const request = this.open(route, { from, headers: { 'content-length': bytes.length, ...headers } });
+    const request = this.open(route, {
+      from,
+      headers: { 'content-length': bytes.length, ...headers },
+    });
     return readAll(await request.end(bytes).answered);
   }
 
@@ -73,7 +83,10 @@ export class Site {
 export async function startNodus(t, settings = {}, { command = [NODUS], env, dataDir } = {}) {
   dataDir ??= join(scratch(t), 'data');
   const site = new Site(t, 0);
-  const variables = { ...asVariables({ bind_addr: '127.0.0.1:0', data_dir: dataDir, ...settings }), ...env };
+  const variables = {
+    ...asVariables({ bind_addr: '127.0.0.1:0', data_dir: dataDir, ...settings }),
+    ...env,
+  };
   return Object.assign(site, {
     dataDir,
     log: () => site.program.stderr,
@@ -108,5 +121,11 @@ export async function startOnFakeClock(t, given = {}, clock = new FakeClock()) {
   const relay = await startRelay(settings, clock, createLog('info', output));
   t.teardown(() => relay.stop(0));
   const site = new Site(t, relay.address.port);
-  return Object.assign(site, { clock, dataDir, context: relay.context, wallMs: clock.wallMs, log: () => log });
+  return Object.assign(site, {
+    clock,
+    dataDir,
+    context: relay.context,
+    wallMs: clock.wallMs,
+    log: () => log,
+  });
 }

@@ -13,10 +13,20 @@ const HASH_ORDER = {
   folder_key_envelope: ['folder_id', ...KEY_FIELDS],
   tombstone: ['entity_type', 'entity_id', 'deleted_at'],
   shard_hash: ['file_id', 'version_number', 'shard_index', 'shard_hash'],
-  activity: ['activity_id', 'device_id', 'kind', 'outcome', 'file_id', 'path', 'detail', 'created_at'],
+  activity: [
+    'activity_id',
+    'device_id',
+    'kind',
+    'outcome',
+    'file_id',
+    'path',
+    'detail',
+    'created_at',
+  ],
 };
 
-const sorted = (record) => Object.fromEntries(Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1)));
+const sorted = (record) =>
+  Object.fromEntries(Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1)));
 
 /** `tables` maps record types to records. `hashes` is `ordered`, or `arrival`. */
 export function makeSnapshot(node, tables, { hashes = 'ordered', ...overrides } = {}) {
@@ -29,7 +39,10 @@ export function makeSnapshot(node, tables, { hashes = 'ordered', ...overrides } 
       chunks.push({ snapshot_id, chunk_index: chunks.length, record_type, records });
       const count = Buffer.from(records.length.toString(16).padStart(16, '0'), 'hex');
       const withoutNulls = JSON.parse(JSON.stringify(records, (_key, value) => value ?? undefined));
-      const json = hashes === 'ordered' ? JSON.stringify(withoutNulls, HASH_ORDER[record_type]) : JSON.stringify(records);
+      const json =
+        hashes === 'ordered'
+          ? JSON.stringify(withoutNulls, HASH_ORDER[record_type])
+          : JSON.stringify(records);
       hashed.push(count, Buffer.from(json));
     }
   }
@@ -58,4 +71,5 @@ export function sendSnapshot({ socket }, { begin, chunks = [], end }) {
   return socket.errors();
 }
 
-export const rebuild = (node, tables, options) => sendSnapshot(node, makeSnapshot(node, tables, options));
+export const rebuild = (node, tables, options) =>
+  sendSnapshot(node, makeSnapshot(node, tables, options));

@@ -20,7 +20,11 @@ export class Socket {
   #wakers = new Set();
 
   static async open(site, { headers, from } = {}) {
-    const ws = new WebSocket(`${site.url.replace('http', 'ws')}/ws`, { headers, localAddress: from, ...site.tls });
+    const ws = new WebSocket(`${site.url.replace('http', 'ws')}/ws`, {
+      headers,
+      localAddress: from,
+      ...site.tls,
+    });
     site.connections.add(() => ws.terminate());
     const socket = new Socket(ws);
     await once(ws, 'open');
@@ -51,7 +55,16 @@ export class Socket {
   send(type, payload, overrides) {
     const message_id = `message ${++this.#sent}`;
     const timestamp = '2030-01-15T00:00:00.123456789+00:00';
-    this.ws.send(JSON.stringify({ type, schema_version: '1.0.0', message_id, timestamp, payload, ...overrides }));
+    this.ws.send(
+      JSON.stringify({
+        type,
+        schema_version: '1.0.0',
+        message_id,
+        timestamp,
+        payload,
+        ...overrides,
+      }),
+    );
     return message_id;
   }
 
@@ -63,7 +76,8 @@ export class Socket {
         this.#wakers.delete(look);
         settle(outcome);
       };
-      const giveUp = (why) => finish(reject, new Error(`${why}; unread: ${JSON.stringify(this.inbox).slice(0, 600)}`));
+      const giveUp = (why) =>
+        finish(reject, new Error(`${why}; unread: ${JSON.stringify(this.inbox).slice(0, 600)}`));
       const timeout = setTimeout(giveUp, PATIENCE_MS, 'the message did not come');
       const look = () => {
         const index = this.inbox.findIndex(matches);
