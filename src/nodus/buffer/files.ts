@@ -11,7 +11,7 @@ import { codeOf } from '../store/database.js';
 
 /** Shards leave this much of the disk free, so that the database can still record the acks that free more. */
 const [RESERVE_BYTES, RESERVE_SHARE] = [64 * MIB, 0.1];
-const WRITE_AHEAD_BYTES = 256 * 1024;
+const WRITE_AHEAD_BYTES = MIB;
 
 /**
  * The bytes of buffered shards, a file each. A file is on disk before a location refers to it, and is

@@ -100,6 +100,8 @@ export class Database {
   /** Makes a small write, to learn whether the disk works again. */
   retryIfFailing(): void {
     if (!this.isFailing) return;
+    // After a checkpoint the log's space is used again, so that it need not grow.
+    this.exec('PRAGMA wal_checkpoint');
     this.run('INSERT OR REPLACE INTO health VALUES (1, random())');
     this.isFailing = false;
   }

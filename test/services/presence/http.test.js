@@ -1,11 +1,11 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { senderOf } from '#dist/services/presence/request.js';
-import { inProject, launch, reload, scratch } from '../../support/binary.js';
+import { inProject, reload, scratch } from '../../support/binary.js';
 import { selfSigned } from '../../support/certificate.js';
 import { startOnFakeClock } from '../../support/in-process.js';
-import { findProgram, needs } from '../../support/needs.js';
+import { needs } from '../../support/needs.js';
 import { startNginx } from '../../support/nginx.js';
 import {
   newPresenceId,
