@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { constants, existsSync } from 'node:fs';
 import { copyFile, mkdir, open, rm, stat } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { join, resolve, sep } from 'node:path';
 import type { Clock } from '../util/clock.js';
 import { StartError, messageOf } from '../util/errors.js';
 import { replaceFile, syncFolder } from '../util/files.js';
@@ -23,7 +23,7 @@ const LOCK_WAIT_MS = 2000;
 async function requireData(dir: string): Promise<void> {
   const { uid } = await stat(databaseIn(dir)).catch((error: unknown) => {
     throw new StartError(
-      `cannot find the database in ${resolve(dir)}: ${messageOf(error)}. Give --config or --data-dir`,
+      `cannot find the database in ${resolve(dir)}: ${messageOf(error)}. Give --data-dir, or run this in the relay's working folder`,
     );
   });
   if (uid !== (process.getuid?.() ?? uid))
@@ -41,6 +41,8 @@ async function syncFile(path: string): Promise<void> {
 export async function backUp(dir: string, target: string): Promise<number> {
   await requireData(dir);
   if (existsSync(target)) throw new StartError(`${target} exists already: name a new folder`);
+  if (`${resolve(target)}${sep}`.startsWith(resolve(dir) + sep))
+    throw new StartError('the backup must be outside the data folder');
   // While it is held, the relay removes no shard.
   const lock = new Lock(dir, 'backup');
   if (!lock.take(LOCK_WAIT_MS)) throw new StartError('another backup is running');

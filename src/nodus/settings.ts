@@ -21,9 +21,24 @@ const origin = as.textAs(
 /** The original relay's variable takes 1 and 0 as well. */
 const flagOrDigit: as.Parser<boolean> = (raw) => raw === '1' || (raw !== '0' && as.flag(raw));
 
+const address: as.Parser<string> = (raw) => {
+  try {
+    return as.bindAddress(raw);
+  } catch {
+    throw new as.InvalidValue(
+      'must be an IP address and a port, as in 127.0.0.1:8080 or [::1]:8080',
+    );
+  }
+};
+
+const folder = as.textAs(
+  'a path, with any ~ written out',
+  (value) => !value.startsWith('~') && value,
+);
+
 const SETTINGS = {
-  bind_addr: setting(as.bindAddress, '127.0.0.1:8080'),
-  data_dir: setting(as.path, 'nodus-data'),
+  bind_addr: setting(address, '127.0.0.1:8080'),
+  data_dir: setting(folder, 'nodus-data'),
   registration: setting(as.oneOf(['first', 'open', 'closed']), 'first'),
   allowed_origins: setting(as.listOf(origin), [], { alias: 'ALLOWED_ORIGINS' }),
   trust_proxy: setting(flagOrDigit, false, { alias: 'TRUST_PROXY' }),
@@ -34,7 +49,7 @@ const SETTINGS = {
   max_snapshot_bytes: setting(units.bytes(1), 256 * MIB),
   presence_window_seconds: setting(units.seconds(1), 120),
   max_connections: setting(as.count(1), 10_000),
-  metrics_bind_addr: setting(as.optional(as.bindAddress), ''),
+  metrics_bind_addr: setting(as.optional(address), ''),
   log_level: setting(as.logLevel, 'info'),
 };
 

@@ -50,6 +50,8 @@ function whyUnreadable(error: unknown, content: string): string {
     let hint = '';
     if (/^[^=]+=\s*[\d_.]+\s*[a-z]/i.test(line))
       hint = '; a value with a unit needs quotes, as in "400GB"';
+    if (/^[^=]+=\s*[a-z/]/i.test(line))
+      hint = '; text needs quotes, and true and false are lower-case';
     if (isPasted) hint = '; the line has a curly quote or an invisible character, so retype it';
     // The rest of the message quotes the lines around the fault, which may hold a secret.
     return `line ${error.line}, column ${error.column}: ${error.message.replace(/\n.*/s, '')}${hint}`;

@@ -54,9 +54,7 @@ t.test('a password is reset, and a restored backup undoes that', async (t) => {
 
   await sh('systemctl stop nodus-relay');
   t.equal(await sh('systemctl show --value --property Result nodus-relay'), 'success');
-  await sh(
-    'cd /var/lib/nodus-relay; rm -r nodus-data; cp -a /var/backups/nodus/monday nodus-data; systemctl start nodus-relay',
-  );
+  await sh(blockWith('nodus-data.old'));
   await until(isHealthy, 60_000, 200);
   t.equal(await statusOf('/auth/login', 'the first password'), '200');
 });

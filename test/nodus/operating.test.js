@@ -61,6 +61,9 @@ t.test("settings are layered, and the original's variables work", async (t) => {
     code: 1,
     stderr: /did you mean.*ALLOWED_ORIGINS/s,
   });
+  t.match(await check({ NODUS_RELAY_DATA_DIR: '~/nodus' }), { code: 1, stderr: 'written out' });
+  t.match(await check({}, '--bind', 'localhost:1'), { code: 1, stderr: 'as in 127.0.0.1:8080' });
+  t.match(await check({}, 'acounts'), { code: 1, stderr: 'the commands are' });
   t.strictSame(readdirSync(cwd), ['c.toml']);
   t.match(await execute(NODUS, ['--print-env']), { stdout: /^NODUS_RELAY_DATA_DIR$.*^PORT$/ms });
   t.match(await execute(NODUS, ['--version']), { stdout: /^nodus-relay \d/ });
@@ -130,6 +133,7 @@ t.test('a backup that is taken while shards come and go is whole', async (t) => 
   for (let turn = 0; !result; turn++) await device.buffer(file_id, node, undefined, turn % 40);
   t.match(result, { code: 0, stdout: '40 buffered shards' });
   t.match(await site.run('backup', target), { code: 1, stderr: 'exists already' });
+  t.match(await site.run('backup', join(site.dataDir, 'buffer/b')), { code: 1, stderr: 'outside' });
   t.match(await site.run('backup', `${target}2`, '--data-dir', 'nowhere'), {
     code: 1,
     stderr: 'cannot find the database',

@@ -53,10 +53,16 @@ const program: Command = new Command(PROGRAM)
   .helpOption('-h, --help', 'print this help')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('after', EPILOGUE)
-  .action(() => runAndExit(PROGRAM, run));
+  .allowExcessArguments()
+  .action(() => {
+    if (program.args.length > 0)
+      program.error('error: the commands are backup, accounts and reset-password; see --help');
+    return runAndExit(PROGRAM, run);
+  });
 
 program
   .command('backup')
+  .allowExcessArguments(false)
   .description('copy the data into a new folder; the relay may be running')
   .argument('<folder>', 'must not exist yet')
   .action((folder: string) =>
@@ -70,6 +76,7 @@ program
 
 program
   .command('accounts')
+  .allowExcessArguments(false)
   .description("list the accounts' emails")
   .action(() =>
     runAndExit(PROGRAM, async () => {
@@ -80,6 +87,7 @@ program
 
 program
   .command('reset-password')
+  .allowExcessArguments(false)
   .description('give an account a new password, print it, and log its devices out')
   .argument('<email>')
   .action((email: string) =>

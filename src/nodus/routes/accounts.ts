@@ -65,6 +65,7 @@ async function requirePassword(
 ): Promise<Account> {
   const isRight = await context.passwords.check(guesser, password, account?.password_hash);
   const current = account && context.accounts.get(account.id);
+  if (!isRight) context.activity.warn('a login is refused', 'wrong email or password');
   if (!isRight || !current || current.password_hash !== account.password_hash)
     throw new HttpError(401, 'invalid email or password');
   return current;
