@@ -129,7 +129,7 @@ t.test('the log and the status say when traffic is paced, and when that is over'
   t.match(lines.at(-1), { level: 40, msg: /is paced/, bytesPerSecond: 10_000 });
   t.equal(Math.round(status().budget.pacedBytesPerSecond), 10_000);
   reload({ budget_pacing: false });
-  t.match(lines.at(-1), { msg: /no longer paced/ });
+  t.match(lines.slice(-2), [{ msg: /no longer paced/ }, { problem: 'budget-short' }]);
   t.equal(status().budget.pacedBytesPerSecond, null);
 });
 
