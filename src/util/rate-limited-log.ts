@@ -1,10 +1,17 @@
 import type { Clock } from './clock.js';
+import { Deadlines, UNSCHEDULED, type Scheduled } from './deadlines.js';
 import type { Logger } from './log.js';
 
 const WINDOW_MS = 60_000;
 
 type Level = 'info' | 'warn' | 'error';
-type Window = { level: Level; message: string; reason: string; repeats: number };
+type Window = Scheduled & {
+  key: string;
+  level: Level;
+  message: string;
+  reason: string;
+  repeats: number;
+};
 
 /** Logs the first of each kind of event at once, and its repeats as one count a minute. */
 export class RateLimitedLog {
@@ -12,10 +19,12 @@ export class RateLimitedLog {
   readonly #log: Logger;
   /** The kinds of event that were logged in the last minute, and their repeats since then. */
   readonly #windows = new Map<string, Window>();
+  readonly #ends: Deadlines<Window>;
 
   constructor(clock: Clock, log: Logger) {
     this.#clock = clock;
     this.#log = log;
+    this.#ends = new Deadlines(clock, (window) => this.#close(window));
   }
 
   /** `message` and `reason` must come from fixed sets. `detail` is logged with the first event only. */
@@ -27,19 +36,20 @@ export class RateLimitedLog {
       return;
     }
     this.#log[level]({ reason, ...detail }, message);
-    this.#windows.set(key, { level, message, reason, repeats: 0 });
-    this.#clock.after(WINDOW_MS, () => this.#close(key));
+    const opened = { key, level, message, reason, repeats: 0, dueMs: 0, heapIndex: UNSCHEDULED };
+    this.#windows.set(key, opened);
+    this.#ends.set(opened, this.#clock.monotonicMs() + WINDOW_MS);
   }
 
   flush(): void {
-    for (const key of [...this.#windows.keys()]) this.#close(key);
+    for (const window of [...this.#windows.values()]) this.#close(window);
   }
 
   /** Logging the count of repeats opens the next window. */
-  #close(key: string): void {
-    const window = this.#windows.get(key);
-    this.#windows.delete(key);
-    if (!window?.repeats) return;
+  #close(window: Window): void {
+    this.#windows.delete(window.key);
+    this.#ends.delete(window);
+    if (window.repeats === 0) return;
     this.write(window.level, window.message, window.reason, { repeats: window.repeats });
   }
 }
