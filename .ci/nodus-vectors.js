@@ -13,7 +13,8 @@ import {
 } from '#dist/nodus/protocol/messages.js';
 import { RECORDS, SnapshotHash } from '#dist/nodus/protocol/records.js';
 import { isSignedBy, pairingCodeDigest } from '#dist/nodus/protocol/secrets.js';
-import { Device, StorageNode, hashOf, version } from '../test/nodus/support/peers.js';
+import { hashOf, version } from '../test/nodus/support/data.js';
+import { Device, StorageNode } from '../test/nodus/support/peers.js';
 import { startNodus } from '../test/nodus/support/relay.js';
 import { withTeardown } from '../test/support/script.js';
 

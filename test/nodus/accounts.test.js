@@ -1,6 +1,7 @@
 import t from 'tap';
 import { until } from '../support/wait.js';
-import { Device, PASSWORD, Signer, keyFor, newAccount } from './support/peers.js';
+import { keyFor } from './support/data.js';
+import { Device, PASSWORD, Signer, newAccount } from './support/peers.js';
 import { startNodus, startOnFakeClock } from './support/relay.js';
 
 const DAY_MS = 86_400_000;

@@ -2,7 +2,8 @@
 import t from 'tap';
 import { CHROMIUM, openBrowser } from '../support/browser.js';
 import { needs } from '../support/needs.js';
-import { Device, PASSWORD, hashOf, newAccount, randomShard } from './support/peers.js';
+import { hashOf, randomShard } from './support/data.js';
+import { Device, PASSWORD, newAccount } from './support/peers.js';
 import { startNodus } from './support/relay.js';
 
 /** Runs in the page. It logs in, and offers or awaits a connection with no ICE server. */

@@ -1,6 +1,7 @@
 import t from 'tap';
-import { inParallel, until } from '../support/wait.js';
-import { StorageNode, newAccount, randomShard, version } from './support/peers.js';
+import { inParallel, sleep, until } from '../support/wait.js';
+import { randomShard, version } from './support/data.js';
+import { StorageNode, newAccount } from './support/peers.js';
 import { MIB, readAll, startNodus, startOnFakeClock } from './support/relay.js';
 
 const MINUTE_MS = 60_000;
@@ -246,3 +247,21 @@ t.test(
     t.ok(await until(() => site.bufferFiles().length === 0));
   },
 );
+
+t.test('a slow upload is never cut, but a silent one is', { timeout: 90_000 }, async (t) => {
+  const { site, device, node, file_id } = await withFile(await startNodus(t));
+  const shard = randomShard(33);
+  const [slow, silent] = [0, 1].map((index) =>
+    site.open('POST /buffer/upload', {
+      headers: device.uploadHeaders(file_id, node, shard, index),
+    }),
+  );
+  silent.write(shard.bytes.subarray(0, 1));
+  for (const byte of shard.bytes) {
+    slow.write(Buffer.of(byte));
+    await sleep(1000);
+  }
+  t.equal((await slow.end().answered).statusCode, 201);
+  await t.rejects(silent.answered);
+  t.ok(await until(() => site.bufferFiles().length === 1));
+});

@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import t from 'tap';
 import { until } from '../support/wait.js';
-import { newAccount, randomShard, shardFrame } from './support/peers.js';
+import { randomShard, shardFrame } from './support/data.js';
+import { newAccount } from './support/peers.js';
 import { MIB, readAll, startNodus, startOnFakeClock } from './support/relay.js';
 
 const begin = (device, { hash }, from) =>

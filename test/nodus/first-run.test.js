@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { x25519 } from '@noble/curves/ed25519.js';
 import t from 'tap';
 import { inParallel, until } from '../support/wait.js';
-import { Device, StorageNode, file, hashOf, shardOf, version } from './support/peers.js';
+import { file, hashOf, shardOf, version } from './support/data.js';
+import { Device, StorageNode } from './support/peers.js';
 import { MIB, startNodus } from './support/relay.js';
 import { rebuild } from './support/snapshot.js';
 

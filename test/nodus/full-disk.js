@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import t from 'tap';
 import { scratch } from '../support/binary.js';
 import { until } from '../support/wait.js';
-import { newAccount, randomShard, version } from './support/peers.js';
+import { randomShard, version } from './support/data.js';
+import { newAccount } from './support/peers.js';
 import { MIB, startNodus } from './support/relay.js';
 import { rebuild } from './support/snapshot.js';
 

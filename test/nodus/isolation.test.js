@@ -3,16 +3,8 @@ import t from 'tap';
 import { EVENT_PAYLOADS } from '#dist/nodus/protocol/events.js';
 import { INCOMING } from '#dist/nodus/protocol/messages.js';
 import { ROUTES } from '#dist/nodus/routes/index.js';
-import {
-  Device,
-  PASSWORD,
-  Signer,
-  file,
-  keyFor,
-  newAccount,
-  shardFrame,
-  version,
-} from './support/peers.js';
+import { file, keyFor, shardFrame, version } from './support/data.js';
+import { Device, PASSWORD, Signer, newAccount } from './support/peers.js';
 import { readAll, startNodus } from './support/relay.js';
 import { makeSnapshot, rebuild, sendSnapshot } from './support/snapshot.js';
 

@@ -10,7 +10,8 @@ import { needs, onLinux } from '../support/needs.js';
 import { startNginx } from '../support/nginx.js';
 import { inParallel, until } from '../support/wait.js';
 import { freePort } from '../support/wire.js';
-import { Device, PASSWORD, newAccount, randomShard } from './support/peers.js';
+import { randomShard } from './support/data.js';
+import { Device, PASSWORD, newAccount } from './support/peers.js';
 import { MIB, NODUS, Site, startNodus } from './support/relay.js';
 
 const GUIDE = readFileSync(inProject('docs/nodus.md'), 'utf8');

@@ -1,5 +1,6 @@
 import t from 'tap';
-import { Device, StorageNode, keyFor, newAccount } from './support/peers.js';
+import { keyFor } from './support/data.js';
+import { Device, StorageNode, newAccount } from './support/peers.js';
 import { startNodus, startOnFakeClock } from './support/relay.js';
 
 t.test('a device is registered, named and revoked', async (t) => {

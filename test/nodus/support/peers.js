@@ -1,29 +1,11 @@
 // A device and a storage node, with the habits of the real ones.
 import assert from 'node:assert/strict';
-import { generateKeyPairSync, randomBytes, randomUUID, sign } from 'node:crypto';
-import { blake3 } from '@noble/hashes/blake3.js';
+import { generateKeyPairSync, randomUUID, sign } from 'node:crypto';
 import { loopbackHost } from '../../support/script.js';
+import { hashOf, randomShard, shardFrame, version } from './data.js';
 import { Socket } from './socket.js';
 
 export const PASSWORD = 'correct horse battery';
-export const hashOf = (bytes) => Buffer.from(blake3(Buffer.from(bytes))).toString('hex');
-export const shardOf = (bytes) => ({ bytes, hash: hashOf(bytes) });
-export const randomShard = (size = 100) => shardOf(randomBytes(size));
-export const file = (entity_id) => ({ entity_type: 'file', entity_id });
-export const version = (file_id, more) => ({
-  file_id,
-  version_number: 1,
-  shard_count: 1,
-  version_hash: 'v1',
-  ...more,
-});
-export const keyFor = (recipient_id, recipient_kind = 'device') => ({
-  recipient_id,
-  recipient_kind,
-  encrypted_key: 'sealed',
-});
-export const shardFrame = (id, bytes) =>
-  Buffer.concat([Buffer.of(1, 0, id.length), Buffer.from(id), bytes]);
 
 export class Signer {
   #keys = generateKeyPairSync('ed25519');

@@ -1,6 +1,6 @@
 // Makes snapshots as a real node does: it signs the fields in one order, and sends them sorted.
 import { randomUUID } from 'node:crypto';
-import { hashOf } from './peers.js';
+import { hashOf } from './data.js';
 
 const KEY_FIELDS = ['recipient_id', 'recipient_kind', 'encrypted_key', 'created_at'];
 const HASH_ORDER = {

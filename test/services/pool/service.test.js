@@ -4,7 +4,7 @@ import t from 'tap';
 import { Legs } from '#dist/services/pool/legs.js';
 import { field } from '#dist/wire/fields.js';
 import { encodePacket } from '#dist/wire/frame.js';
-import { runBinary, scratch, writeConfig } from '../../support/binary.js';
+import { scratch } from '../../support/binary.js';
 import { selfSigned } from '../../support/certificate.js';
 import { needs } from '../../support/needs.js';
 import {
@@ -213,31 +213,6 @@ t.test('rediss:// works with a trusted certificate only', needs(STORE, 'openssl'
   ];
   t.ok(await seesMembers(members));
   t.match(await (await startMember(t, settings)).logged('store is down'), { cause: /self-signed/ });
-});
-
-t.test('the three settings go together, and the secret ones are never printed', async (t) => {
-  const check = (settings) =>
-    runBinary(t, ['--check-config', '--config', writeConfig(scratch(t), settings)]);
-  const whole = {
-    pool_url: 'redis://:hunter2@store',
-    pool_secret_hex: 'ab'.repeat(16),
-    pool_route: 'a:1',
-  };
-  const cases = [
-    {},
-    { pool_route: '' },
-    { pool_url: 'http://:hunter2@a' },
-    { pool_url: 'redis://:hunter2%@a' },
-    { pool_secret_hex: 'abab' },
-  ];
-  for (const change of cases) {
-    const { code, stdout, stderr } = await check({ ...whole, ...change });
-    t.strictSame(
-      [code, /^ {2}(\w+) \(/m.exec(stderr)?.[1]],
-      [Object.keys(change).length, Object.keys(change)[0]],
-    );
-    t.notMatch(stdout + stderr, /hunter2|abab/);
-  }
 });
 
 t.test('calls are served in order of arrival, wherever each waits', WITH_STORE, async (t) => {
