@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { startDaemon } from '../daemon/daemon.js';
 import { loadSettings } from '../daemon/settings.js';
-import type { Inputs } from '../settings/load.js';
+import { rethrowWithSource, type Inputs } from '../settings/load.js';
 import { systemClock } from '../util/clock.js';
-import { StartError, ignore } from '../util/errors.js';
+import { ignore } from '../util/errors.js';
 import { createLog } from '../util/log.js';
 import { PROGRAM } from '../version.js';
 import { tuneMemory } from './tuning.js';
@@ -21,10 +21,7 @@ export async function serve(inputs: Inputs): Promise<number> {
   }
   const starting = startDaemon(settings, systemClock, log, () => loadSettings(inputs).settings);
   process.on('SIGHUP', () => void starting.then((daemon) => daemon.reloadSettings(), ignore));
-  const daemon = await starting.catch((error: unknown) => {
-    if (!(error instanceof StartError) || !error.key) throw error;
-    throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
-  });
+  const daemon = await starting.catch((error: unknown) => rethrowWithSource(error, sourceOf));
   tuneMemory();
   const [address = ''] = daemon.status().listening;
   // Plain text: the Java peer's test harness parses this line.

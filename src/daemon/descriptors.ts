@@ -1,15 +1,11 @@
 import type { Core, ServiceDefinition } from '../services/service.js';
 import type { Settings } from './settings.js';
-import { descriptorLimit } from '../util/files.js';
-
-/** Set aside for Node itself, state files, outgoing connections and name look-ups. */
-const SPARE_DESCRIPTORS = 96;
+import { freeDescriptors } from '../util/files.js';
 
 export async function connectionsThatFit(services: readonly ServiceDefinition[]): Promise<number> {
-  const limit = await descriptorLimit();
   const sum = (need: 'fixed' | 'perConnection'): number =>
     services.reduce((total, { descriptors }) => total + (descriptors?.[need] ?? 0), 0);
-  const available = Math.max(limit - SPARE_DESCRIPTORS - sum('fixed'), limit / 4);
+  const available = await freeDescriptors(sum('fixed'));
   return Math.floor(available / (1 + sum('perConnection')));
 }
 

@@ -3,7 +3,7 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import { ignore } from '../util/errors.js';
 import type { Context } from './context.js';
 import type { HttpServer } from './http/server.js';
-import { serviceStates } from './routes/health.js';
+import { checkHealth } from './routes/health.js';
 
 const PREFIX = 'nodus_relay_';
 const MAX_CONNECTIONS = 32;
@@ -19,8 +19,7 @@ const COUNTERS = {
 } as const;
 
 async function scrape(context: Context, http: HttpServer): Promise<Registry> {
-  const { activity, accounts, catalogs, hub, files, snapshots, socketBytes, responseBytes } =
-    context;
+  const { activity, accounts, catalogs, hub, snapshots, socketBytes, responseBytes } = context;
   const registry = new Registry();
   const registers = [registry];
   for (const name of Object.keys(COUNTERS) as (keyof typeof COUNTERS)[]) {
@@ -37,19 +36,15 @@ async function scrape(context: Context, http: HttpServer): Promise<Registry> {
     new Gauge({ name: PREFIX + name, help, registers }).set(value);
   const socketsOf = (kind: string): number =>
     [...hub.sockets].filter(({ peer }) => peer?.kind === kind).length;
-  const isHealthy = Object.values(await serviceStates(context)).every((state) => state === 'ok');
-  gauge('healthy', '1 while /health answers 200', Number(isHealthy));
+  const { isOk, roomBytes = 0 } = await checkHealth(context);
+  gauge('healthy', '1 while /health answers 200', Number(isOk));
   gauge('accounts', 'Accounts', accounts.size);
   gauge('connections', 'Open connections, sockets included', http.connections);
   gauge('device_sockets', "Devices' open sockets", socketsOf('device'));
   gauge('node_sockets', "Nodes' open sockets", socketsOf('node'));
   gauge('open_snapshots', 'Snapshots that are arriving or being promoted', snapshots.size);
   gauge('buffered_bytes', 'Bytes of shards that wait for a node', catalogs.bufferedBytes);
-  gauge(
-    'disk_room_bytes',
-    'Room on the disk for more shards',
-    await files.roomBytes().catch(() => 0),
-  );
+  gauge('disk_room_bytes', 'Room on the disk for more shards', roomBytes);
   gauge(
     'waiting_bytes',
     'Bytes in memory for sockets and responses',

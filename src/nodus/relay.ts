@@ -4,7 +4,7 @@ import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
 import { listen } from '../net/listen.js';
 import { waitUntil, type Clock } from '../util/clock.js';
 import { StartError, messageOf } from '../util/errors.js';
-import { descriptorLimit, syncFolder } from '../util/files.js';
+import { freeDescriptors, syncFolder } from '../util/files.js';
 import type { Logger } from '../util/log.js';
 import { createContext, type Context } from './context.js';
 import { HttpServer } from './http/server.js';
@@ -16,8 +16,6 @@ import { startUpkeep } from './upkeep.js';
 
 const DRAIN_MS = 30_000;
 const CLOSING_MS = 1000;
-/** For Node itself, the database and the metrics. */
-const SPARE_DESCRIPTORS = 96;
 
 export interface Relay {
   readonly address: Endpoint;
@@ -54,8 +52,7 @@ async function connectionsThatFit(
   { max_connections: wanted }: Settings,
   log: Logger,
 ): Promise<number> {
-  const limit = await descriptorLimit();
-  const max_connections = Math.floor(Math.max(limit - SPARE_DESCRIPTORS, limit / 4) / 2);
+  const max_connections = Math.floor((await freeDescriptors()) / 2);
   if (max_connections < wanted)
     log.warn({ max_connections }, 'max_connections is lowered to fit the descriptor limit');
   return Math.min(max_connections, wanted);

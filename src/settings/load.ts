@@ -1,7 +1,7 @@
 import { StartError } from '../util/errors.js';
 import { emptyLayer, environmentLayer, fileLayer } from './layers.js';
 import { brokenRules, type Schema, type Values } from './schema.js';
-import { InvalidValue } from './values.js';
+import { InvalidValue, type Parser } from './values.js';
 
 export interface Inputs {
   readonly config?: string | undefined;
@@ -22,6 +22,21 @@ export class SettingsError extends StartError {
   constructor(problems: readonly string[]) {
     super(['the settings cannot be used:', ...problems].join('\n  '));
     this.problems = problems;
+  }
+}
+
+/** Rethrows a failure to start. If it blames a setting, it then names that, and where it was set. */
+export function rethrowWithSource(error: unknown, sourceOf: Loaded['sourceOf']): never {
+  if (!(error instanceof StartError) || !error.key) throw error;
+  throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
+}
+
+/** Reads a command's flag with a setting's parser. */
+export function parseFlag<T>(name: string, parse: Parser<T>, value: string): T {
+  try {
+    return parse(value);
+  } catch (error) {
+    throw error instanceof InvalidValue ? new StartError(`${name} ${error.message}`) : error;
   }
 }
 

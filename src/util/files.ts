@@ -41,8 +41,12 @@ export async function syncFolder(path: string): Promise<void> {
   await folder.sync().finally(() => folder.close());
 }
 
-/** How many files and sockets may be open. Node has raised the limit as far as it may. */
-export async function descriptorLimit(): Promise<number> {
+/** Set aside for Node itself, state files, outgoing connections and name look-ups. */
+const SPARE_DESCRIPTORS = 96;
+
+/** How many descriptors are left for connections, besides `reserved`. Node has raised the limit as far as it may. */
+export async function freeDescriptors(reserved = 0): Promise<number> {
   const limits = await readIfPresent('/proc/self/limits');
-  return Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);
+  const limit = Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);
+  return Math.max(limit - SPARE_DESCRIPTORS - reserved, limit / 4);
 }

@@ -3,7 +3,8 @@ import { accessSync, constants, existsSync, lstatSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { SCHEMA, loadSettings } from '../../daemon/settings.js';
 import { formatEndpoint, requireEndpoint } from '../../net/endpoint.js';
-import { InvalidValue, route as parseRoute, type Parser } from '../../settings/values.js';
+import { parseFlag } from '../../settings/load.js';
+import { route as parseRoute } from '../../settings/values.js';
 import { StartError } from '../../util/errors.js';
 import { CONFIG, DROP_IN_DIR, EXAMPLE_TEXT, LOW_PORT_TEXT, USER } from './layout.js';
 import { placeFile, type Step } from './steps.js';
@@ -17,14 +18,6 @@ export interface ConfigFlags {
 const DEFAULT_PORT = 25601;
 const METRICS_PORT = 9601;
 const LOW_PORT_DROP_IN = `${DROP_IN_DIR}/low-port.conf`;
-
-function parseFlag<T>(name: string, parse: Parser<T>, value: string): T {
-  try {
-    return parse(value);
-  } catch (error) {
-    throw error instanceof InvalidValue ? new StartError(`${name} ${error.message}`) : error;
-  }
-}
 
 function checkFlags({ route, budget }: ConfigFlags): void {
   if (route !== undefined) parseFlag('--route', parseRoute, route);

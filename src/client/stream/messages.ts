@@ -87,8 +87,15 @@ export function decodeMessage(bytes: Buffer): Message | undefined {
   if (!isJsonObject(value) || typeof value.type !== 'string')
     throw new WireError('a message has no type');
   if (!Object.hasOwn(SHAPES, value.type)) return undefined;
-  for (const [name, isValid] of Object.entries(SHAPES[value.type as Message['type']])) {
+  checkShape(value, value.type as Message['type']);
+  return value;
+}
+
+function checkShape(
+  value: Record<string, unknown>,
+  type: Message['type'],
+): asserts value is Record<string, unknown> & Message {
+  for (const [name, isValid] of Object.entries(SHAPES[type])) {
     if (!isValid(value[name])) throw new WireError(`a message's ${name} is invalid`);
   }
-  return value as unknown as Message;
 }

@@ -1,7 +1,6 @@
 import { formatEndpoint } from '../../net/endpoint.js';
-import type { Loaded } from '../../settings/load.js';
+import { rethrowWithSource, type Loaded } from '../../settings/load.js';
 import { systemClock } from '../../util/clock.js';
-import { StartError } from '../../util/errors.js';
 import { createLog } from '../../util/log.js';
 import { startRelay } from '../relay.js';
 import { PROGRAM, type Settings } from '../settings.js';
@@ -11,10 +10,9 @@ export async function serve({ settings, sourceOf }: Loaded<Settings>): Promise<n
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const log = createLog(settings.log_level, process.stderr);
   process.on('SIGHUP', () => log.info('SIGHUP is ignored: restart to apply new settings'));
-  const relay = await startRelay(settings, systemClock, log).catch((error: unknown) => {
-    if (!(error instanceof StartError) || !error.key) throw error;
-    throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
-  });
+  const relay = await startRelay(settings, systemClock, log).catch((error: unknown) =>
+    rethrowWithSource(error, sourceOf),
+  );
   console.log(`${PROGRAM}: listening on ${formatEndpoint(relay.address)}`);
   await signalled;
   log.info('stopping');

@@ -40,13 +40,14 @@ export type Routes = Readonly<Record<string, Handler>>;
 export const chunksOf = (request: IncomingMessage): AsyncIterable<Buffer> =>
   request.iterator({ destroyOnReturn: false });
 
+const tooLarge = (): HttpError => new HttpError(400, 'the body is larger than 16 KiB');
+
 async function readJson(request: IncomingMessage): Promise<unknown> {
-  const tooLarge = new HttpError(400, 'the body is larger than 16 KiB');
-  if (Number(request.headers['content-length']) > MAX_BODY_BYTES) throw tooLarge;
+  if (Number(request.headers['content-length']) > MAX_BODY_BYTES) throw tooLarge();
   let bytes = Buffer.alloc(0);
   for await (const chunk of chunksOf(request)) {
     bytes = Buffer.concat([bytes, chunk]);
-    if (bytes.length > MAX_BODY_BYTES) throw tooLarge;
+    if (bytes.length > MAX_BODY_BYTES) throw tooLarge();
   }
   try {
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes).trim() || '{}');

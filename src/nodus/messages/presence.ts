@@ -12,6 +12,12 @@ function markPresent(
 }
 
 /** The answer is the same for a peer that is offline, unknown or in another account. */
+const notConnected = (): MessageError => new MessageError('not_found', 'the peer is not connected');
+
+export function requireOwnNode({ context, sender }: Message, peerId: string): void {
+  if (!context.peers.findIn(sender.account_id, 'node', peerId)) throw notConnected();
+}
+
 export function forwardTo({ context, sender, envelope }: Message, peerId: string): void {
   if (!isPortable(envelope.payload))
     throw new MessageError(
@@ -19,7 +25,7 @@ export function forwardTo({ context, sender, envelope }: Message, peerId: string
       'the payload is nested too deeply, or is not Unicode text',
     );
   const target = context.hub.socketOf(sender.account_id, peerId);
-  if (!target) throw new MessageError('not_found', 'the peer is not connected');
+  if (!target) throw notConnected();
   target.forward(envelope);
 }
 
@@ -52,12 +58,8 @@ export const PRESENCE_HANDLERS = {
   webrtc_answer: signal,
   webrtc_ice_candidate: signal,
   node_shard_fetch(message, payload) {
-    const { context, sender } = message;
-    if (
-      payload.from_peer === sender.id &&
-      !context.peers.findIn(sender.account_id, 'node', payload.to_peer)
-    )
-      throw new MessageError('not_found', 'the peer is not connected');
+    // A false from_peer is refused first, by `signal`.
+    if (payload.from_peer === message.sender.id) requireOwnNode(message, payload.to_peer);
     signal(message, payload);
   },
 } satisfies Partial<Handlers>;

@@ -4,7 +4,7 @@ import type { Catalog } from '../store/catalogs.js';
 import { fileOf } from '../store/items.js';
 import type { BufferedShard } from '../store/locations.js';
 import type { Handlers, Message } from './handler.js';
-import { forwardTo } from './presence.js';
+import { forwardTo, requireOwnNode } from './presence.js';
 
 const notFound = (what: string): MessageError =>
   new MessageError('not_found', `there is no such ${what}`);
@@ -60,8 +60,7 @@ export const TRANSFER_HANDLERS = {
   shard_fetch(message, { source, file_id, shard_index, version_number }) {
     const { context, socket, sender } = message;
     if (source !== 'relay_buffer') {
-      if (!context.peers.findIn(sender.account_id, 'node', source))
-        throw new MessageError('not_found', 'the peer is not connected');
+      requireOwnNode(message, source);
       forwardTo(message, source);
       return;
     }

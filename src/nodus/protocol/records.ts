@@ -11,7 +11,6 @@ const key = {
   created_at: timeIfReadable,
 };
 
-/** A type comes after the types that it refers to. */
 export const RECORDS = {
   file_version: z.object({
     file_id: id,

@@ -2,19 +2,20 @@ import type { Context } from '../context.js';
 import { open, type Routes } from '../http/route.js';
 import { formatTime } from '../protocol/fields.js';
 
-export async function serviceStates({ db, files }: Context) {
+function bufferState(roomBytes: number | undefined): 'ok' | 'full' | 'failing' {
+  if (roomBytes === undefined) return 'failing';
+  return roomBytes > 0 ? 'ok' : 'full';
+}
+
+export async function checkHealth({ db, files }: Context) {
   const roomBytes = await files.roomBytes().catch(() => undefined);
-  const bufferWhenReadable = roomBytes !== undefined && roomBytes > 0 ? 'ok' : 'full';
-  return {
-    database: db.isFailing ? 'failing' : 'ok',
-    buffer: roomBytes === undefined ? 'failing' : bufferWhenReadable,
-  };
+  const services = { database: db.isFailing ? 'failing' : 'ok', buffer: bufferState(roomBytes) };
+  return { services, roomBytes, isOk: Object.values(services).every((state) => state === 'ok') };
 }
 
 export const HEALTH_ROUTES: Routes = {
   'GET /health': open(async ({ context }) => {
-    const services = await serviceStates(context);
-    const isOk = Object.values(services).every((state) => state === 'ok');
+    const { services, isOk } = await checkHealth(context);
     return [
       isOk ? 200 : 503,
       { status: isOk ? 'ok' : 'degraded', timestamp: formatTime(context.clock.wallMs()), services },

@@ -9,7 +9,7 @@ import { fileOf, folderOf, type KeyEnvelope } from '../store/items.js';
 const MAX_PAYLOAD_LENGTH = 4 * 2 ** 20;
 
 /** The event cannot apply, and has changed nothing. */
-export class EventFailure extends Error {}
+class EventFailure extends Error {}
 
 interface Scope extends Catalog {
   readonly event: LoggedEvent;

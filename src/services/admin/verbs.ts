@@ -1,7 +1,7 @@
 import type { AdminReply, AdminRequest, Kicked, Results, Verb } from '../../admin/protocol.js';
 import { canonicalRange, firstIpOf, inRanges, overlapping } from '../../net/ranges.js';
+import { parseFlag } from '../../settings/load.js';
 import * as units from '../../settings/units.js';
-import type { Parser } from '../../settings/values.js';
 import { DAY_MS } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import type { Host } from '../service.js';
@@ -11,14 +11,6 @@ import type { Traffic } from './traffic.js';
 const LONGEST_BAN_MS = 3650 * DAY_MS;
 
 type Handlers = { [V in Verb]: (request: AdminRequest) => Results[V] | Promise<Results[V]> };
-
-function parseFlag(flag: string, parse: Parser<number>, raw: string): number {
-  try {
-    return parse(raw);
-  } catch (error) {
-    throw new Error(`${flag} ${messageOf(error)}`);
-  }
-}
 
 function rangeOf({ target = '' }: AdminRequest): string {
   const range = canonicalRange(target.trim());
