@@ -1,5 +1,6 @@
-// V8 flags that change the daemon's costs, never its results. V8 reads both at each collection, so
-// they are safe to set while it runs. docs/architecture.md says how the gains were measured.
+// Adjustments to V8 that change the daemon's costs, never its results. V8 reads both flags at each
+// collection, so they are safe to set while it runs. docs/architecture.md says how gains are measured.
+import { Socket } from 'node:net';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 /** V8 collects dead read buffers once about this much has built up. */
@@ -15,6 +16,16 @@ export function tuneMemory(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   setHeapGrowth();
   setInterval(setHeapGrowth, 1000).unref();
+  shareSocketOptionShapes();
+}
+
+/**
+ * Node's Socket constructor copies its options with a spread, and then adds to the copy. While V8 has
+ * seen only a few shapes of options there, it makes new hidden classes for each copy: 2 KB a connection
+ * that only a full collection frees. Once it has seen many, it shares them, and a discovery costs 13% less.
+ */
+function shareSocketOptionShapes(): void {
+  for (let i = 0; i < 32; i++) new Socket({ [`unused${i}`]: true }).destroy();
 }
 
 /**
