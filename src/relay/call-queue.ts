@@ -11,6 +11,8 @@ import type { Reservations } from './reservations.js';
 
 export const MAX_WAIT_MS = 10_000;
 const MAX_WAITING_PER_ID = 64;
+/** A host whose calls wait this long is not keeping up, so its callers' addresses take turns. */
+const BACKLOG_MS = 2000;
 
 interface CallContext extends RelayContext {
   readonly index: ReservationIndex;
@@ -21,7 +23,7 @@ interface CallContext extends RelayContext {
 /** Matches each call with a reservation, and holds it meanwhile if the host is about to reserve. */
 export class CallQueue {
   readonly #context: CallContext;
-  /** In order of arrival. A call that is being forwarded is in no queue, but keeps its deadline. */
+  /** In order of `queuedMs`. A call that is being forwarded is in no queue, but keeps its deadline. */
   readonly #queues = new Map<HostKey, Call[]>();
   readonly #deadlines: Deadlines<Call>;
 
@@ -41,7 +43,8 @@ export class CallQueue {
   /** The call may be bridged or refused before this returns. */
   place(caller: Caller, pair: Pair): Call {
     const { clock, index, source } = this.#context;
-    const call = { pair, caller, arrivedMs: clock.monotonicMs(), dueMs: 0, heapIndex: UNSCHEDULED };
+    const arrivedMs = clock.monotonicMs();
+    const call = { pair, caller, arrivedMs, queuedMs: arrivedMs, dueMs: 0, heapIndex: UNSCHEDULED };
     const isKnown = index.choose(pair.namespace, pair.target) !== undefined;
     const waitMs = isKnown ? MAX_WAIT_MS : source?.lookupDelayMs;
     if (waitMs) {
@@ -63,7 +66,10 @@ export class CallQueue {
       if (source?.defers(call, reservation)) return;
       if (!call.caller.claimHostSlot(reservation)) {
         this.#refuse(call, 'connection-limit');
-      } else if (reservation.holder) {
+        continue;
+      }
+      this.#endTurn(call, queue);
+      if (reservation.holder) {
         this.remove(call);
         this.bridge(call.caller, call.pair, reservation);
       } else {
@@ -110,11 +116,27 @@ export class CallQueue {
     else this.#refuse(call, 'no-reservation');
   }
 
+  /**
+   * In a backlog, moves the other calls of the served call's address to the back. Otherwise one address
+   * could keep a slow host busy for the whole of every other call's wait.
+   */
+  #endTurn(served: Call, queue: Call[]): void {
+    const nowMs = this.#context.clock.monotonicMs();
+    if (nowMs - served.queuedMs < BACKLOG_MS) return;
+    const { share } = served.caller;
+    for (const call of queue.filter((other) => other !== served && other.caller.share === share)) {
+      queue.splice(queue.indexOf(call), 1);
+      queue.push(call);
+      call.queuedMs = nowMs;
+      this.#context.emit('callRequeued', call);
+    }
+  }
+
   #enqueue(call: Call): void {
     const { namespace, target } = call.pair;
     const host = hostKeyOf(namespace, target);
     const queue = this.#queues.get(host) ?? [];
-    const position = queue.findLastIndex(({ arrivedMs }) => arrivedMs <= call.arrivedMs) + 1;
+    const position = queue.findLastIndex(({ queuedMs }) => queuedMs <= call.queuedMs) + 1;
     queue.splice(position, 0, call);
     this.#queues.set(host, queue);
     this.match(namespace, target);

@@ -53,6 +53,8 @@ export interface Call extends Scheduled {
   readonly pair: Pair;
   readonly caller: Caller;
   readonly arrivedMs: number;
+  /** When it took its place in the queue: on arrival, or when it was last moved to the back. */
+  queuedMs: number;
 }
 
 /** What is needed to choose between the reservations of one id. */
@@ -125,6 +127,8 @@ export interface RelayEvents {
   released: [reservation: Reservation, isFree: boolean];
   /** The call found no reservation, and waits. This can repeat for one call. */
   callQueued: [call: Call];
+  /** The call has lost its place, and now waits behind all others. */
+  callRequeued: [call: Call];
   /** The call was bridged, refused or abandoned. */
   callEnded: [call: Call];
   /** A pair was given a new go-signal. */

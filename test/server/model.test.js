@@ -114,7 +114,7 @@ async function run(script) {
       void followHost(wires.get(number));
     },
     async dial(number, { ns, id, from }) {
-      model.dial(number, { ns, id });
+      model.dial(number, { ns, id, from });
       wires.set(
         number,
         Object.assign(await net.dial(ns, id, from, idOf(number)), { outcome: 'waiting' }),

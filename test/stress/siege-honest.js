@@ -12,6 +12,8 @@ const presence = presenceApi(`http://127.0.0.1:${presencePort}`);
 const endMs = performance.now() + seconds * 1000;
 const tally = { operations: 0, succeeded: 0, circuitsCut: 0, failures: {} };
 const roundTripsMs = [];
+/** A real host is a round trip or two away, and the calls to it queue up meanwhile. */
+const RESERVE_AGAIN_MS = 100;
 
 async function count(name, operation) {
   const succeeded = await operation().catch(() => false);
@@ -83,6 +85,7 @@ class HonestPeer {
       );
       wire.socket.write(await wire.read(wire.buffered));
       wire.socket.removeAllListeners('data').pipe(wire.socket);
+      await sleep(RESERVE_AGAIN_MS);
     }
   }
 

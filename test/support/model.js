@@ -62,7 +62,7 @@ export class Model {
   dial(number, target) {
     if (this.#draining) return this.outcomes.set(number, 'draining');
     if (!this.#choose(target)) return this.outcomes.set(number, 'no-reservation');
-    this.waiting.push({ number, ...target, endMs: this.nowMs + 10_000 });
+    this.waiting.push({ number, ...target, queuedMs: this.nowMs, endMs: this.nowMs + 10_000 });
     this.outcomes.set(number, 'waiting');
     this.#match(target);
   }
@@ -126,11 +126,18 @@ export class Model {
   }
 
   #match(target) {
-    for (const call of this.waiting.filter((each) => same(each, target))) {
+    for (;;) {
+      const call = this.waiting.find((each) => same(each, target));
       const host = this.#choose(target);
-      if (typeof host !== 'object') return;
+      if (!call || typeof host !== 'object') return;
       this.#end(host, this.nowMs);
-      this.waiting = this.waiting.filter((other) => other !== call);
+      const isBacklog = this.nowMs - call.queuedMs >= 2000;
+      const isMoved = (other) => isBacklog && same(other, call) && other.from === call.from;
+      const others = this.waiting.filter((other) => other !== call);
+      this.waiting = [
+        ...others.filter((other) => !isMoved(other)),
+        ...others.filter(isMoved).map((other) => ({ ...other, queuedMs: this.nowMs })),
+      ];
       this.circuits.push([call.number, host.number]);
       this.outcomes.set(call.number, 'answered').set(host.number, `called by ${call.number}`);
     }

@@ -8,7 +8,7 @@ import type { WaitingCall } from './messages.js';
 /** How long a reservation is left for an earlier call at another member. */
 const DEFER_MS = 100;
 
-/** Keeps calls in order of arrival across the pool. Without it, local calls would always win. */
+/** Keeps one order of waiting calls across the pool. Without it, local calls would always win. */
 export class CallOrder {
   readonly #relay: Relay;
   /** For each host, the calls that wait at other members, and when each was heard of. */
@@ -40,7 +40,7 @@ export class CallOrder {
     const { clock, calls } = this.#relay;
     const { namespace, peer } = reservation;
     const [oldestMs = Infinity] = this.#remoteCalls.get(hostKeyOf(namespace, peer))?.values() ?? [];
-    if (oldestMs >= call.arrivedMs) return false;
+    if (oldestMs >= call.queuedMs) return false;
     const nowMs = clock.monotonicMs();
     const untilMs = this.#deferredUntilMs.get(reservation);
     if (untilMs !== undefined) return nowMs < untilMs;

@@ -27,6 +27,10 @@ export class RelayLink implements ReservationSource {
       bus.broadcast({ type: 'withdrawn', free, ...infoOf(ended) }),
     );
     relay.on('callQueued', (call) => this.#announce(call));
+    relay.on('callRequeued', (call) => {
+      this.#retract(call);
+      this.#announce(call);
+    });
     relay.on('callEnded', (call) => this.#retract(call));
   }
 
