@@ -1,6 +1,8 @@
 // The honest side of the siege: 50 peers in five worlds, each on its own address. It prints its tally.
 import { randomBytes } from 'node:crypto';
+import { decodeMessage } from '#dist/wire/messages.js';
 import { decodePeerRecord } from '#dist/wire/records.js';
+import { tryDecode } from '#dist/wire/rules.js';
 import { presenceApi, signedPost } from '../support/presence.js';
 import { newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { sleep } from '../support/wait.js';
@@ -15,13 +17,25 @@ const roundTripsMs = [];
 /** A real host is a round trip or two away, and the calls to it queue up meanwhile. */
 const RESERVE_AGAIN_MS = 100;
 
+/** An operation fails by throwing, and the tally keeps each cause. */
 async function count(name, operation) {
-  const succeeded = await operation().catch(() => false);
   tally.operations++;
-  if (succeeded) tally.succeeded++;
-  else tally.failures[name] = (tally.failures[name] ?? 0) + 1;
-  return succeeded;
+  try {
+    await operation();
+    tally.succeeded++;
+    return true;
+  } catch (error) {
+    const cause = `${name}: ${error.message}`;
+    tally.failures[cause] = (tally.failures[cause] ?? 0) + 1;
+    return false;
+  }
 }
+
+function expect(actual, expected) {
+  if (actual !== expected) throw new Error(actual);
+}
+
+const refusalIn = (bytes) => tryDecode(() => decodeMessage(bytes.subarray(4))).body?.detail;
 
 async function repeat(intervalMs, step) {
   await sleep(Math.random() * Math.min(intervalMs, 5000));
@@ -38,19 +52,18 @@ class HonestPeer {
   }
 
   register(namespace = this.world.namespace) {
-    return count(
-      'register',
-      async () =>
-        (await relay.register(signedPeer(this.signer, namespace), this.from)) === 'admitted',
+    return count('register', async () =>
+      expect(await relay.register(signedPeer(this.signer, namespace), this.from), 'admitted'),
     );
   }
 
   /** It succeeds only if the first page lists every honest peer of the world. */
   discover() {
     return count('discover', async () => {
-      const { records } = await relay.discover(this.world.namespace, this.from);
+      const { records, detail } = (await relay.discover(this.world.namespace, this.from)) ?? {};
+      if (!records) throw new Error(detail ?? 'closed');
       const listed = records.map(({ record }) => decodePeerRecord(record).id);
-      return this.world.ids.every((id) => listed.includes(id));
+      if (!this.world.ids.every((id) => listed.includes(id))) throw new Error('a peer is hidden');
     });
   }
 
@@ -58,10 +71,8 @@ class HonestPeer {
     return count('presence', async () => {
       const post = signedPost();
       const from = { localAddress: this.from };
-      return (
-        (await presence.post(post, from)) === 'ok' &&
-        (await presence.lookUp(post.id, from)) === post.blob
-      );
+      expect(await presence.post(post, from), 'ok');
+      expect(await presence.lookUp(post.id, from), post.blob);
     });
   }
 
@@ -72,7 +83,7 @@ class HonestPeer {
         .reserve(this.world.namespace, this.signer.id, this.from)
         .catch(() => {});
       if (!wire?.grant?.accepted) {
-        await count('reserve', async () => false);
+        await count('reserve', () => expect(wire?.grant?.reason ?? 'closed', 'granted'));
         await sleep(500);
         continue;
       }
@@ -93,7 +104,8 @@ class HonestPeer {
     const wire = await relay.dial(this.world.namespace, this.friend, this.from);
     async function echo() {
       const message = randomBytes(128);
-      return message.equals(await wire.write(message).read(message.length));
+      const reply = await wire.write(message).read(message.length);
+      if (!message.equals(reply)) throw new Error(refusalIn(reply) ?? 'no echo');
     }
     let isOpen = await count('call', echo);
     for (let i = 0; i < echoes && isOpen && performance.now() < endMs; i++) {
