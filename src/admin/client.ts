@@ -9,11 +9,13 @@ import { openSocketFolder } from '../net/unix-socket.js';
 import { unquoted } from '../settings/layers.js';
 import {
   DEFAULT_IDENTITY_FILE,
+  SYSTEM_CONFIG,
+  SYSTEM_STATE_DIR,
   locateState,
   type StateSettings,
 } from '../settings/state-location.js';
 import { StartError, messageOf } from '../util/errors.js';
-import { ENV_PREFIX, PROGRAM } from '../version.js';
+import { ENV_PREFIX } from '../version.js';
 import {
   ADMIN_SOCKET_SUFFIX,
   type AdminReply,
@@ -22,8 +24,6 @@ import {
   type Verb,
 } from './protocol.js';
 
-const SYSTEM_CONFIG = `/etc/${PROGRAM}.toml`;
-const UNIT_FOLDER = `/var/lib/${PROGRAM}`;
 const TIMEOUT_MS = 10_000;
 const PERMISSION = "run this as root, or as the daemon's user";
 
@@ -37,7 +37,7 @@ export async function ask<V extends Verb>(
   );
   const tried = new Set<string>();
   let hint = 'If it is running, give its --config, and run this from its working folder';
-  for (const workingDir of ['.', UNIT_FOLDER]) {
+  for (const workingDir of ['.', SYSTEM_STATE_DIR]) {
     const { dir, name } = locateState(settings, workingDir);
     const file = `${name}.${ADMIN_SOCKET_SUFFIX}`;
     tried.add(join(dir, file));

@@ -1,5 +1,9 @@
 import { parse, resolve } from 'node:path';
+import { PROGRAM } from '../version.js';
 
+/** Where an installed relay keeps its config and its state. The systemd unit names the same paths. */
+export const SYSTEM_CONFIG = `/etc/${PROGRAM}.toml`;
+export const SYSTEM_STATE_DIR = `/var/lib/${PROGRAM}`;
 export const DEFAULT_IDENTITY_FILE = 'nodera-rendezvous-identity.bin';
 
 export interface StateSettings {

@@ -2,9 +2,12 @@
 import { readFileSync } from 'node:fs';
 import { PROGRAM } from '../../version.js';
 
+export {
+  SYSTEM_CONFIG as CONFIG,
+  SYSTEM_STATE_DIR as STATE_DIR,
+} from '../../settings/state-location.js';
+
 export const USER = PROGRAM;
-export const CONFIG = `/etc/${PROGRAM}.toml`;
-export const STATE_DIR = `/var/lib/${PROGRAM}`;
 export const UNIT_NAME = `${PROGRAM}.service`;
 export const UNIT = `/etc/systemd/system/${UNIT_NAME}`;
 export const DROP_IN_DIR = `${UNIT}.d`;
