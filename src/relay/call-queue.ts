@@ -4,6 +4,7 @@ import { hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Pair } from '../wire/message-types.js';
 import { encodeMessage } from '../wire/messages.js';
 import type { Refusal } from '../wire/reasons.js';
+import { CallPriority } from './call-priority.js';
 import type { Circuits } from './circuits.js';
 import type { Call, Caller, RelayContext, RemoteReservation, Reservation } from './interfaces.js';
 import { hostKeyOf, type HostKey, type ReservationIndex } from './reservation-index.js';
@@ -11,8 +12,6 @@ import type { Reservations } from './reservations.js';
 
 export const MAX_WAIT_MS = 10_000;
 const MAX_WAITING_PER_ID = 64;
-/** A host whose calls wait this long is not keeping up, so its callers' addresses take turns. */
-const BACKLOG_MS = 2000;
 
 interface CallContext extends RelayContext {
   readonly index: ReservationIndex;
@@ -22,13 +21,15 @@ interface CallContext extends RelayContext {
 
 /** Matches each call with a reservation, and holds it meanwhile if the host is about to reserve. */
 export class CallQueue {
+  readonly priority: CallPriority;
   readonly #context: CallContext;
-  /** In order of `queuedMs`. A call that is being forwarded is in no queue, but keeps its deadline. */
+  /** In order of arrival. A call that is being forwarded is in no queue, but keeps its deadline. */
   readonly #queues = new Map<HostKey, Call[]>();
   readonly #deadlines: Deadlines<Call>;
 
   constructor(context: CallContext) {
     this.#context = context;
+    this.priority = new CallPriority(context.clock);
     this.#deadlines = new Deadlines(context.clock, (call) => this.#timeOut(call));
   }
 
@@ -44,7 +45,7 @@ export class CallQueue {
   place(caller: Caller, pair: Pair): Call {
     const { clock, index, source } = this.#context;
     const arrivedMs = clock.monotonicMs();
-    const call = { pair, caller, arrivedMs, queuedMs: arrivedMs, dueMs: 0, heapIndex: UNSCHEDULED };
+    const call = { pair, caller, share: caller.share, arrivedMs, dueMs: 0, heapIndex: UNSCHEDULED };
     const isKnown = index.choose(pair.namespace, pair.target) !== undefined;
     const waitMs = isKnown ? MAX_WAIT_MS : source?.lookupDelayMs;
     if (waitMs) {
@@ -59,18 +60,17 @@ export class CallQueue {
   /** Gives the calls that wait for this id every reservation that can take one now. */
   match(namespace: Namespace, id: NodeId): void {
     const { index, source } = this.#context;
-    const queue = this.#queues.get(hostKeyOf(namespace, id)) ?? [];
-    for (let call = queue[0]; call; call = queue[0]) {
+    const host = hostKeyOf(namespace, id);
+    const queue = this.#queues.get(host) ?? [];
+    while (queue.length > 0) {
       const reservation = index.choose(namespace, id);
       if (typeof reservation !== 'object' || reservation.holder?.midRequest) return;
-      if (source?.defers(call, reservation)) return;
+      const call = this.priority.next(host, queue);
+      if (!call || source?.defers(queue, reservation)) return;
       if (!call.caller.claimHostSlot(reservation)) {
         this.#refuse(call, 'connection-limit');
-        continue;
-      }
-      this.#endTurn(call, queue);
-      if (reservation.holder) {
-        this.remove(call);
+      } else if (reservation.holder) {
+        this.remove(call, true);
         this.bridge(call.caller, call.pair, reservation);
       } else {
         void this.#forward(call, reservation);
@@ -98,10 +98,12 @@ export class CallQueue {
     circuits.open(pair, caller.bridge(), holder.bridge(caller), reservation);
   }
 
-  remove(call: Call): void {
+  remove(call: Call, isBridged = false): void {
+    const { namespace, target } = call.pair;
+    if (isBridged) this.priority.served(hostKeyOf(namespace, target), call.share);
     this.#deadlines.delete(call);
     this.#dequeue(call);
-    this.#context.emit('callEnded', call);
+    this.#context.emit('callEnded', call, isBridged);
   }
 
   refuseAll(reason: Refusal): void {
@@ -116,27 +118,11 @@ export class CallQueue {
     else this.#refuse(call, 'no-reservation');
   }
 
-  /**
-   * In a backlog, moves the other calls of the served call's address to the back. Otherwise one address
-   * could keep a slow host busy for the whole of every other call's wait.
-   */
-  #endTurn(served: Call, queue: Call[]): void {
-    const nowMs = this.#context.clock.monotonicMs();
-    if (nowMs - served.queuedMs < BACKLOG_MS) return;
-    const { share } = served.caller;
-    for (const call of queue.filter((other) => other !== served && other.caller.share === share)) {
-      queue.splice(queue.indexOf(call), 1);
-      queue.push(call);
-      call.queuedMs = nowMs;
-      this.#context.emit('callRequeued', call);
-    }
-  }
-
   #enqueue(call: Call): void {
     const { namespace, target } = call.pair;
     const host = hostKeyOf(namespace, target);
     const queue = this.#queues.get(host) ?? [];
-    const position = queue.findLastIndex(({ queuedMs }) => queuedMs <= call.queuedMs) + 1;
+    const position = queue.findLastIndex(({ arrivedMs }) => arrivedMs <= call.arrivedMs) + 1;
     queue.splice(position, 0, call);
     this.#queues.set(host, queue);
     this.match(namespace, target);
@@ -170,7 +156,7 @@ export class CallQueue {
     if (hasEnded) {
       remote?.leg.account.socket.destroy();
     } else if (remote) {
-      this.remove(call);
+      this.remove(call, true);
       circuits.open(call.pair, call.caller.bridge(), remote.leg, remote.limits);
     } else {
       this.#enqueue(call);
@@ -181,8 +167,6 @@ export class CallQueue {
 /** If several addresses tie for the most waiting calls, the latest of all their calls is chosen. */
 function latestOfBusiestAddress(queue: readonly Call[]): Call | undefined {
   const shares = new Shares(() => undefined, 0);
-  for (const { caller } of queue) shares.add(caller.share, 1);
-  return queue.findLast(
-    ({ caller }) => shares.get(caller.share)?.amount === shares.largest?.amount,
-  );
+  for (const { share } of queue) shares.add(share, 1);
+  return queue.findLast(({ share }) => shares.get(share)?.amount === shares.largest?.amount);
 }

@@ -8,6 +8,7 @@ import type { Scheduled } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Pair, Terms } from '../wire/message-types.js';
 import type { CircuitEnd, Refusal } from '../wire/reasons.js';
+import type { Contender } from './call-priority.js';
 import type { RelaySettings } from './settings.js';
 
 /** The peer at one end of a circuit. */
@@ -49,12 +50,9 @@ export interface Caller extends Payer {
   bridge(): Leg;
 }
 
-export interface Call extends Scheduled {
+export interface Call extends Scheduled, Contender {
   readonly pair: Pair;
   readonly caller: Caller;
-  readonly arrivedMs: number;
-  /** When it took its place in the queue: on arrival, or when it was last moved to the back. */
-  queuedMs: number;
 }
 
 /** What is needed to choose between the reservations of one id. */
@@ -115,8 +113,8 @@ export interface RemoteReservation extends ReservationInfo {
 export interface ReservationSource {
   /** How long a call to an unknown id waits, in case its reservation is about to be listed. */
   readonly lookupDelayMs: number;
-  /** Returns true to hold `call` back. The source must then call `CallQueue.match` to retry. */
-  defers(call: Call, reservation: ReservationInfo): boolean;
+  /** Returns true to hold a host's calls back. The source must then call `CallQueue.match` to retry. */
+  defers(queue: readonly Call[], reservation: ReservationInfo): boolean;
   /** Asks every daemon, including this one, to call `Punches.deliver`. Returns false if it cannot. */
   broadcastPunch(pair: Pair, goSignalMs: number, frame?: Buffer): boolean;
 }
@@ -127,10 +125,8 @@ export interface RelayEvents {
   released: [reservation: Reservation, isFree: boolean];
   /** The call found no reservation, and waits. This can repeat for one call. */
   callQueued: [call: Call];
-  /** The call has lost its place, and now waits behind all others. */
-  callRequeued: [call: Call];
   /** The call was bridged, refused or abandoned. */
-  callEnded: [call: Call];
+  callEnded: [call: Call, isBridged: boolean];
   /** A pair was given a new go-signal. */
   punchSignalled: [pair: Pair];
   circuitOpened: [pair: Pair];

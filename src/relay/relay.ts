@@ -52,6 +52,7 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
       gaps: this.index.gracePeriods,
       reservations: this.reservations.size,
       waitingCalls: this.calls.waiting,
+      recentCallers: this.calls.priority.size,
       circuits: this.circuits.size,
       punchPairs: this.punches.pairs,
     };

@@ -37,11 +37,11 @@ async function setUp(t) {
   };
 }
 
-t.test('63 calls from one address delay another by 2 s and one call', async (t) => {
+t.test('63 calls from one address delay another by 2 s', async (t) => {
   const { call, answer } = await setUp(t);
   await call(GREEDY, 63);
   await call(HONEST);
-  t.strictSame(await answer(10, 250), [...Array(8).fill(GREEDY), HONEST, GREEDY]);
+  t.strictSame(await answer(10, 250), [...Array(7).fill(GREEDY), HONEST, GREEDY, GREEDY]);
 });
 
 t.test('a host that keeps up gets its calls in order of arrival', async (t) => {
@@ -60,21 +60,38 @@ t.test('a stream of single calls does not hold back players who share an address
     callers.push(...(await answer(1, 1900)));
     if (callers.at(-1) === GREEDY) await call(GREEDY);
   }
-  t.strictSame(callers, [HONEST, HONEST, GREEDY, HONEST, GREEDY]);
+  t.strictSame(callers, [HONEST, GREEDY, HONEST, GREEDY, HONEST]);
+});
+
+t.test('in a backlog, addresses get equal turns however many calls each has', async (t) => {
+  const { call, answer } = await setUp(t);
+  await call(GREEDY, 24);
+  await call(HONEST, 3);
+  await answer(13, 150);
+  t.strictSame(await answer(6, 150), [HONEST, GREEDY, HONEST, GREEDY, HONEST, GREEDY]);
+});
+
+t.test('a newcomer goes ahead of addresses that keep calling', async (t) => {
+  const { call, answer } = await setUp(t);
+  const crowd = Array.from({ length: 30 }, (_, i) => `127.0.1.${i + 1}`);
+  for (const from of crowd) await call(from);
+  for (const from of await answer(30, 10)) await call(from);
+  await call(HONEST);
+  t.strictSame(await answer(6, 400), [...crowd.slice(0, 4), HONEST, crowd[4]]);
 });
 
 t.test('addresses take turns across the members of a pool', needs(STORE), async (t) => {
   const [near, far] = (await startPool(t, 2)).members;
-  async function callers(greedyAt, honestAt) {
+  async function callers(honestAt) {
     const [ns, id] = [newNamespace(), newId()];
     (await near.reserve(ns, id)).close();
     await sleep(100);
-    for (let i = 0; i < 20; i++) (await greedyAt.dial(ns, id, GREEDY)).write('g');
+    for (let i = 0; i < 20; i++) (await [near, far][i % 2].dial(ns, id, GREEDY)).write('g');
     await sleep(100);
-    (await honestAt.dial(ns, id, HONEST)).write('h');
+    for (let i = 0; i < 2; i++) (await honestAt.dial(ns, id, HONEST)).write('h');
     await sleep(2000);
     let heard = '';
-    while (heard.length < 3) {
+    while (heard.length < 5) {
       const host = await near.reserve(ns, id);
       await host.next();
       heard += await host.text(1);
@@ -82,5 +99,5 @@ t.test('addresses take turns across the members of a pool', needs(STORE), async 
     }
     return heard;
   }
-  t.strictSame(await Promise.all([callers(near, far), callers(far, near)]), ['ghg', 'ghg']);
+  t.strictSame(await Promise.all([callers(near), callers(far)]), ['ghghg', 'ghghg']);
 });

@@ -7,6 +7,8 @@ export class Model {
   leases = [];
   reservations = [];
   waiting = [];
+  /** The calls that have gone through, oldest first. */
+  #served = [];
   circuits = [];
   /** What became of each connection, by its number. */
   outcomes = new Map();
@@ -62,7 +64,7 @@ export class Model {
   dial(number, target) {
     if (this.#draining) return this.outcomes.set(number, 'draining');
     if (!this.#choose(target)) return this.outcomes.set(number, 'no-reservation');
-    this.waiting.push({ number, ...target, queuedMs: this.nowMs, endMs: this.nowMs + 10_000 });
+    this.waiting.push({ number, ...target, arrivedMs: this.nowMs, endMs: this.nowMs + 10_000 });
     this.outcomes.set(number, 'waiting');
     this.#match(target);
   }
@@ -125,19 +127,25 @@ export class Model {
     return listed.at(-1) ?? (recent.length > 0 ? 'wait' : undefined);
   }
 
+  /** Once a call has waited 2 s, the address that has gone longest without a call comes first. */
+  #nextCall(target) {
+    const calls = this.waiting.filter((each) => same(each, target));
+    if (calls.every(({ arrivedMs }) => this.nowMs - arrivedMs < 2000)) return calls[0];
+    const recent = this.#served.filter(
+      (each) => same(each, target) && this.nowMs - each.servedMs < 30_000,
+    );
+    const lastTurn = ({ from }) => recent.findLastIndex((each) => each.from === from);
+    return calls.toSorted((a, b) => lastTurn(a) - lastTurn(b))[0];
+  }
+
   #match(target) {
     for (;;) {
-      const call = this.waiting.find((each) => same(each, target));
+      const call = this.#nextCall(target);
       const host = this.#choose(target);
       if (!call || typeof host !== 'object') return;
       this.#end(host, this.nowMs);
-      const isBacklog = this.nowMs - call.queuedMs >= 2000;
-      const isMoved = (other) => isBacklog && same(other, call) && other.from === call.from;
-      const others = this.waiting.filter((other) => other !== call);
-      this.waiting = [
-        ...others.filter((other) => !isMoved(other)),
-        ...others.filter(isMoved).map((other) => ({ ...other, queuedMs: this.nowMs })),
-      ];
+      this.waiting = this.waiting.filter((other) => other !== call);
+      this.#served.push({ ...call, servedMs: this.nowMs });
       this.circuits.push([call.number, host.number]);
       this.outcomes.set(call.number, 'answered').set(host.number, `called by ${call.number}`);
     }

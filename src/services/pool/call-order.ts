@@ -1,3 +1,5 @@
+import type { ShareKey } from '../../net/shares.js';
+import type { Contender } from '../../relay/call-priority.js';
 import { MAX_WAIT_MS } from '../../relay/call-queue.js';
 import type { Call, ReservationInfo } from '../../relay/interfaces.js';
 import type { Relay } from '../../relay/relay.js';
@@ -5,14 +7,14 @@ import { MAX_GRACE_PERIODS, hostKeyOf } from '../../relay/reservation-index.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
 import type { WaitingCall } from './messages.js';
 
-/** How long a reservation is left for an earlier call at another member. */
+/** How long a reservation is left for a call at another member that comes first. */
 const DEFER_MS = 100;
 
-/** Keeps one order of waiting calls across the pool. Without it, local calls would always win. */
+/** Puts the calls that wait at all members in one order. Without it, local calls would always win. */
 export class CallOrder {
   readonly #relay: Relay;
-  /** For each host, the calls that wait at other members, and when each was heard of. */
-  readonly #remoteCalls: ExpiringMap<Map<string, number>>;
+  /** For each host, the calls that wait at other members. Each counts from when it was heard of. */
+  readonly #remoteCalls: ExpiringMap<Map<string, Contender>>;
   readonly #deferredUntilMs = new WeakMap<ReservationInfo, number>();
 
   constructor(relay: Relay) {
@@ -21,26 +23,31 @@ export class CallOrder {
   }
 
   /** Records that a call has begun, or ceased, to wait at another member. */
-  update({ namespace, target, name }: WaitingCall, isWaiting: boolean): void {
+  update(call: WaitingCall, isWaiting: boolean): void {
+    const { namespace, target, name, share = name as ShareKey } = call;
     const host = hostKeyOf(namespace, target);
-    const calls = this.#remoteCalls.get(host) ?? new Map<string, number>();
+    const calls = this.#remoteCalls.get(host) ?? new Map<string, Contender>();
     const nowMs = this.#relay.clock.monotonicMs();
-    if (isWaiting) calls.set(name, nowMs);
+    if (isWaiting) calls.set(name, { arrivedMs: nowMs, share });
     else calls.delete(name);
-    for (const [other, heardMs] of calls) {
-      if (heardMs < nowMs - MAX_WAIT_MS) calls.delete(other);
+    if (call.isBridged) this.#relay.calls.priority.served(host, share);
+    for (const [other, { arrivedMs }] of calls) {
+      if (arrivedMs < nowMs - MAX_WAIT_MS) calls.delete(other);
     }
     if (calls.size > 0) this.#remoteCalls.set(host, calls, MAX_WAIT_MS);
     else this.#remoteCalls.delete(host);
     if (!isWaiting) this.#relay.calls.match(namespace, target);
   }
 
-  defers(call: Call, reservation: ReservationInfo): boolean {
+  defers(queue: readonly Call[], reservation: ReservationInfo): boolean {
     if (this.#remoteCalls.size === 0) return false;
     const { clock, calls } = this.#relay;
     const { namespace, peer } = reservation;
-    const [oldestMs = Infinity] = this.#remoteCalls.get(hostKeyOf(namespace, peer))?.values() ?? [];
-    if (oldestMs >= call.queuedMs) return false;
+    const host = hostKeyOf(namespace, peer);
+    const all = [...queue, ...(this.#remoteCalls.get(host)?.values() ?? [])];
+    all.sort((a, b) => a.arrivedMs - b.arrivedMs);
+    const next = calls.priority.next(host, all);
+    if (queue.some((call) => call === next)) return false;
     const nowMs = clock.monotonicMs();
     const untilMs = this.#deferredUntilMs.get(reservation);
     if (untilMs !== undefined) return nowMs < untilMs;

@@ -1,5 +1,6 @@
 // The messages between members. They travel as JSON, so their field names are part of the format.
 import type { DirectoryUpdate } from '../../directory/replica.js';
+import type { ShareKey } from '../../net/shares.js';
 import type { ReservationInfo } from '../../relay/interfaces.js';
 import type { Pair } from '../../wire/message-types.js';
 
@@ -9,6 +10,9 @@ export const POOL_VERSION = 1;
 export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
   /** Unique in the pool. */
   readonly name: string;
+  /** Whose call it is, and whether it has gone through. Older members say neither. */
+  readonly share?: ShareKey;
+  readonly isBridged?: boolean;
 }
 
 export type Update =

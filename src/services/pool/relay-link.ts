@@ -27,19 +27,15 @@ export class RelayLink implements ReservationSource {
       bus.broadcast({ type: 'withdrawn', free, ...infoOf(ended) }),
     );
     relay.on('callQueued', (call) => this.#announce(call));
-    relay.on('callRequeued', (call) => {
-      this.#retract(call);
-      this.#announce(call);
-    });
-    relay.on('callEnded', (call) => this.#retract(call));
+    relay.on('callEnded', (call, isBridged) => this.#retract(call, isBridged));
   }
 
   get lookupDelayMs(): number {
     return this.#hasOthers() ? LOOKUP_DELAY_MS : 0;
   }
 
-  defers(call: Call, reservation: ReservationInfo): boolean {
-    return this.callOrder.defers(call, reservation);
+  defers(queue: readonly Call[], reservation: ReservationInfo): boolean {
+    return this.callOrder.defers(queue, reservation);
   }
 
   broadcastPunch({ namespace, source, target }: Pair, goSignalMs: number, bytes?: Buffer): boolean {
@@ -55,14 +51,15 @@ export class RelayLink implements ReservationSource {
       namespace: call.pair.namespace,
       target: call.pair.target,
       name: randomUUID(),
+      share: call.share,
     };
     this.#announced.set(call, waiting);
     this.#bus.broadcast({ type: 'waiting', isWaiting: true, ...waiting });
   }
 
-  #retract(call: Call): void {
+  #retract(call: Call, isBridged: boolean): void {
     const waiting = this.#announced.get(call);
     this.#announced.delete(call);
-    if (waiting) this.#bus.broadcast({ type: 'waiting', isWaiting: false, ...waiting });
+    if (waiting) this.#bus.broadcast({ type: 'waiting', isWaiting: false, isBridged, ...waiting });
   }
 }
