@@ -40,7 +40,7 @@ export class Flow {
     this.#to = to;
     this.#meter = meter;
     to.source = from;
-    this.#sharedSender = new Sender(from.share, (bytes) => this.#release(bytes));
+    this.#sharedSender = new Sender(from.share, (bytes) => this.#release(bytes), to.share);
     // The two directions share the circuit's own rate, as if each were an address.
     this.#ownSender = new Sender(direction as ShareKey, (bytes) =>
       this.#release(meter.sharedShaper.request(this.#sharedSender, bytes)),

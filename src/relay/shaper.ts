@@ -14,13 +14,15 @@ const MAX_ADDRESSES = 20_000;
 export class Sender implements HeapItem {
   heapIndex = NOT_IN_HEAP;
   waitingBytes = 0;
-  /** Its position among the senders of its address. It rises by each byte granted. */
+  /** Its position among the senders of its address. It rises with each byte granted. */
   tag = 0;
   readonly share: ShareKey;
+  readonly receiver: ShareKey;
   readonly onGrant: (bytes: number) => void;
 
-  constructor(share: ShareKey, onGrant: (bytes: number) => void) {
+  constructor(share: ShareKey, onGrant: (bytes: number) => void, receiver = share) {
     this.share = share;
+    this.receiver = receiver;
     this.onGrant = onGrant;
   }
 }
@@ -35,10 +37,30 @@ class AddressQueue {
   /** The tag of the sender that was served last. */
   senderTag = 0;
   debt: Sender | undefined;
+  /** How many of the waiting senders send to each address. */
+  readonly #receivers = new Map<ShareKey, number>();
+
+  /** How far a byte moves a waiting sender's tag: more than 1 if its receiver has more senders than most. */
+  costOf({ receiver }: Sender): number {
+    return ((this.#receivers.get(receiver) ?? 1) * this.#receivers.size) / this.senders.size;
+  }
+
+  /** Puts a sender where its tag belongs, or takes it out. Returns the change in the number that wait. */
+  requeue(sender: Sender): number {
+    const before = this.senders.size;
+    if (sender.waitingBytes > 0) this.senders.update(sender);
+    else this.senders.delete(sender);
+    const change = this.senders.size - before;
+    const count = (this.#receivers.get(sender.receiver) ?? 0) + change;
+    if (count > 0) this.#receivers.set(sender.receiver, count);
+    else this.#receivers.delete(sender.receiver);
+    return change;
+  }
 }
 
 /**
- * Holds traffic to a rate, divided equally between addresses and then between each one's senders.
+ * Holds traffic to a rate, divided equally between addresses, then between the addresses that each
+ * sends to, and then between the senders to each.
  * This is start-time fair queueing: a tag counts the bytes granted, and the lowest tag goes next.
  */
 export class Shaper {
@@ -133,19 +155,16 @@ export class Shaper {
     return Math.min(bytes, Math.max(0, owed, spare));
   }
 
-  #spend(queue: AddressQueue, sender: Sender, bytes: number): void {
+  #spend(queue: AddressQueue, sender: Sender, bytes: number, cost = 1): void {
     this.#tokens -= bytes;
     queue.tag += bytes;
-    sender.tag += bytes;
+    sender.tag += cost * bytes;
   }
 
   /** Puts a sender and its address where their tags belong, or takes them out if nothing waits. */
   #requeue(address: Share<AddressQueue>, sender: Sender): void {
     const { senders, tag } = address.items;
-    this.#waitingSenders -= senders.size;
-    if (sender.waitingBytes > 0) senders.update(sender);
-    else senders.delete(sender);
-    this.#waitingSenders += senders.size;
+    this.#waitingSenders += address.items.requeue(sender);
     // The half keeps the amount from being 0, at which a share is forgotten.
     this.#addresses.set(address, senders.size > 0 ? 0.5 - tag : -Infinity);
     if (this.#isScheduled || this.#waitingSenders === 0) return;
@@ -171,7 +190,7 @@ export class Shaper {
       const queue = address.items;
       this.#tag = Math.max(this.#tag, queue.tag);
       queue.senderTag = Math.max(queue.senderTag, sender.tag);
-      this.#spend(queue, sender, bytes);
+      this.#spend(queue, sender, bytes, queue.costOf(sender));
       sender.waitingBytes -= bytes;
       this.#requeue(address, sender);
       sender.onGrant(bytes);

@@ -9,9 +9,9 @@ function setUp(rate) {
   const limit = { rate };
   const shaper = new Shaper(clock, () => limit.rate);
   /** Like a flow, it asks for its next chunk only after the last has gone, and not at once. */
-  function bulk(share) {
+  function bulk(share, receiver) {
     const counter = { bytes: 0 };
-    const sender = new Sender(share, granted);
+    const sender = new Sender(share, granted, receiver);
     function granted(bytes) {
       counter.bytes += bytes;
       if (sender.waitingBytes === 0) clock.after(0, ask);
@@ -49,6 +49,17 @@ for (const rate of [40_000, 400_000, 10e6, 100e6]) {
       `${heavy}`,
     );
   });
+}
+
+for (const rate of [40_000, 140_000, 1e6]) {
+  t.test(
+    `at ${rate} bytes a second, a guest gains nothing by more circuits to a host`,
+    async (t) => {
+      const { bulk, ratesOf } = setUp(rate);
+      const [light] = ratesOf([bulk('host', 'light'), ...times(20, () => bulk('host', 'heavy'))]);
+      t.ok(Math.abs(light / rate - 0.5) < 0.05, `${light / rate} of the rate`);
+    },
+  );
 }
 
 t.test('what one address leaves goes to the others', async (t) => {

@@ -1,4 +1,5 @@
 import t from 'tap';
+import { circuitBetween } from '../support/admin.js';
 import { startOnFakeClock } from '../support/in-process.js';
 import { sleep, until } from '../support/wait.js';
 
@@ -43,6 +44,19 @@ t.test("bulk circuits share the relay's rate, and a chatty one gets through", as
     gained.every((bytes) => bytes > 180_000 && bytes < 220_000),
     `${gained}`,
   );
+});
+
+t.test("a host's guests share its part by address, however many circuits each has", async (t) => {
+  const { net, clock } = await startOnFakeClock(t, { relay_bytes_per_second: 400_000 });
+  const guests = ['127.0.0.3', ...Array(8).fill('127.0.0.4')];
+  const circuits = await Promise.all(guests.map((from) => circuitBetween(net, from, '127.0.0.2')));
+  for (const { host } of circuits) host.write(Buffer.alloc(1 << 20));
+  await pass(clock, 100);
+  const [{ caller: light }] = circuits;
+  const before = light.buffered;
+  await pass(clock, 1000);
+  const gained = light.buffered - before;
+  t.ok(gained > 170_000 && gained < 220_000, `${gained}`);
 });
 
 t.test('waiting for the shaper is not idleness', async (t) => {
