@@ -63,6 +63,19 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
     if (bytes > 0) this.context.activity.emit('charged', this.address, bytes);
   }
 
+  /** Charges for bytes that this peer causes to be sent, and that are never refused or delayed. */
+  chargeReply(bytes: number): void {
+    this.context.replies.charge(this.share, bytes);
+    this.context.activity.emit('charged', this.address, bytes);
+  }
+
+  /** Charges for the answer to a query, and returns how long to delay it, or else refuses it. */
+  admitReply(bytes: number): number | 'quota' {
+    const delayMs = this.context.replies.admit(this.share, bytes);
+    if (delayMs !== 'quota') this.context.activity.emit('charged', this.address, bytes);
+    return delayMs;
+  }
+
   protected asLeg(early: Buffer): Leg {
     const { account, address, ip, lingerMs } = this;
     return { party: { address, ip }, account, early, lingerMs };

@@ -170,7 +170,7 @@ export class Connection
     this.context.activity.refused(reason, this.remote.host, header && requestTypeOf(header));
     const packet = header && refusalPacket(header, reason);
     if (packet) {
-      this.context.replies.charge(this.share, packet.length);
+      this.chargeReply(packet.length);
       this.send(packet);
     }
     this.close();

@@ -78,16 +78,15 @@ export class Requests implements FrameHandler {
     // A call counts as served once its circuit opens.
     if (type !== 'connect') this.#context.activity.servedByType[type]++;
     if (!outcome) return;
-    this.#context.replies.charge(peer.share, outcome.length);
-    this.#context.activity.emit('charged', peer.address, outcome.length);
+    peer.chargeReply(outcome.length);
     peer.send(answerTo(header, outcome));
   }
 
   #refuseKind(peer: Connection, header: Header): void {
     const reason = typeOfKind(header.kind) ? 'server-kind' : 'unknown-kind';
     const nack = reason === 'unknown-kind' && isRequest(header) && refusalPacket(header, reason);
-    const { activity, quotas, replies } = this.#context;
-    if (nack && quotas.spendQuery(peer.address) && replies.admit(peer.share, nack.length) === 0) {
+    const { activity, quotas } = this.#context;
+    if (nack && quotas.spendQuery(peer.address) && peer.admitReply(nack.length) === 0) {
       // A newer peer may be finding out what this service can do, so it keeps its connection.
       activity.refused(reason, peer.remote.host);
       peer.send(nack);
@@ -121,9 +120,8 @@ export class Requests implements FrameHandler {
   #discover(peer: Connection, query: Bodies['discover'], header: Header): Outcome {
     if (!this.#context.quotas.spendQuery(peer.address)) return 'quota';
     const page = this.#context.directory.page(query.namespace, query.cursor, query.limit);
-    const delayMs = this.#context.replies.admit(peer.share, page.length);
+    const delayMs = peer.admitReply(page.length);
     if (delayMs === 'quota') return delayMs;
-    this.#context.activity.emit('charged', peer.address, page.length);
     if (delayMs > 0) peer.sendAfter(delayMs, answerTo(header, page));
     else peer.send(answerTo(header, page));
     return undefined;
@@ -161,7 +159,7 @@ export class Requests implements FrameHandler {
     const { unavailable } = this.#context.relay;
     if (unavailable) return unavailable;
     if (!this.#context.directory.serves(pair.namespace)) return 'denied';
-    this.#context.replies.charge(peer.share, INCOMING_BYTES + GRANT_BYTES);
+    peer.chargeReply(INCOMING_BYTES + GRANT_BYTES);
     if (peer.beginCall(header)) peer.trackCall(this.#context.relay.calls.place(peer, pair));
     return undefined;
   }
@@ -169,12 +167,11 @@ export class Requests implements FrameHandler {
   #punch(peer: Connection, pair: Bodies['punch'], frame: Buffer): Outcome {
     if (!this.#context.quotas.spendQuery(peer.address)) return 'quota';
     if (frame.length > MAX_PUNCH_BYTES) return 'too-large';
-    const { clock, relay, replies } = this.#context;
-    const delayMs = replies.admit(peer.share, frame.length);
+    const { clock, relay } = this.#context;
+    const delayMs = peer.admitReply(frame.length);
     if (delayMs === 'quota') return delayMs;
-    this.#context.activity.emit('charged', peer.address, frame.length);
     // A Java host reserves again after a PunchSync.
-    replies.charge(peer.share, GRANT_BYTES);
+    peer.chargeReply(GRANT_BYTES);
     if (delayMs === 0) {
       relay.punches.forward(pair, frame);
     } else {

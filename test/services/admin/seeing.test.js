@@ -77,6 +77,14 @@ t.test(
   },
 );
 
+t.test('top counts the refusals that an address is sent', async (t) => {
+  const daemon = await startBinary(t, { per_ip_query_quota: 1 });
+  for (let i = 0; i < 20; i++) await daemon.discover(newNamespace(), '127.0.0.2');
+  const { usedBytes } = await adminJson(daemon, 'budget');
+  t.ok(usedBytes > 1000);
+  t.match(await adminJson(daemon, 'top'), [{ address: '127.0.0.2', bytes: usedBytes }]);
+});
+
 t.test('a long table is cut unless --all is given, and --watch goes on', async (t) => {
   const daemon = await startBinary(t);
   for (let i = 1; i <= 25; i++) await register(daemon, `127.0.1.${i}`);
