@@ -44,6 +44,10 @@ export interface AddressRow {
   readonly bytesPerSecond: number;
   /** Open ones. */
   readonly circuits: number;
+  /** What it pays for in the table of connections, circuits' legs included. */
+  readonly connections: number;
+  /** For IPv6, those of its whole /48. */
+  readonly records: number;
 }
 
 export interface CircuitRow {

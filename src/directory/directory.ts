@@ -123,6 +123,10 @@ export class Directory extends EventEmitter<{
     return new Map([...this.#leases.worlds()].map(({ namespace, byId }) => [namespace, byId.size]));
   }
 
+  recordsHeldBy(address: Address): number {
+    return this.#leases.shares.records.get(shareKeyOf(address))?.amount ?? 0;
+  }
+
   /** Removes the records that were registered from matching addresses, and returns their number. */
   dropRecords(matches: (address: Address) => boolean): number {
     const leases = [...this.#leases.all()].filter(({ address }) => matches(address));

@@ -27,8 +27,8 @@ export class ConnectionLimiter {
     return this.#size;
   }
 
-  get addresses(): number {
-    return this.#byAddress.size;
+  get byAddress(): ReadonlyMap<Address, number> {
+    return this.#byAddress;
   }
 
   all(): Slot[] {

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { addressOf, canonicalIp } from '../net/address.js';
+import { addressOf, canonicalIp, type Address } from '../net/address.js';
 import { ConnectionLimiter, type Payer } from '../net/connection-limiter.js';
 import type { Endpoint, Ends } from '../net/endpoint.js';
 import { MemoryGuard } from '../net/memory-guard.js';
@@ -71,13 +71,17 @@ export class Server {
     return this.#connections;
   }
 
+  get connectionsByAddress(): ReadonlyMap<Address, number> {
+    return this.#context.limiter.byAddress;
+  }
+
   get maxConnections(): number {
     return Math.min(this.#context.settings.max_connections, this.#descriptors);
   }
 
   get sizes() {
     return {
-      addresses: this.#context.limiter.addresses,
+      addresses: this.#context.limiter.byAddress.size,
       quotaWindows: this.#quotas.size,
       bufferBytes: this.memory.heapBytes,
     };

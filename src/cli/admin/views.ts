@@ -65,6 +65,8 @@ export const VIEWS: { [V in Verb]: (result: Results[V], maxRows: number) => stri
       ['LAST DAY', (row) => size(row.bytes), 'right'],
       ['NOW', (row) => `${size(row.bytesPerSecond)}/s`, 'right'],
       ['CIRCUITS', (row) => row.circuits, 'right'],
+      ['CONNECTIONS', (row) => row.connections, 'right'],
+      ['RECORDS', (row) => row.records, 'right'],
     ]),
   circuits: (rows, maxRows) =>
     table(rows, maxRows, 'No circuit is open.', [

@@ -45,12 +45,15 @@ export class Traffic {
     for (const address of this.#sample().flatMap(addressesOf))
       open.set(address, (open.get(address) ?? 0) + 1);
     const bytes = this.#byAddress.totals();
-    return [...new Set([...bytes.keys(), ...open.keys()])]
+    const connections = this.#core.server.connectionsByAddress;
+    return [...new Set([...bytes.keys(), ...open.keys(), ...connections.keys()])]
       .map((address) => ({
         address,
         bytes: bytes.get(address) ?? 0,
         bytesPerSecond: this.#byAddress.perSecond(address),
         circuits: open.get(address) ?? 0,
+        connections: connections.get(address) ?? 0,
+        records: this.#core.directory.recordsHeldBy(address),
       }))
       .sort(mostFirst);
   }

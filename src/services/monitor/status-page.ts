@@ -69,6 +69,10 @@ function budgetCard(budget: BudgetStatus): Html {
   </section>`;
 }
 
+const DISPLACED_CURE = html`<small>
+  A table was full, so its heaviest user paid. "admin top --all" shows who holds what.
+</small>`;
+
 function sharesCard({ waitingBytes: { heap, sockets }, displacements }: StatusSnapshot): Html {
   const rows = Object.entries(displacements)
     .filter(([, times]) => times > 0)
@@ -82,7 +86,7 @@ function sharesCard({ waitingBytes: { heap, sockets }, displacements }: StatusSn
     <h2>Fair shares</h2>
     <p>${size(heap + sockets)} waiting to be sent, of at most ${MAX_WAITING_BYTES / 2 ** 20} MiB</p>
     <small>${size(sockets)} of it in sockets</small>
-    ${rows.length > 0 ? rows : html`<p>Nothing has been displaced.</p>`}
+    ${rows.length > 0 ? [...rows, DISPLACED_CURE] : html`<p>Nothing has been displaced.</p>`}
   </section>`;
 }
 

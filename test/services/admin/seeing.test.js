@@ -66,7 +66,10 @@ t.test(
       ],
     );
     const lines = (await admin(daemon, 'top')).stdout.trimEnd().split('\n');
-    t.match(lines, [/^ADDRESS +LAST DAY +NOW +CIRCUITS$/, /^127.0.0.2 +3 MB +\S+ .?B\/s +1$/]);
+    t.match(lines, [
+      /^ADDRESS +LAST DAY +NOW +CIRCUITS +CONNECTIONS +RECORDS$/,
+      /^127.0.0.2 +3 MB +\S+ .?B\/s +1 +\d +0$/,
+    ]);
     t.equal(new Set(lines.map(({ length }) => length)).size, 1, 'the columns are aligned');
     t.match(await adminJson(daemon, 'circuits'), [
       { id: 2, caller: '127.0.0.2', host: '127.0.0.44', bytes: 1e6 },
@@ -83,6 +86,16 @@ t.test('top counts the refusals that an address is sent', async (t) => {
   const { usedBytes } = await adminJson(daemon, 'budget');
   t.ok(usedBytes > 1000);
   t.match(await adminJson(daemon, 'top'), [{ address: '127.0.0.2', bytes: usedBytes }]);
+});
+
+t.test('top shows who holds records and connections, even silent ones', async (t) => {
+  const daemon = await startBinary(t);
+  for (let i = 0; i < 3; i++) await register(daemon, '127.0.0.2');
+  for (let i = 0; i < 5; i++) await daemon.open('127.0.0.3');
+  t.match(await adminJson(daemon, 'top'), [
+    { address: '127.0.0.2', connections: 0, records: 3 },
+    { address: '127.0.0.3', connections: 5, records: 0, bytes: 0 },
+  ]);
 });
 
 t.test('a long table is cut unless --all is given, and --watch goes on', async (t) => {
