@@ -49,6 +49,13 @@ groups:
         annotations:
           summary: 'A table is full, and its heaviest users are losing entries: {{ $labels.table }}.'
 
+      - alert: RelayNeedsAttention
+        expr: nodera_rendezvous_problems > 0 unless on (instance) ALERTS{alertname=~"Relay.+", alertname!="RelayNeedsAttention", alertstate="firing"}
+        for: 2h
+        labels: { severity: warning }
+        annotations:
+          summary: The relay has a problem that no other alert covers. "admin status" names it, and its cure.
+
       - alert: RelayBudgetPaced
         expr: nodera_rendezvous_budget_pace_bytes_per_second > 0
         for: 1h

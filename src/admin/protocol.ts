@@ -11,7 +11,10 @@ export interface BudgetStatus {
   readonly expectedBytes: number;
   readonly startsAt: string;
   readonly resetsAt: string;
+  /** When it would run out, if nothing limited it. */
   readonly runsOutAt: string | null;
+  /** True if traffic is slowed whenever the budget would otherwise run out. */
+  readonly hasPacing: boolean;
   readonly pacedBytesPerSecond: number | null;
 }
 

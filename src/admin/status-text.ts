@@ -35,6 +35,8 @@ export function outlookText(budget: BudgetStatus): string {
   if (usedBytes >= limitBytes) return `It is spent, and comes back on ${reset}.`;
   if (pacedBytesPerSecond !== null)
     return `Traffic is paced to ${size(pacedBytesPerSecond)}/s, so that it lasts until ${reset}.`;
+  if (runsOutAt && budget.hasPacing)
+    return `At this pace it would run out early, so heavy users will be slowed to make it last until ${reset}.`;
   if (runsOutAt)
     return `At this pace it will not last: it runs out on ${dateTime(runsOutAt)}, and comes back on ${reset}.`;
   return `At this pace it will last: about ${size(expectedBytes)} will be used by ${reset}.`;

@@ -19,6 +19,10 @@ const SHORT = {
   cure: `See who uses it, with "admin top". ${RAISE}`,
 };
 const SPENT = { code: 'budget-spent', text: 'relay_monthly_bytes is spent: relaying stops' };
+const RESERVE_SPENT = {
+  ...SPENT,
+  text: 'relay_monthly_bytes and its reserve are spent: nothing is served',
+};
 const PACED = {
   code: 'budget-paced',
   text: 'traffic is paced, so that the budget lasts',
@@ -46,7 +50,7 @@ export class BudgetWatch {
   }
 
   get summary(): BudgetStatus {
-    const { usedBytes, limitBytes, leftBytes, period } = this.#budget;
+    const { usedBytes, limitBytes, leftBytes, period, hasPacing } = this.#budget;
     const wallMs = this.#clock.wallMs();
     const bytesPerMs = this.#bytesPerMs;
     const expectedBytes = usedBytes + Math.round(bytesPerMs * (period.endMs - wallMs));
@@ -58,6 +62,7 @@ export class BudgetWatch {
       startsAt: new Date(period.startMs).toISOString(),
       resetsAt: new Date(period.endMs).toISOString(),
       runsOutAt: runsOut ? new Date(wallMs + leftBytes / bytesPerMs).toISOString() : null,
+      hasPacing,
       pacedBytesPerSecond: this.#pace,
     };
   }
@@ -107,7 +112,14 @@ export class BudgetWatch {
     if (leftBytes === 0) {
       const cure = `It comes back on ${dateTime(period.endMs)}. ${RAISE}`;
       this.#problems.clear(LOW);
-      this.#problems.raise({ ...SPENT, cause: `it is ${size(limitBytes)}`, cure }, details);
+      this.#problems.raise(
+        {
+          ...(this.#budget.isExhausted ? RESERVE_SPENT : SPENT),
+          cause: `it is ${size(limitBytes)}`,
+          cure,
+        },
+        details,
+      );
       return;
     }
     this.#problems.clear(SPENT, 'there is budget again: relaying resumes', details);
@@ -116,13 +128,13 @@ export class BudgetWatch {
   }
 
   #reportPacing(nowMs: number): void {
-    const { pace, month, usedBytes, leftBytes } = this.#budget;
+    const { pace, relayPace, month, usedBytes, leftBytes } = this.#budget;
     // The reserve is paced too, but that says no more than that the budget is spent.
     if (leftBytes === 0) {
       this.#pace = null;
       this.#problems.clear(PACED);
     } else if (pace < Infinity) {
-      const cause = `the heaviest users are held to ${size(pace)}/s`;
+      const cause = `all circuits together are held to ${size(relayPace)}/s`;
       this.#pace = pace;
       this.#pacedUntilMs = nowMs + PACING_QUIET_MS;
       this.#problems.raise(

@@ -157,7 +157,7 @@ async function startIn(
 
   /** With its budget spent, a daemon is worth reaching only for a directory that no other serves. */
   function isReady(): boolean {
-    if (relay.unavailable === 'draining' || server.replies.isExhausted) return false;
+    if (relay.unavailable === 'draining' || relay.budget.isExhausted) return false;
     if (relay.unavailable && running().some((service) => service.hasStandIn?.())) return false;
     return running().every((service) => service.isReady?.() ?? true);
   }

@@ -9,6 +9,7 @@ const MIN_PACED_BYTES = 10e9;
 const UP_FRONT = 0.1;
 const RESERVE_SHARE = 0.02;
 const MIN_RESERVE_BYTES = 100e6;
+const MIN_USEFUL_BYTES = 1024;
 
 /**
  * Counts every byte sent for peers against `relay_monthly_bytes`, and works out the pace at which the
@@ -67,6 +68,11 @@ export class Budget {
     return this.limitBytes === 0
       ? Infinity
       : Math.max(0, this.limitBytes + this.#reserveBytes - this.usedBytes);
+  }
+
+  /** True once the budget is spent, and too little of the reserve is left for a reply. */
+  get isExhausted(): boolean {
+    return this.leftWithReserveBytes < MIN_USEFUL_BYTES;
   }
 
   /** The rate, in bytes per second, to which traffic is held. It is Infinity below the line. */

@@ -58,13 +58,8 @@ export class Replies {
 
   /** Returns why a new connection must be closed without a reply, if it must. */
   refusalAtAccept(share: ShareKey): 'budget-exhausted' | 'quota' | undefined {
-    if (this.isExhausted) return 'budget-exhausted';
+    if (this.#relay.budget.isExhausted) return 'budget-exhausted';
     return this.isFlooding(share) ? 'quota' : undefined;
-  }
-
-  /** True once the budget and its reserve are both spent. */
-  get isExhausted(): boolean {
-    return this.#relay.budget.leftWithReserveBytes < SMALL_BYTES;
   }
 
   /** Refusals are replies too, so an address that floods must get no answer at all. */

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { sized } from '#dist/wire/bytes.js';
-import { adminJson, circuitBetween, register } from '../support/admin.js';
+import { admin, adminJson, circuitBetween, register } from '../support/admin.js';
 import { reload, runBinary, scratch, startBinary, writeConfig } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
 import { newId, newNamespace } from '../support/records.js';
@@ -165,4 +165,17 @@ t.test('mistakes that units and lists invite are named', async (t) => {
   t.match(await check(), 'must name this host');
   writeFileSync(config, 'relay_monthly_bytes = 400GB');
   t.match(await check(), 'needs quotes');
+});
+
+t.test('the status tells pacing, a spent budget and a spent reserve apart', async (t) => {
+  const budget_reset_day = new Date(Date.now() - 4 * 86_400_000).getUTCDate();
+  const daemon = await startBinary(t, { relay_monthly_bytes: '400GB', budget_reset_day });
+  const statusAt = async (used) => {
+    await adminJson(daemon, 'budget', '--used', used);
+    return (await admin(daemon, 'status')).stdout;
+  };
+  t.match(await statusAt('80GB'), 'would run out early, so heavy users will be slowed');
+  t.match(await statusAt('400GB'), 'is spent: relaying stops');
+  t.match(await statusAt('408GB'), 'and its reserve are spent: nothing is served');
+  await daemon.logged('nothing is served');
 });

@@ -35,7 +35,7 @@ export class PresenceConnections {
     // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
     const newcomer = isProxy ? undefined : payer.share;
     const isUnaffordable = isProxy
-      ? server.replies.isExhausted
+      ? this.#host.relay.budget.isExhausted
       : server.replies.refusalAtAccept(payer.share);
     if (!isAllowed || isUnaffordable || !this.#limiter.makeRoom(newcomer, MAX_CONNECTIONS)) {
       socket.destroy();

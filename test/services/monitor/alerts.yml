@@ -29,3 +29,15 @@ tests:
           - { labels: '{alertname="RelayDisplacing"}', value: 1 }
           - { labels: '{alertname="RelayBudgetPaced"}', value: 1 }
           - { labels: '{alertname="RelayBytesWaiting"}', value: 1 }
+  - interval: 1m
+    input_series:
+      - { series: 'nodera_rendezvous_problems{instance="short"}', values: 1x130 }
+      - { series: 'nodera_rendezvous_problems{instance="well"}', values: 0x130 }
+      - { series: 'nodera_rendezvous_problems{instance="paused"}', values: 1x130 }
+      - { series: 'nodera_rendezvous_paused{instance="paused"}', values: 1x130 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 125m
+        exp_samples:
+          - { labels: '{alertname="RelayNeedsAttention", instance="short"}', value: 1 }
+          - { labels: '{alertname="RelayPaused", instance="paused"}', value: 1 }
