@@ -51,7 +51,7 @@ t.test("a host's guests share its part by address, however many circuits each ha
   const guests = ['127.0.0.3', ...Array(8).fill('127.0.0.4')];
   const circuits = await Promise.all(guests.map((from) => circuitBetween(net, from, '127.0.0.2')));
   for (const { host } of circuits) host.write(Buffer.alloc(1 << 20));
-  await pass(clock, 100);
+  await pass(clock, 1000);
   const [{ caller: light }] = circuits;
   const before = light.buffered;
   await pass(clock, 1000);

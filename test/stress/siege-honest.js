@@ -77,7 +77,7 @@ class HonestPeer {
   }
 
   /** Echoes on every call. Reserving again after a greedy call is counted only if it fails. */
-  async host() {
+  async host(onReserved) {
     for (;;) {
       const wire = await relay
         .reserve(this.world.namespace, this.signer.id, this.from)
@@ -87,6 +87,7 @@ class HonestPeer {
         await sleep(500);
         continue;
       }
+      onReserved();
       // Waiting for a frame gives up after a while, but a reservation may be quiet for longer.
       while (
         !(await wire.next().then(
@@ -133,7 +134,8 @@ class HonestPeer {
 const peers = worlds.flatMap((world, w) =>
   world.ids.map((_, i) => new HonestPeer(world, i, `127.1.${w}.${i + 1}`)),
 );
-for (const peer of peers) void peer.host();
+const reserved = peers.map((peer) => new Promise((resolve) => void peer.host(resolve)));
+await Promise.race([Promise.all(reserved), sleep(10_000)]);
 await Promise.all(peers.map((peer) => peer.register()));
 await Promise.all(peers.map((peer) => peer.play()));
 roundTripsMs.sort((a, b) => a - b);
