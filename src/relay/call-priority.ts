@@ -1,6 +1,7 @@
 import type { ShareKey } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
 import { ExpiringMap } from '../util/expiring-map.js';
+import type { Contender } from './interfaces.js';
 import type { HostKey } from './reservation-index.js';
 
 /** A host is not keeping up once a call has waited this long. */
@@ -8,11 +9,6 @@ const BACKLOG_MS = 2000;
 /** Long enough for a slow host to get round a full queue. */
 const MEMORY_MS = 30_000;
 const MAX_REMEMBERED = 20_000;
-
-export interface Contender {
-  readonly arrivedMs: number;
-  readonly share: ShareKey;
-}
 
 /**
  * Picks a host's next call: the earliest, unless there is a backlog. Then addresses take turns, or a few

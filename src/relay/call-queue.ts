@@ -155,6 +155,9 @@ export class CallQueue {
     const hasEnded = call.heapIndex === UNSCHEDULED;
     if (hasEnded) {
       remote?.leg.account.socket.destroy();
+      // A caller that hangs up has had its turn all the same.
+      if (remote)
+        this.priority.served(hostKeyOf(reservation.namespace, reservation.peer), call.share);
     } else if (remote) {
       this.remove(call, true);
       circuits.open(call.pair, call.caller.bridge(), remote.leg, remote.limits);

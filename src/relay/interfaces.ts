@@ -2,13 +2,13 @@
 import type { EventEmitter } from 'node:events';
 import type { Address } from '../net/address.js';
 import type { Payer } from '../net/connection-limiter.js';
+import type { ShareKey } from '../net/shares.js';
 import type { SocketAccount } from '../net/socket-account.js';
 import type { Clock } from '../util/clock.js';
 import type { Scheduled } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Pair, Terms } from '../wire/message-types.js';
 import type { CircuitEnd, Refusal } from '../wire/reasons.js';
-import type { Contender } from './call-priority.js';
 import type { RelaySettings } from './settings.js';
 
 /** The peer at one end of a circuit. */
@@ -48,6 +48,12 @@ export interface Caller extends Payer {
   claimHostSlot(host: Reservation | RemoteReservation): boolean;
   refuseCall(reason: Refusal): void;
   bridge(): Leg;
+}
+
+/** What decides the order of a host's waiting calls. */
+export interface Contender {
+  readonly arrivedMs: number;
+  readonly share: ShareKey;
 }
 
 export interface Call extends Scheduled, Contender {

@@ -1,7 +1,6 @@
 import type { ShareKey } from '../../net/shares.js';
-import type { Contender } from '../../relay/call-priority.js';
 import { MAX_WAIT_MS } from '../../relay/call-queue.js';
-import type { Call, ReservationInfo } from '../../relay/interfaces.js';
+import type { Call, Contender, ReservationInfo } from '../../relay/interfaces.js';
 import type { Relay } from '../../relay/relay.js';
 import { MAX_GRACE_PERIODS, hostKeyOf } from '../../relay/reservation-index.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
