@@ -110,16 +110,10 @@ export class BudgetWatch {
     const { month, usedBytes, limitBytes, leftBytes, period } = this.#budget;
     const details = { month, usedBytes };
     if (leftBytes === 0) {
+      const spent = this.#budget.isExhausted ? RESERVE_SPENT : SPENT;
       const cure = `It comes back on ${dateTime(period.endMs)}. ${RAISE}`;
       this.#problems.clear(LOW);
-      this.#problems.raise(
-        {
-          ...(this.#budget.isExhausted ? RESERVE_SPENT : SPENT),
-          cause: `it is ${size(limitBytes)}`,
-          cure,
-        },
-        details,
-      );
+      this.#problems.raise({ ...spent, cause: `it is ${size(limitBytes)}`, cure }, details);
       return;
     }
     this.#problems.clear(SPENT, 'there is budget again: relaying resumes', details);

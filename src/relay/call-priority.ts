@@ -10,6 +10,8 @@ const BACKLOG_MS = 2000;
 const MEMORY_MS = 30_000;
 const MAX_REMEMBERED = 20_000;
 
+const keyOf = (host: HostKey, share: ShareKey): string => `${host} ${share}`;
+
 /**
  * Picks a host's next call: the earliest, unless there is a backlog. Then addresses take turns, or a few
  * could keep a slow host busy for the whole of every other call's wait.
@@ -30,14 +32,14 @@ export class CallPriority {
   }
 
   served(host: HostKey, share: ShareKey): void {
-    this.#lastServed.set(`${host} ${share}`, ++this.#serial, MEMORY_MS);
+    this.#lastServed.set(keyOf(host, share), ++this.#serial, MEMORY_MS);
   }
 
   /** `calls` must be in order of arrival. */
   next<T extends Contender>(host: HostKey, calls: readonly T[]): T | undefined {
     const [first] = calls;
     if (!first || this.#clock.monotonicMs() - first.arrivedMs < BACKLOG_MS) return first;
-    const serials = calls.map(({ share }) => this.#lastServed.get(`${host} ${share}`) ?? 0);
+    const serials = calls.map(({ share }) => this.#lastServed.get(keyOf(host, share)) ?? 0);
     return calls[serials.indexOf(Math.min(...serials))];
   }
 }

@@ -153,13 +153,11 @@ export class CallQueue {
     index.startGracePeriod(reservation, true);
     const remote = await reservation.dial(call);
     const hasEnded = call.heapIndex === UNSCHEDULED;
+    // A caller that has hung up meanwhile has had its turn all the same.
+    if (remote) this.remove(call, true);
     if (hasEnded) {
       remote?.leg.account.socket.destroy();
-      // A caller that hangs up has had its turn all the same.
-      if (remote)
-        this.priority.served(hostKeyOf(reservation.namespace, reservation.peer), call.share);
     } else if (remote) {
-      this.remove(call, true);
       circuits.open(call.pair, call.caller.bridge(), remote.leg, remote.limits);
     } else {
       this.#enqueue(call);

@@ -1,5 +1,7 @@
 // The honest side of the siege: 50 peers in five worlds, each on its own address. It prints its tally.
+import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
+import { PREFIX_BYTES } from '#dist/wire/frame.js';
 import { decodeMessage } from '#dist/wire/messages.js';
 import { decodePeerRecord } from '#dist/wire/records.js';
 import { tryDecode } from '#dist/wire/rules.js';
@@ -35,7 +37,8 @@ function expect(actual, expected) {
   if (actual !== expected) throw new Error(actual);
 }
 
-const refusalIn = (bytes) => tryDecode(() => decodeMessage(bytes.subarray(4))).body?.detail;
+const refusalIn = (bytes) =>
+  tryDecode(() => decodeMessage(bytes.subarray(PREFIX_BYTES))).body?.detail;
 
 async function repeat(intervalMs, step) {
   await sleep(Math.random() * Math.min(intervalMs, 5000));
@@ -83,7 +86,7 @@ class HonestPeer {
         .reserve(this.world.namespace, this.signer.id, this.from)
         .catch(() => {});
       if (!wire?.grant?.accepted) {
-        await count('reserve', () => expect(wire?.grant?.reason ?? 'closed', 'granted'));
+        await count('reserve', () => assert.fail(wire?.grant?.reason ?? 'closed'));
         await sleep(500);
         continue;
       }

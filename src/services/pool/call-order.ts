@@ -39,12 +39,12 @@ export class CallOrder {
   }
 
   defers(queue: readonly Call[], reservation: ReservationInfo): boolean {
-    if (this.#remoteCalls.size === 0) return false;
     const { clock, calls } = this.#relay;
     const { namespace, peer } = reservation;
     const host = hostKeyOf(namespace, peer);
-    const all = [...queue, ...(this.#remoteCalls.get(host)?.values() ?? [])];
-    all.sort((a, b) => a.arrivedMs - b.arrivedMs);
+    const remote = this.#remoteCalls.get(host);
+    if (!remote) return false;
+    const all = [...queue, ...remote.values()].sort((a, b) => a.arrivedMs - b.arrivedMs);
     const next = calls.priority.next(host, all);
     if (queue.some((call) => call === next)) return false;
     const nowMs = clock.monotonicMs();
