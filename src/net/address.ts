@@ -20,3 +20,11 @@ export function addressOf(ip: string): Address {
 export function isWildcard(host: string): boolean {
   return isIP(host) !== 0 && ['0.0.0.0', '::'].includes(canonicalIp(host));
 }
+
+/** Labs use the ranges that are set aside for documentation as public ones. */
+const DOCUMENTATION = /^(192\.0\.2\.|198\.51\.100\.|203\.0\.113\.|2001:db8:)/;
+
+export function isPublicIp(ip: string): boolean {
+  const canonical = canonicalIp(ip);
+  return ipaddr.parse(canonical).range() === 'unicast' || DOCUMENTATION.test(canonical);
+}

@@ -10,12 +10,14 @@ const ATTEMPT_DELAY_MS = 250;
 export interface DialOptions extends Omit<TcpNetConnectOpts, 'host' | 'port'> {
   /** For the lookup and the connection together. */
   readonly timeoutMs: number;
+  /** Says which of the host's IP addresses may be dialled. By default all may. */
+  readonly allows?: ((ip: string) => boolean) | undefined;
 }
 
 /** The socket has an `error` listener that does nothing. A timeout has the code ETIMEDOUT. */
 export function dial(
   { host, port }: Endpoint,
-  { timeoutMs, ...options }: DialOptions,
+  { timeoutMs, allows = () => true, ...options }: DialOptions,
 ): Promise<Socket> {
   return new Promise((resolve, reject) => {
     const attempts: Socket[] = [];
@@ -53,7 +55,10 @@ export function dial(
     }
 
     addressesOf(host)
-      .then((addresses) => attempt(inDialOrder(addresses, options.localAddress)))
+      .then((addresses) => {
+        if (!addresses.some(allows)) throw new Error(`${host} has no address that may be dialled`);
+        attempt(inDialOrder(addresses.filter(allows), options.localAddress));
+      })
       .catch(finish);
   });
 }

@@ -1,22 +1,27 @@
 import type { ShareKey } from './shares.js';
 
-/** Runs one piece of work at a time, taking the addresses that wait in turn. */
-export class RoundRobin {
+/** Runs a limited number of jobs at a time. The addresses, or other keys, that wait take turns. */
+export class RoundRobin<Key = ShareKey> {
   /** The address whose turn is next comes first. */
-  readonly #waiting = new Map<ShareKey, (() => void)[]>();
-  #isBusy = false;
+  readonly #waiting = new Map<Key, (() => void)[]>();
+  #freePlaces: number;
 
-  waitingFor(share: ShareKey): number {
+  constructor(places = 1) {
+    this.#freePlaces = places;
+  }
+
+  waitingFor(share: Key): number {
     return this.#waiting.get(share)?.length ?? 0;
   }
 
-  async run<T>(share: ShareKey, work: () => Promise<T>): Promise<T> {
-    if (this.#isBusy) {
+  async run<T>(share: Key, work: () => Promise<T>): Promise<T> {
+    if (this.#freePlaces > 0) {
+      this.#freePlaces--;
+    } else {
       const waiting = this.#waiting.get(share) ?? [];
       this.#waiting.set(share, waiting);
       await new Promise<void>((resolve) => waiting.push(resolve));
     }
-    this.#isBusy = true;
     try {
       return await work();
     } finally {
@@ -26,8 +31,10 @@ export class RoundRobin {
 
   #passTurn(): void {
     const [next] = this.#waiting;
-    this.#isBusy = next !== undefined;
-    if (!next) return;
+    if (!next) {
+      this.#freePlaces++;
+      return;
+    }
     const [share, waiting] = next;
     this.#waiting.delete(share);
     waiting.shift()?.();

@@ -1,5 +1,11 @@
-import { open } from 'node:fs/promises';
+import { once } from 'node:events';
+import { chmod, open, rm } from 'node:fs/promises';
+import { createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { ignore } from '../util/errors.js';
+
+const MAX_CONNECTIONS = 16;
 
 /** Node silently cuts a longer path. This is the least that the supported systems allow. */
 const MAX_PATH_BYTES = 103;
@@ -19,3 +25,39 @@ export async function openSocketFolder(dir: string) {
 }
 
 export type SocketFolder = Awaited<ReturnType<typeof openSocketFolder>>;
+
+/** Resolves to a function that closes the socket. Only this process's user, and root, can connect. The caller must have locked `dir`. */
+export async function listenPrivately(
+  dir: string,
+  file: string,
+  serve: (socket: Socket) => void,
+): Promise<() => Promise<void>> {
+  const folder = await openSocketFolder(dir);
+  let isPrivate = false;
+  const clients = new Set<Socket>();
+  const server = createServer({ allowHalfOpen: true }, (socket) => {
+    // A client that came before the mode was set may be anybody.
+    if (!isPrivate) socket.destroy();
+    clients.add(socket.on('close', () => clients.delete(socket)));
+    serve(socket.on('error', ignore));
+  });
+  server.on('error', ignore).maxConnections = MAX_CONNECTIONS;
+  const close = async (): Promise<void> => {
+    server.close();
+    for (const socket of clients) socket.destroy();
+    await folder.close();
+  };
+  try {
+    const path = folder.pathOf(file);
+    // An existing socket was left by a killed process.
+    await rm(path, { force: true });
+    await once(server.listen(path), 'listening');
+    await chmod(path, 0o600);
+    await setImmediate();
+    isPrivate = true;
+    return close;
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

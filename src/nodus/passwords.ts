@@ -21,15 +21,18 @@ function derive(password: string, salt: string, [N, r, p]: readonly number[]): P
 /** The result is `scrypt$N$r$p$salt$key`, so that the cost can be raised later. */
 export async function hashPassword(password: string): Promise<string> {
   const salt = randomBytes(16).toString('hex');
-  return ['scrypt', ...COST, salt, (await derive(password, salt, COST)).toString('hex')].join('$');
+  const key = await derive(password.normalize(), salt, COST);
+  return ['scrypt', ...COST, salt, key.toString('hex')].join('$');
 }
 
+/** Keyboards differ in whether they compose accents, and an older hash is of the password as it was typed. */
 async function matches(password: string, hash: string): Promise<boolean> {
   const [, N, r, p, salt = '', key = ''] = hash.split('$');
-  return timingSafeEqual(
-    await derive(password, salt, [N, r, p].map(Number)),
-    Buffer.from(key, 'hex'),
-  );
+  for (const spelling of new Set([password.normalize(), password.normalize('NFD'), password])) {
+    const derived = await derive(spelling, salt, [N, r, p].map(Number));
+    if (timingSafeEqual(derived, Buffer.from(key, 'hex'))) return true;
+  }
+  return false;
 }
 
 /** Checked for an unknown email, so that the answer takes as long. */

@@ -1,17 +1,18 @@
 // Starts and stops the relay.
-import { mkdirSync, rmSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
 import { listen } from '../net/listen.js';
 import { waitUntil, type Clock } from '../util/clock.js';
-import { StartError, messageOf } from '../util/errors.js';
-import { freeDescriptors, syncFolder } from '../util/files.js';
+import { StartError } from '../util/errors.js';
+import { freeDescriptors } from '../util/files.js';
 import type { Logger } from '../util/log.js';
-import { createContext, type Context } from './context.js';
+import { serveControl } from './control/socket.js';
+import { openContext, type Context } from './context.js';
 import { HttpServer } from './http/server.js';
 import { createMetricsServer } from './metrics.js';
 import { ROUTES } from './routes/index.js';
 import type { Settings } from './settings.js';
-import { Lock, bufferIn, openDatabase, stagingIn } from './store/data-folder.js';
+import { bufferIn, explainFailure, lockFolder } from './store/data-folder.js';
 import { startUpkeep } from './upkeep.js';
 
 const DRAIN_MS = 30_000;
@@ -24,26 +25,20 @@ export interface Relay {
   stop(drainMs?: number): Promise<void>;
 }
 
-/** Takes the folder for this process, and removes what a crash has left in it. */
-async function openDataFolder(
+/** Resolves to the context, and the function that releases the folder. */
+async function takeFolder(
   settings: Settings,
   clock: Clock,
   log: Logger,
-): Promise<[Context, Lock]> {
+): Promise<[Context, () => void]> {
   const dir = settings.data_dir;
   try {
     mkdirSync(bufferIn(dir), { recursive: true, mode: 0o700 });
-    const lock = new Lock(dir, 'relay');
-    if (!lock.take(500)) throw new StartError(`another nodus-relay is using ${dir}`, 'data_dir');
-    rmSync(stagingIn(dir), { recursive: true, force: true });
-    const context = createContext(settings, clock, log, openDatabase(dir));
-    await syncFolder(dir);
-    await context.files.remove(context.files.list().filter((id) => !context.catalogs.refersTo(id)));
-    return [context, lock];
+    const unlock = lockFolder(dir, 500);
+    if (!unlock) throw new StartError(`another nodus-relay is using ${dir}`, 'data_dir');
+    return [await openContext(settings, clock, log), unlock];
   } catch (error) {
-    throw error instanceof StartError
-      ? error
-      : new StartError(`cannot use ${dir}: ${messageOf(error)}`, 'data_dir');
+    throw explainFailure(dir, error);
   }
 }
 
@@ -59,11 +54,12 @@ async function connectionsThatFit(
 }
 
 export async function startRelay(settings: Settings, clock: Clock, log: Logger): Promise<Relay> {
-  const [context, lock] = await openDataFolder(settings, clock, log);
-  const { hub, peers, activity, accounts } = context;
+  const [context, unlock] = await takeFolder(settings, clock, log);
+  const { hub, peers, activity, accounts, db } = context;
   const http = new HttpServer(context, ROUTES, await connectionsThatFit(settings, log));
   const metrics = createMetricsServer(context, http);
   const upkeep = startUpkeep(context);
+  const closeControl = await serveControl(context);
 
   async function stop(drainMs = DRAIN_MS): Promise<void> {
     http.server.close();
@@ -74,13 +70,16 @@ export async function startRelay(settings: Settings, clock: Clock, log: Logger):
     await waitUntil(clock, Math.min(drainMs, CLOSING_MS), () => hub.sockets.size === 0);
     metrics.close().closeAllConnections();
     upkeep.cancel();
-    try {
-      peers.saveSightings();
-    } catch (error) {
-      activity.failed('heartbeats', error);
+    await closeControl();
+    for (const step of [() => peers.saveSightings(), () => db.close()]) {
+      try {
+        step();
+      } catch (error) {
+        activity.failed('stop', error);
+      }
     }
     activity.stop();
-    lock.release();
+    unlock();
   }
 
   try {
@@ -94,7 +93,9 @@ export async function startRelay(settings: Settings, clock: Clock, log: Logger):
     }
     const address = await listen(http.server, requireEndpoint(settings.bind_addr), 'bind_addr');
     if (settings.registration === 'first' && accounts.size === 0)
-      log.warn('there is no account yet, and whoever registers first gets this relay');
+      log.warn(
+        'there is no account yet, and whoever registers first, within 30 minutes, gets this relay',
+      );
     return { address, context, stop };
   } catch (error) {
     await stop(0);

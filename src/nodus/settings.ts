@@ -5,6 +5,7 @@ import { SettingsError, loadValues, type Inputs, type Loaded } from '../settings
 import { setting, type Schema, type ValuesOf } from '../settings/schema.js';
 import * as units from '../settings/units.js';
 import * as as from '../settings/values.js';
+import { PUSH_RULES, PUSH_SETTINGS } from './push/settings.js';
 
 export const PROGRAM = 'nodus-relay';
 export const MIB = 2 ** 20;
@@ -18,7 +19,11 @@ const origin = as.textAs(
     /^[a-z][a-z0-9+.-]*:\/\/[^\s/*?#]+\/?$/i.test(value) && value.toLowerCase().replace(/\/$/, ''),
 );
 
-/** The original relay's variable takes 1 and 0 as well. */
+/** The original relay's variable is separated by commas or spaces. */
+const origins: as.Parser<readonly string[]> = (raw) =>
+  as.listOf(origin)(typeof raw === 'string' ? raw.split(/[\s,]+/).filter(Boolean) : raw);
+
+/** The original relay's variables take 1 and 0 as well. */
 const flagOrDigit: as.Parser<boolean> = (raw) => raw === '1' || (raw !== '0' && as.flag(raw));
 
 const address: as.Parser<string> = (raw) => {
@@ -40,14 +45,17 @@ const SETTINGS = {
   bind_addr: setting(address, '127.0.0.1:8080'),
   data_dir: setting(folder, 'nodus-data'),
   registration: setting(as.oneOf(['first', 'open', 'closed']), 'first'),
-  allowed_origins: setting(as.listOf(origin), [], { alias: 'ALLOWED_ORIGINS' }),
+  allowed_origins: setting(origins, [], { alias: 'ALLOWED_ORIGINS' }),
   trust_proxy: setting(flagOrDigit, false, { alias: 'TRUST_PROXY' }),
-  cookie_secure: setting(as.flag, true),
+  trusted_proxies: setting(as.listOf(as.range), []),
+  cookie_secure: setting(flagOrDigit, true, { alias: 'SESSION_COOKIE_SECURE' }),
+  session_max_age_days: setting(as.count(1, 3650), 30, { alias: 'SESSION_MAX_AGE_DAYS' }),
   max_shard_bytes_mb: setting(as.count(1, 256), 32, { alias: 'MAX_SHARD_BYTES_MB' }),
   buffer_ttl_hours: setting(as.count(1), 72, { alias: 'BUFFER_TTL_HOURS' }),
   buffer_quota_bytes: setting(units.bytes(1), 10 * 1024 * MIB),
   max_snapshot_bytes: setting(units.bytes(1), 256 * MIB),
   presence_window_seconds: setting(units.seconds(1), 120),
+  ...PUSH_SETTINGS,
   max_connections: setting(as.count(1), 10_000),
   metrics_bind_addr: setting(as.optional(address), ''),
   log_level: setting(as.logLevel, 'info'),
@@ -57,7 +65,7 @@ export type Settings = ValuesOf<typeof SETTINGS>;
 
 export const SCHEMA: Schema = {
   table: SETTINGS,
-  rules: [],
+  rules: PUSH_RULES,
   envPrefix: 'NODUS_RELAY_',
   // A node or the web app on the same host is told where the relay is by this one.
   foreignVariables: /^URL$/,
@@ -68,7 +76,7 @@ export function loadSettings(inputs: Inputs): Loaded<Settings> {
   const loaded = loadValues(SCHEMA, inputs) as Loaded<Settings>;
   const port = unquoted(inputs.env.PORT);
   if (!port || !['default', inputs.config].includes(loaded.sourceOf('bind_addr'))) return loaded;
-  const given = parseEndpoint(`localhost:${port}`);
+  const given = parseEndpoint(`localhost:${port.replace(/^:/, '')}`);
   if (!given) throw new SettingsError(['bind_addr (PORT): must be a port from 0 to 65535']);
   const bind_addr = formatEndpoint({
     ...requireEndpoint(loaded.settings.bind_addr),

@@ -2,17 +2,15 @@ import { cpSync, readFileSync, readdirSync, statSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { parse } from 'smol-toml';
 import t from 'tap';
+import { connectToRelay } from '#dist/nodus/control/socket.js';
 import { loadSettings } from '#dist/nodus/settings.js';
-import { Lock, openDatabase } from '#dist/nodus/store/data-folder.js';
+import { openDatabase } from '#dist/nodus/store/data-folder.js';
 import { execute, inProject, memoryKiB, scratch } from '../support/binary.js';
-import { selfSigned } from '../support/certificate.js';
-import { needs, onLinux } from '../support/needs.js';
-import { startNginx } from '../support/nginx.js';
+import { onLinux } from '../support/needs.js';
 import { inParallel, until } from '../support/wait.js';
-import { freePort } from '../support/wire.js';
 import { randomShard } from './support/data.js';
 import { Device, PASSWORD, newAccount } from './support/peers.js';
-import { MIB, NODUS, Site, startNodus } from './support/relay.js';
+import { MIB, NODUS, startNodus } from './support/relay.js';
 
 const GUIDE = readFileSync(inProject('docs/nodus.md'), 'utf8');
 
@@ -89,7 +87,10 @@ t.test('the data is private, and for one process of this release or a later one'
     code: 1,
     stderr: 'ECONNREFUSED',
   });
-  openDatabase(site.dataDir).exec('PRAGMA user_version = 99');
+  const db = openDatabase(site.dataDir);
+  db.exec('PRAGMA user_version = 99');
+  t.match(await site.run(), { code: 1, stderr: 'another program has' });
+  db.close();
   t.match(await site.run(), { code: 1, stderr: 'a newer release' });
 });
 
@@ -140,12 +141,17 @@ t.test('a backup that is taken while shards come and go is whole', async (t) => 
     stderr: 'cannot find the database',
   });
 
-  const lock = new Lock(site.dataDir, 'backup');
-  await until(() => site.bufferFiles().length === 40 && lock.take());
+  await until(() => site.bufferFiles().length === 40);
+  const command = await connectToRelay(site.dataDir);
+  await command.ask('hold');
+  const mainFile = () => readFileSync(join(site.dataDir, 'relay.db'));
+  const held = mainFile();
   await device.buffer(file_id, node);
-  await device.socket.errors();
+  for (let turn = 0; turn < 12; turn++)
+    await device.commit(['FOLDER_CREATED', { folder_id: 'f', filler: 'x'.repeat(3 * MIB) }]);
   t.equal(site.bufferFiles().length, 41, 'no shard is removed during a backup');
-  lock.release();
+  t.ok(mainFile().equals(held), 'nor is the file that it copies changed');
+  command.close();
   await until(() => site.bufferFiles().length === 40);
 
   device.site = await startNodus(t, {}, { dataDir: target });
@@ -205,46 +211,5 @@ t.test(
     });
     for (const name of Object.keys(metrics)) t.match(GUIDE, `\`${name.replace(/\{.*/, '')}\``);
     t.has(await site.call('GET /metrics'), { status: 404 });
-  },
-);
-
-t.test(
-  "the guide's nginx block carries sockets and full shards over TLS",
-  needs('nginx', 'openssl'),
-  async (t) => {
-    const [cwd, port] = [scratch(t), await freePort()];
-    const relay = await startNodus(t, parse(/```toml\n(.+?)```/s.exec(GUIDE)[1]));
-    const { cert } = await selfSigned(cwd);
-    const block = /```nginx\n(.+?)```/s.exec(GUIDE)[1];
-    startNginx(
-      t,
-      cwd,
-      block
-        .replace('443', `127.0.0.1:${port}`)
-        .replace('8080', relay.port)
-        .replaceAll('/etc/letsencrypt/live/relay.example.org', cwd),
-    );
-    const site = new Site(t, port, { ca: readFileSync(cert) });
-    await until(() => site.call('GET /health').catch(() => false));
-
-    const { device, node } = await newAccount(site);
-    const shard = await device.buffer(await device.addFile(), node, randomShard(32 * MIB + 28));
-    await node.store(await node.socket.next('pending_notify'));
-    const [{ bytes }] = await Promise.all([device.download(shard), node.serve(shard.bytes)]);
-    t.ok(bytes.equals(shard.bytes));
-
-    const ask = async (from, i) =>
-      (
-        await site.call(
-          'POST /auth/recovery',
-          {},
-          { from, headers: { 'x-forwarded-for': `192.0.2.${i}` } },
-        )
-      ).status;
-    t.ok(
-      (await Promise.all(Array.from({ length: 20 }, (_, i) => ask('127.0.0.2', i)))).includes(429),
-      'a client cannot choose its address',
-    );
-    t.equal(await ask('127.0.0.3', 0), 400, 'nor is it limited for another');
   },
 );

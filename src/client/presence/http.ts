@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { sendRequest, type RequestOptions } from '../../net/http-request.js';
+import { jsonBody, sendRequest, type RequestOptions } from '../../net/http-request.js';
 import { messageOf } from '../../util/errors.js';
 import { isJsonObject } from '../../wire/presence.js';
 
@@ -36,14 +36,15 @@ export const failure = ({ status, body }: Answer): PresenceError =>
 
 /** Sends a POST if there is a body, and otherwise a GET. */
 export async function callApi(url: string, timeoutMs: number, json?: object): Promise<Answer> {
-  const options = { connectMs: timeoutMs, signal: AbortSignal.timeout(timeoutMs), json };
+  const signal = AbortSignal.timeout(timeoutMs);
+  const options = { connectMs: timeoutMs, signal, body: json && jsonBody(json) };
   try {
     const response = await follow(new URL(url), options);
     const { statusCode: status = 0, headers } = response;
     return { status, dateMs: Date.parse(headers.date ?? ''), body: await readBody(response) };
   } catch (error) {
     if (error instanceof PresenceError) throw error;
-    throw new PresenceError('unreachable', undefined, options.signal.reason ?? error);
+    throw new PresenceError('unreachable', undefined, signal.reason ?? error);
   }
 }
 

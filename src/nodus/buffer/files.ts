@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { syncFolder } from '../../util/files.js';
 import type { Activity } from '../activity.js';
 import { MIB } from '../settings.js';
-import { Lock, bufferIn } from '../store/data-folder.js';
+import { bufferIn } from '../store/data-folder.js';
 import { codeOf } from '../store/database.js';
 
 /** Shards leave this much of the disk free, so that the database can still record the acks that free more. */
@@ -20,15 +20,15 @@ const WRITE_AHEAD_BYTES = MIB;
 export class BufferFiles {
   readonly #dir: string;
   readonly #activity: Activity;
-  readonly #backupLock: Lock;
   readonly #unwanted = new Set<string>();
+  #holds = 0;
+  #removed = Promise.resolve();
   /** What the uploads in progress have still to write. */
   #expectedBytes = 0;
 
   constructor(dataDir: string, activity: Activity) {
     this.#dir = bufferIn(dataDir);
     this.#activity = activity;
-    this.#backupLock = new Lock(dataDir, 'backup');
   }
 
   list(): string[] {
@@ -38,6 +38,8 @@ export class BufferFiles {
   /** How many more bytes of shards the disk has room for. */
   async roomBytes(): Promise<number> {
     const { bavail, blocks, bsize } = await statfs(this.#dir);
+    // Some network and FUSE file systems report no size at all.
+    if (blocks === 0) return Infinity;
     return bavail * bsize - Math.min(RESERVE_BYTES, RESERVE_SHARE * blocks * bsize);
   }
 
@@ -84,14 +86,26 @@ export class BufferFiles {
     }
   }
 
-  /** While a backup runs, the files stay for it to copy, until a later call. */
-  async remove(ids: readonly string[] = []): Promise<void> {
+  /** Resolves once these files, and any that were asked for earlier, are gone or held. It never rejects. */
+  remove(ids: readonly string[] = []): Promise<void> {
     for (const id of ids) this.#unwanted.add(id);
-    if (this.#unwanted.size === 0 || !this.#backupLock.take()) return;
-    this.#backupLock.release();
-    const due = [...this.#unwanted];
-    this.#unwanted.clear();
-    for (const id of due) await this.#unlink(id);
+    this.#removed = this.#removed.then(async () => {
+      for (const id of this.#unwanted) {
+        if (this.#holds > 0) return;
+        this.#unwanted.delete(id);
+        await this.#unlink(id);
+      }
+    });
+    return this.#removed;
+  }
+
+  /** Keeps every file, for a backup to copy, until the result is called. */
+  hold(): () => void {
+    this.#holds++;
+    return () => {
+      this.#holds--;
+      void this.remove();
+    };
   }
 
   async #unlink(id: string): Promise<void> {

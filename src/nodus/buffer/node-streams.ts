@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Clock, Timer } from '../../util/clock.js';
 import type { Output } from '../http/output.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
+import { MAX_UNANSWERED, type Offers } from './offers.js';
 
 const SILENCE_MS = 30_000;
 
@@ -16,6 +17,7 @@ export interface Wanted {
 class NodeStream {
   readonly socket: PeerSocket;
   readonly #clock: Clock;
+  readonly #offers: Offers;
   readonly #wanted: Wanted;
   readonly #output: Output;
   readonly #onEnd: (hasBegun: boolean) => void;
@@ -25,6 +27,7 @@ class NodeStream {
 
   constructor(
     clock: Clock,
+    offers: Offers,
     socket: PeerSocket,
     wanted: Wanted,
     output: Output,
@@ -32,10 +35,11 @@ class NodeStream {
   ) {
     this.socket = socket;
     this.#clock = clock;
+    this.#offers = offers;
     this.#wanted = wanted;
     this.#output = output;
     this.#onEnd = onEnd;
-    this.#awaitMore();
+    this.#awaitResult(MAX_UNANSWERED);
   }
 
   result(isOk: boolean): void {
@@ -69,6 +73,16 @@ class NodeStream {
     else if (hasBegun) this.#output.abort();
   }
 
+  /** A node that is fetching the shards of earlier notices has not read the request yet, and is not silent. */
+  #awaitResult(noticesAhead: number): void {
+    const sinceMs = this.#clock.monotonicMs();
+    this.#silence = this.#clock.after(SILENCE_MS, () => {
+      const isBusy = this.#offers.wasActiveSince(this.socket.peer?.id ?? '', sinceMs);
+      if (isBusy && noticesAhead > 0) this.#awaitResult(noticesAhead - 1);
+      else this.end(false);
+    });
+  }
+
   #awaitMore(): void {
     this.#silence?.cancel();
     this.#silence = this.#clock.after(SILENCE_MS, () => this.end(false));
@@ -78,10 +92,12 @@ class NodeStream {
 /** The shards that nodes have been asked for. A slow client never holds up its node's socket. */
 export class NodeStreams {
   readonly #clock: Clock;
+  readonly #offers: Offers;
   readonly #byId = new Map<string, NodeStream>();
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, offers: Offers) {
     this.#clock = clock;
+    this.#offers = offers;
   }
 
   /** Resolves to false if the node sent no byte, so that another source can be tried. */
@@ -89,11 +105,18 @@ export class NodeStreams {
     return new Promise((resolve) => {
       const request_id = randomUUID();
       const onClientLeft = (): void => stream.end(false);
-      const stream = new NodeStream(this.#clock, socket, wanted, output, (hasBegun) => {
-        output.response.off('close', onClientLeft);
-        this.#byId.delete(request_id);
-        resolve(hasBegun);
-      });
+      const stream = new NodeStream(
+        this.#clock,
+        this.#offers,
+        socket,
+        wanted,
+        output,
+        (hasBegun) => {
+          output.response.off('close', onClientLeft);
+          this.#byId.delete(request_id);
+          resolve(hasBegun);
+        },
+      );
       output.response.on('close', onClientLeft);
       this.#byId.set(request_id, stream);
       socket.send('shard_fetch_request', { request_id, object_id: wanted.hash });

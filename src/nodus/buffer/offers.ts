@@ -1,19 +1,29 @@
 import { randomUUID } from 'node:crypto';
-import { MINUTE_MS, type Clock } from '../../util/clock.js';
+import { HOUR_MS, MINUTE_MS, type Clock } from '../../util/clock.js';
+import type { Activity } from '../activity.js';
 import { HttpError } from '../protocol/errors.js';
+import { MIB } from '../settings.js';
 import type { Hub } from '../socket/hub.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
 import type { Catalogs, DroppedBuffer } from '../store/catalogs.js';
 import type { BufferedShard } from '../store/locations.js';
 import type { Identity } from '../store/peers.js';
 
-const MAX_UNANSWERED = 64;
+/**
+ * A node reads its next message only once it has fetched the shard of the last notice, so a request for a
+ * download waits behind every notice that is out. This allows two shards of the usual 8 MiB, or four small ones.
+ */
+export const MAX_UNANSWERED = 4;
+const MAX_UNANSWERED_BYTES = 9 * MIB;
 /** A slot that is offered again has several tokens. Past this many, a node's oldest is dropped. */
-const MAX_TOKENS = 4 * MAX_UNANSWERED;
+const MAX_TOKENS = 256;
+const [FIRST_RETRY_MS, LONGEST_RETRY_MS] = [MINUTE_MS, 6 * HOUR_MS];
+const LOGGED_FAILURES = 3;
 const TOKEN_MS = 10 * MINUTE_MS;
 const RECEIVING_MS = 30 * MINUTE_MS;
 
 interface Offer {
+  readonly shard: BufferedShard;
   readonly isReceiving: boolean;
   readonly untilMs: number;
   /** The offer ends with this socket. */
@@ -26,6 +36,12 @@ interface Queue {
   readonly unanswered: Map<string, Offer>;
   /** Oldest first. */
   readonly tokens: Set<string>;
+  /** The buffers that have failed, and when each may be offered again. */
+  readonly failures: Map<string, { readonly count: number; readonly dueMs: number }>;
+  /** The buffers to offer again, before any new one. */
+  readonly retries: Set<string>;
+  /** When the node last began a fetch, or ended one. */
+  activeMs: number;
   /** The last location that was offered. It is undefined until the node is ready for offers. */
   afterId: number | undefined;
 }
@@ -35,13 +51,15 @@ export class Offers {
   readonly #clock: Clock;
   readonly #catalogs: Catalogs;
   readonly #hub: Hub;
+  readonly #activity: Activity;
   readonly #queues = new Map<string, Queue>();
   readonly #tokens = new Map<string, { queue: Queue; bufferId: string; untilMs: number }>();
 
-  constructor(clock: Clock, catalogs: Catalogs, hub: Hub) {
+  constructor(clock: Clock, catalogs: Catalogs, hub: Hub, activity: Activity) {
     this.#clock = clock;
     this.#catalogs = catalogs;
     this.#hub = hub;
+    this.#activity = activity;
   }
 
   isReceiving(nodeId: string, bufferId: string): boolean {
@@ -49,8 +67,13 @@ export class Offers {
     return offer !== undefined && offer.isReceiving && offer.untilMs > this.#clock.monotonicMs();
   }
 
+  /** True if the node has worked on a notice since that time. */
+  wasActiveSince(nodeId: string, sinceMs: number): boolean {
+    return (this.#queues.get(nodeId)?.activeMs ?? -Infinity) > sinceMs;
+  }
+
   /** After an upload. The tokens for the bytes that it replaced are dropped. */
-  offerNew(node: Identity, replacedBufferId: string | null | undefined): void {
+  offerNew(node: Identity, replacedBufferId?: string | null): void {
     const queue = this.#queueOf(node);
     for (const token of queue.tokens)
       if (this.#tokens.get(token)?.bufferId === replacedBufferId) this.#dropToken(queue, token);
@@ -62,17 +85,35 @@ export class Offers {
   offerAll(node: Identity): void {
     const queue = this.#queueOf(node);
     this.#withdraw(queue, (offer) => !offer.isReceiving || !offer.socket?.isOpen);
+    queue.retries.clear();
     queue.afterId = 0;
     this.#fill(queue);
   }
 
-  /** After a `sync_hello`: offers again the slots that failed, or whose time ran out. */
+  /** After a `sync_hello`: offers again the slots that failed or whose time ran out, each when it is due. */
   offerAgain(node: Identity): void {
     const queue = this.#queueOf(node);
-    if (queue.afterId === undefined) return;
-    this.#withdraw(queue, (offer) => offer.untilMs <= this.#clock.monotonicMs());
-    queue.afterId = 0;
+    const nowMs = this.#clock.monotonicMs();
+    for (const { shard, untilMs } of queue.unanswered.values())
+      if (untilMs <= nowMs) this.#countFailure(queue, shard, 'the node did not answer');
+    for (const [bufferId, { dueMs }] of queue.failures)
+      if (dueMs <= nowMs && !queue.unanswered.has(bufferId)) queue.retries.add(bufferId);
     this.#fill(queue);
+  }
+
+  /** The node could not fetch or store the shard. */
+  failed(shard: BufferedShard, cause?: string | null): void {
+    const queue = this.#queues.get(shard.node_id);
+    if (!queue?.unanswered.has(shard.buffer_id)) return;
+    queue.activeMs = this.#clock.monotonicMs();
+    this.#countFailure(queue, shard, cause?.slice(0, 200));
+    this.#fill(queue);
+  }
+
+  /** For a node that is revoked. */
+  forget(nodeId: string): void {
+    for (const token of this.#queues.get(nodeId)?.tokens ?? []) this.#tokens.delete(token);
+    this.#queues.delete(nodeId);
   }
 
   offer(node: Identity, shard: BufferedShard, socket: PeerSocket): void {
@@ -84,7 +125,7 @@ export class Offers {
     if (oldest && queue.tokens.size >= MAX_TOKENS) this.#dropToken(queue, oldest);
     queue.tokens.add(fetch_token);
     this.#tokens.set(fetch_token, { queue, bufferId: buffer_id, untilMs });
-    queue.unanswered.set(buffer_id, { isReceiving: false, untilMs, socket });
+    queue.unanswered.set(buffer_id, { shard, isReceiving: false, untilMs, socket });
     const notice = { file_id, version_number, shard_index, buffer_id, from_device, hash };
     socket.send('pending_notify', { ...notice, fetch_token, size: size_bytes });
   }
@@ -102,7 +143,9 @@ export class Offers {
     if (this.isReceiving(node.id, shard.buffer_id))
       throw new HttpError(409, 'the shard is being fetched');
     const socket = this.#hub.socketOf(node.account_id, node.id);
+    grant.queue.activeMs = nowMs;
     grant.queue.unanswered.set(shard.buffer_id, {
+      shard,
       isReceiving: true,
       untilMs: nowMs + RECEIVING_MS,
       socket,
@@ -110,12 +153,15 @@ export class Offers {
     return shard;
   }
 
-  /** Ends the offers of these buffers, and offers waiting slots in their place. */
+  /** Forgets buffers that are gone, and offers waiting slots in their place. */
   settle(buffers: readonly DroppedBuffer[]): void {
     const withRoom = new Set<Queue>();
     for (const { node_id, buffer_id } of buffers) {
       const queue = this.#queues.get(node_id);
-      if (queue?.unanswered.delete(buffer_id)) withRoom.add(queue);
+      queue?.failures.delete(buffer_id);
+      if (!queue?.unanswered.delete(buffer_id)) continue;
+      queue.activeMs = this.#clock.monotonicMs();
+      withRoom.add(queue);
     }
     for (const queue of withRoom) this.#fill(queue);
   }
@@ -127,20 +173,54 @@ export class Offers {
     if (!this.#hub.socketOf(queue.node.account_id, queue.node.id)) queue.afterId = undefined;
   }
 
+  #countFailure(queue: Queue, shard: BufferedShard, cause: string | undefined): void {
+    const { buffer_id, node_id: node, file_id: file, version_number, shard_index } = shard;
+    const count = (queue.failures.get(buffer_id)?.count ?? 0) + 1;
+    const waitMs = count === 1 ? 0 : Math.min(FIRST_RETRY_MS * 2 ** (count - 2), LONGEST_RETRY_MS);
+    queue.unanswered.delete(buffer_id);
+    queue.failures.set(buffer_id, { count, dueMs: this.#clock.monotonicMs() + waitMs });
+    if (count < LOGGED_FAILURES) return;
+    const detail = { node, file, version_number, shard_index, failures: count, cause };
+    this.#activity.warn('a buffered shard keeps failing', 'shard', detail);
+  }
+
+  #hasRoom({ unanswered }: Queue): boolean {
+    const bytes = [...unanswered.values()].reduce((sum, { shard }) => sum + shard.size_bytes, 0);
+    return unanswered.size < MAX_UNANSWERED && bytes < MAX_UNANSWERED_BYTES;
+  }
+
   #fill(queue: Queue): void {
-    const { node, unanswered } = queue;
+    const { node } = queue;
     const socket = this.#hub.socketOf(node.account_id, node.id);
-    if (!socket || queue.afterId === undefined || unanswered.size >= MAX_UNANSWERED) return;
-    const { locations } = this.#catalogs.live(node.account_id);
-    for (const shard of locations.bufferedFor(node.id, queue.afterId, MAX_UNANSWERED)) {
-      if (unanswered.size >= MAX_UNANSWERED) break;
-      queue.afterId = shard.id;
-      if (!unanswered.has(shard.buffer_id)) this.offer(node, shard, socket);
+    if (!socket || queue.afterId === undefined || !this.#hasRoom(queue)) return;
+    for (const shard of this.#waiting(queue, queue.afterId)) {
+      if (!queue.unanswered.has(shard.buffer_id)) this.offer(node, shard, socket);
+      if (!this.#hasRoom(queue)) break;
     }
   }
 
-  #withdraw({ unanswered }: Queue, matches: (offer: Offer) => boolean): void {
-    for (const [bufferId, offer] of unanswered) if (matches(offer)) unanswered.delete(bufferId);
+  /** Yields the slots to offer next, and takes each off the queue. */
+  *#waiting(queue: Queue, afterId: number): Generator<BufferedShard> {
+    const { locations } = this.#catalogs.live(queue.node.account_id);
+    for (const bufferId of queue.retries) {
+      const shard = locations.bufferedAs(bufferId);
+      queue.retries.delete(bufferId);
+      if (shard?.node_id === queue.node.id) yield shard;
+      else queue.failures.delete(bufferId);
+    }
+    for (const shard of locations.bufferedFor(queue.node.id, afterId, MAX_UNANSWERED)) {
+      queue.afterId = shard.id;
+      yield shard;
+    }
+  }
+
+  /** The offers are made again later, and count as no failure. */
+  #withdraw({ unanswered, retries }: Queue, matches: (offer: Offer) => boolean): void {
+    for (const [bufferId, offer] of unanswered) {
+      if (!matches(offer)) continue;
+      unanswered.delete(bufferId);
+      retries.add(bufferId);
+    }
   }
 
   #dropToken(queue: Queue, token: string): void {
@@ -153,6 +233,9 @@ export class Offers {
       node,
       unanswered: new Map(),
       tokens: new Set(),
+      failures: new Map(),
+      retries: new Set(),
+      activeMs: -Infinity,
       afterId: undefined,
     };
     this.#queues.set(node.id, queue);

@@ -2,11 +2,10 @@
 import { Command } from 'commander';
 import { describeSettings, variablesOf } from '../../settings/describe.js';
 import type { Inputs } from '../../settings/load.js';
-import { systemClock } from '../../util/clock.js';
 import { runAndExit } from '../../util/exit.js';
-import { printable } from '../../util/text.js';
 import { VERSION } from '../../version.js';
-import { PROGRAM, SCHEMA, loadSettings } from '../settings.js';
+import type { Verb } from '../control/verbs.js';
+import { PROGRAM, SCHEMA, loadSettings, type Settings } from '../settings.js';
 
 interface Flags extends Omit<Inputs, 'env'> {
   readonly healthcheck?: string;
@@ -25,7 +24,6 @@ Examples:
   ${PROGRAM} backup backups/monday --config nodus-relay.toml`;
 
 const inputs = (): Inputs => ({ ...program.opts<Flags>(), env: process.env });
-const dataDir = (): string => loadSettings(inputs()).settings.data_dir;
 
 function print(text: string): number {
   console.log(text);
@@ -55,45 +53,55 @@ const program: Command = new Command(PROGRAM)
   .addHelpText('after', EPILOGUE)
   .allowExcessArguments()
   .action(() => {
-    if (program.args.length > 0)
-      program.error('error: the commands are backup, accounts and reset-password; see --help');
+    const names = program.commands.map((command) => command.name()).join(', ');
+    if (program.args.length > 0) program.error(`error: the commands are ${names}; see --help`);
     return runAndExit(PROGRAM, run);
   });
 
-program
-  .command('backup')
-  .allowExcessArguments(false)
-  .description('copy the data into a new folder; the relay may be running')
-  .argument('<folder>', 'must not exist yet')
-  .action((folder: string) =>
-    runAndExit(PROGRAM, async () => {
-      const shards = await (await import('../maintenance.js')).backUp(dataDir(), folder);
-      return print(
-        `Backed up the database and ${shards} buffered ${shards === 1 ? 'shard' : 'shards'} to ${folder}.`,
-      );
-    }),
-  );
-
-program
-  .command('accounts')
-  .allowExcessArguments(false)
-  .description("list the accounts' emails")
-  .action(() =>
-    runAndExit(PROGRAM, async () => {
-      const emails = await (await import('../maintenance.js')).listEmails(dataDir(), systemClock);
-      return print(emails.map(printable).join('\n') || 'There is no account yet.');
-    }),
-  );
-
-program
-  .command('reset-password')
-  .allowExcessArguments(false)
-  .description('give an account a new password, print it, and log its devices out')
-  .argument('<email>')
-  .action((email: string) =>
+/** `work` resolves to the text to print. */
+function addCommand(
+  usage: string,
+  description: string,
+  work: (settings: Settings, argument: string) => Promise<string>,
+): void {
+  const command = program.command(usage).description(description).allowExcessArguments(false);
+  command.action(() =>
     runAndExit(PROGRAM, async () =>
-      print(await (await import('../maintenance.js')).resetPassword(dataDir(), email, systemClock)),
+      print(await work(loadSettings(inputs()).settings, command.args[0] ?? '')),
     ),
   );
+}
+
+function addVerb(verb: Verb, parameter: string, description: string): void {
+  addCommand(`${verb} ${parameter}`.trim(), description, async (settings, argument) =>
+    (await import('../control/access.js')).runVerb(settings, verb, argument),
+  );
+}
+
+addCommand(
+  'backup <folder>',
+  'copy the data into a new folder; the relay may be running',
+  async (settings, folder) =>
+    (await import('../control/backup.js')).backUp(settings.data_dir, folder),
+);
+addCommand(
+  'restore <folder>',
+  'replace the data with a backup; the relay must be stopped',
+  async (settings, folder) => (await import('../control/restore.js')).restore(settings, folder),
+);
+addVerb('accounts', '', "list the accounts' emails");
+addVerb('nodes', '', "list every account's nodes");
+addVerb('allow', '<email>', 'let this email register in the next 24 hours');
+addVerb(
+  'reset-password',
+  '<email>',
+  'give an account a new password, print it, and log its devices out',
+);
+addVerb('revoke-node', '<id>', 'shut out a dead or stolen node');
+addVerb(
+  'delete-account',
+  '<email>',
+  'delete an account and all that the relay has of it, for good',
+);
 
 await program.parseAsync();

@@ -1,4 +1,4 @@
-// Who a request comes from, by login or by signature.
+// Who a request comes from, by login, by signature or by origin.
 import type { IncomingMessage } from 'node:http';
 import { MINUTE_MS } from '../../util/clock.js';
 import type { Context } from '../context.js';
@@ -8,7 +8,7 @@ import type { Login } from '../store/accounts.js';
 import type { Peer } from '../store/peers.js';
 
 export const COOKIE = 'nodus_session';
-const COOKIE_PATTERN = new RegExp(`(?:^|;)\\s*${COOKIE}=([^;\\s]+)`);
+const COOKIE_PATTERN = new RegExp(`(?:^|;)\\s*${COOKIE}=([^;\\s]+)`, 'g');
 const MAX_SKEW_MS = 5 * MINUTE_MS;
 
 export const bearerOf = ({ headers }: IncomingMessage): string | undefined =>
@@ -16,14 +16,35 @@ export const bearerOf = ({ headers }: IncomingMessage): string | undefined =>
 
 export const pathOf = ({ url = '' }: IncomingMessage): string => url.replace(/\?.*/s, '');
 
-export function findLogin({ accounts }: Context, request: IncomingMessage): Login | undefined {
-  const find = (token?: string): Login | undefined =>
-    token ? accounts.findLogin(digestOf(token)) : undefined;
-  return find(COOKIE_PATTERN.exec(request.headers.cookie ?? '')?.[1]) ?? find(bearerOf(request));
+/** A browser sends several cookies of one name if a parent domain or another path has set one too. */
+export function findLogins({ accounts }: Context, request: IncomingMessage): Login[] {
+  const cookies = Array.from(
+    (request.headers.cookie ?? '').matchAll(COOKIE_PATTERN),
+    ([, token]) => token,
+  );
+  return [...cookies, bearerOf(request)].flatMap(
+    (token) => (token ? accounts.findLogin(digestOf(token)) : undefined) ?? [],
+  );
+}
+
+/** A browser names the page that makes a request. Any but the relay's own, and the listed ones, is another site's. */
+export function allowsOrigin(
+  { settings, activity }: Context,
+  { headers }: IncomingMessage,
+): boolean {
+  const { origin, host = '' } = headers;
+  if (origin === undefined || settings.allowed_origins.includes(origin)) return true;
+  if (/^[\w+.-]+:\/\/(.+)$/.exec(origin.toLowerCase())?.[1] === host.toLowerCase()) return true;
+  activity.warn(
+    "another site's page is refused: add its origin to allowed_origins, if it is your web app",
+    'origin',
+    { origin },
+  );
+  return false;
 }
 
 export function requireLogin(context: Context, request: IncomingMessage): Login {
-  const login = findLogin(context, request);
+  const [login] = findLogins(context, request);
   if (!login) throw new HttpError(401, 'unauthorized');
   return login;
 }

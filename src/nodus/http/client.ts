@@ -1,26 +1,23 @@
 // Who a request comes from, by address.
 import type { IncomingMessage } from 'node:http';
-import { isIP } from 'node:net';
 import { addressOf, canonicalIp } from '../../net/address.js';
 import type { Payer } from '../../net/connection-limiter.js';
+import { senderOf } from '../../net/forwarded.js';
 import { shareKeyOf } from '../../net/shares.js';
 import type { Clock } from '../../util/clock.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
 import { MAX_QUOTA_WINDOWS } from '../../util/quota.js';
 import { TokenBucket, type Rate } from '../../util/token-bucket.js';
 import { HttpError } from '../protocol/errors.js';
+import type { Settings } from '../settings.js';
 
 export function payerOf(ip = '0.0.0.0'): Payer {
   const address = addressOf(canonicalIp(ip));
   return { address, share: shareKeyOf(address) };
 }
 
-export function clientOf({ headers, socket }: IncomingMessage, trustsProxy: boolean): Payer {
-  const hops = trustsProxy ? String(headers['x-forwarded-for'] ?? '').split(',') : [];
-  return payerOf(
-    hops.map((hop) => hop.trim()).findLast((hop) => isIP(hop)) ?? socket.remoteAddress,
-  );
-}
+export const clientOf = (request: IncomingMessage, settings: Settings): Payer =>
+  payerOf(senderOf(request, settings.trusted_proxies, settings.trust_proxy));
 
 export const tooManyRequests = (): HttpError => new HttpError(429, 'rate_limit_exceeded');
 

@@ -8,6 +8,11 @@ import { jsonParts } from './json-stream.js';
 
 /** A connection is closed after this long without a byte in either direction. */
 export const SILENCE_MS = 30_000;
+/**
+ * Kernels and a proxy take megabytes at once, and then nothing until the client has read much of that. So a
+ * response may also be silent for as long as the slowest client needs for what they hold.
+ */
+const [MAX_IN_TRANSIT_BYTES, SLOWEST_BYTES_PER_MS] = [16 * 1024 * 1024, 4];
 const [JSON_WRITE_LENGTH, JSON_WRITE_PARTS] = [64 * 1024, 2000];
 const READ_BYTES = 1024 * 1024;
 /** What a queued write costs beyond its bytes. */
@@ -27,6 +32,7 @@ export class Output implements Holding {
   readonly #activity: Activity;
   readonly #waiting = new Set<() => void>();
   #isShard = false;
+  #writtenBytes = 0;
 
   constructor(response: ServerResponse, share: ShareKey, ceiling: ByteCeiling, activity: Activity) {
     this.response = response;
@@ -47,6 +53,9 @@ export class Output implements Holding {
   write(bytes: Buffer): Promise<void> {
     if (!this.isOpen) return Promise.resolve();
     if (this.#isShard) this.#activity.count('shard_bytes', 'out', bytes.length);
+    this.#writtenBytes += bytes.length;
+    const inTransitBytes = Math.min(this.#writtenBytes, MAX_IN_TRANSIT_BYTES);
+    this.response.setTimeout(SILENCE_MS + Math.ceil(inTransitBytes / SLOWEST_BYTES_PER_MS));
     const heldBytes = bytes.length + WRITE_OVERHEAD_BYTES;
     return new Promise((resolve) => {
       const release = (): void => {
@@ -111,7 +120,6 @@ export class Output implements Holding {
 
   beginShard(sizeBytes: number | undefined, headers?: OutgoingHttpHeaders): void {
     this.#isShard = true;
-    this.response.setTimeout(SILENCE_MS);
     const length = sizeBytes !== undefined && { 'Content-Length': sizeBytes };
     this.response.writeHead(200, {
       ...HEADERS,

@@ -1,25 +1,29 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import createRouter, { type HTTPMethod } from 'find-my-way';
+import { canonicalIp } from '../../net/address.js';
 import { ConnectionLimiter, type Payer, type Slot } from '../../net/connection-limiter.js';
+import { inRanges } from '../../net/ranges.js';
 import { ignore } from '../../util/errors.js';
 import type { Context } from '../context.js';
 import { HttpError } from '../protocol/errors.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
 import { isDiskFull } from '../store/database.js';
-import { pathOf } from './auth.js';
+import { allowsOrigin, pathOf } from './auth.js';
 import { clientOf, payerOf } from './client.js';
 import { Output, SILENCE_MS } from './output.js';
 import type { Handler, Routes } from './route.js';
-import { Upgrades } from './upgrade.js';
+import { Upgrades, isWebSocket, withoutUpgrade } from './upgrade.js';
 
-const TIMEOUTS = {
+const OPTIONS = {
   headersTimeout: 10_000,
   // An upload may take as long as it likes, if it is not silent.
   requestTimeout: 0,
   // A proxy must be the one to close an idle connection, or it may send a request into a closing one.
   keepAliveTimeout: 65_000,
   connectionsCheckingInterval: 1000,
+  // Node 20 lacks this option, and emits `upgrade` for any protocol.
+  shouldUpgradeCallback: isWebSocket,
 };
 const MAX_PIPELINED = 16;
 /** An id of 256 characters, each escaped in a path. */
@@ -58,23 +62,25 @@ export class HttpServer {
       this.#router.on(method as HTTPMethod, path, ignore, { handler });
     }
     const upgrades = new Upgrades(context);
-    this.server = createServer(TIMEOUTS, (request, response) => this.#onRequest(request, response));
+    this.server = createServer(OPTIONS, (request, response) => this.#onRequest(request, response));
     this.server.timeout = SILENCE_MS;
     this.server
       .on('error', ignore)
       .on('connection', (socket) => this.#onConnection(socket, maxConnections));
     this.server.on('upgrade', (request: IncomingMessage, _stream, head: Buffer) => {
       const { socket } = request;
-      const connection = this.#connections.get(socket.on('error', ignore));
+      const connection = this.#connections.get(socket.off('error', ignore).on('error', ignore));
       try {
-        if (connection?.requests !== 0) socket.destroy();
-        else
-          upgrades.accept(
-            request,
-            head,
-            this.#identify(request, connection),
-            (opened) => (connection.webSocket = opened),
-          );
+        if (connection?.requests !== 0) {
+          socket.destroy();
+        } else if (isWebSocket(request)) {
+          const client = this.#identify(request, connection);
+          upgrades.accept(request, head, client, (opened) => (connection.webSocket = opened));
+        } else {
+          // Java's client offers h2c with every request. It is parsed again as an ordinary one.
+          socket.unshift(Buffer.concat([withoutUpgrade(request), head]));
+          this.server.emit('connection', socket);
+        }
       } catch (error) {
         context.activity.failed('upgrade', error);
         socket.destroy();
@@ -87,10 +93,11 @@ export class HttpServer {
   }
 
   #onConnection(socket: Socket, maxConnections: number): void {
-    const { settings, activity } = this.#context;
+    if (this.#connections.has(socket)) return;
+    const { activity } = this.#context;
     const payer = payerOf(socket.remoteAddress);
     // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
-    if (!this.#limiter.makeRoom(settings.trust_proxy ? undefined : payer.share, maxConnections)) {
+    if (!this.#limiter.makeRoom(this.#isProxy(socket) ? undefined : payer.share, maxConnections)) {
       activity.warn('a connection is refused', 'max_connections');
       socket.destroy();
       return;
@@ -104,15 +111,20 @@ export class HttpServer {
     socket.on('close', () => this.#limiter.release(connection));
   }
 
+  #isProxy({ remoteAddress = '0.0.0.0' }: Socket): boolean {
+    const { trust_proxy, trusted_proxies } = this.#context.settings;
+    return trust_proxy || inRanges(trusted_proxies, canonicalIp(remoteAddress));
+  }
+
   /** Charges the connection to the sender of its latest request. */
   #identify(request: IncomingMessage, connection: Connection): Payer {
     const { settings, activity } = this.#context;
-    if (!settings.trust_proxy && request.headers['x-forwarded-for'])
+    if (request.headers['x-forwarded-for'] && !this.#isProxy(request.socket))
       activity.warn(
-        'all clients of a proxy share its limits: set trust_proxy, if every request comes through yours',
+        'all clients of a proxy share its limits: list yours in trusted_proxies, or set trust_proxy if every request comes through it',
         'trust_proxy',
       );
-    const client = clientOf(request, settings.trust_proxy);
+    const client = clientOf(request, settings);
     if (connection.held) this.#limiter.charge(connection, client);
     return client;
   }
@@ -141,6 +153,9 @@ export class HttpServer {
     const output = new Output(response, client.share, context.responseBytes, context.activity);
     if (!this.server.listening) response.setHeader('Connection', 'close');
     try {
+      const isReading = request.method === 'GET' || request.method === 'HEAD';
+      if (!isReading && !allowsOrigin(context, request))
+        throw new HttpError(403, 'the origin is not allowed');
       const path = pathOf(request);
       const found = this.#router.find(request.method as HTTPMethod, path);
       if (!found) throw new HttpError(404, 'not found');

@@ -10,12 +10,24 @@ import { abortSnapshotOn } from '../messages/snapshots.js';
 import { readShardFrame } from '../protocol/messages.js';
 import { maxMessageBytes } from '../settings.js';
 import { PeerSocket, type SocketContext } from '../socket/peer-socket.js';
-import { findLogin, pathOf } from './auth.js';
+import { allowsOrigin, findLogins, pathOf } from './auth.js';
 
 function refuse(stream: Duplex, status: string, error: string): void {
   const body = JSON.stringify({ error });
   const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${body.length}`;
   stream.end(`HTTP/1.1 ${status}\r\n${headers}\r\n\r\n${body}`, () => stream.destroy());
+}
+
+export const isWebSocket = ({ headers }: IncomingMessage): boolean =>
+  headers.upgrade?.toLowerCase() === 'websocket';
+
+/** The request's line and headers as they came, but for its offer to upgrade. */
+export function withoutUpgrade(request: IncomingMessage): Buffer {
+  const lines = Object.entries(request.headersDistinct).flatMap(([name, values = []]) =>
+    name === 'upgrade' ? [] : values.map((value) => `${name}: ${value}\r\n`),
+  );
+  const { method = '', url = '', httpVersion } = request;
+  return Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join('')}\r\n`, 'latin1');
 }
 
 export class Upgrades {
@@ -61,7 +73,7 @@ export class Upgrades {
   ): void {
     const { socket: stream } = request;
     if (pathOf(request) !== '/ws') refuse(stream, '404 Not Found', 'not found');
-    else if (!this.#allowsOrigin(request))
+    else if (!allowsOrigin(this.#context, request))
       refuse(stream, '403 Forbidden', 'the origin is not allowed');
     else
       this.#server.handleUpgrade(request, stream, head, (ws) =>
@@ -69,21 +81,9 @@ export class Upgrades {
       );
   }
 
-  #allowsOrigin({ headers: { origin, host = '' } }: IncomingMessage): boolean {
-    if (origin === undefined || this.#context.settings.allowed_origins.includes(origin))
-      return true;
-    if (/^[\w+.-]+:\/\/(.+)$/.exec(origin.toLowerCase())?.[1] === host.toLowerCase()) return true;
-    this.#context.activity.warn(
-      'a socket is refused: add its origin to allowed_origins, if it is your web app',
-      'origin',
-      { origin },
-    );
-    return false;
-  }
-
   #admit(ws: WebSocket, request: IncomingMessage, client: Payer): PeerSocket {
     const { hub, peers } = this.#context;
-    const login = findLogin(this.#context, request);
+    const [login] = findLogins(this.#context, request);
     const socket = new PeerSocket(ws, request.socket, client.share, this.#socketContext);
     hub.sockets.add(socket);
     if (login) {

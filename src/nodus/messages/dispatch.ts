@@ -68,7 +68,12 @@ const callHandler = <Type extends ProvenType>(
   payload: Incoming[Type],
 ): void | Promise<void> => HANDLERS[type](message, payload);
 
-function handle(context: Context, socket: PeerSocket, json: unknown): void | Promise<void> {
+function handle(
+  context: Context,
+  socket: PeerSocket,
+  json: unknown,
+  number: number,
+): void | Promise<void> {
   if (json === undefined)
     throw new MessageError(
       'validation_error',
@@ -89,7 +94,7 @@ function handle(context: Context, socket: PeerSocket, json: unknown): void | Pro
   else if (sender)
     return callHandler(
       type,
-      { context, socket, sender, envelope },
+      { context, socket, sender, envelope, number },
       parseMessage<Incoming[ProvenType]>(INCOMING[type].payload, envelope.payload),
     );
 }
@@ -101,6 +106,7 @@ export function receiveText(
   frame: Buffer,
   isOverRate: boolean,
 ): Task | undefined {
+  const number = socket.received;
   const values = countValues(frame);
   const json = values <= MAX_VALUES ? parseJson(frame.toString()) : undefined;
   if (json?.type === 'error') return undefined;
@@ -115,7 +121,7 @@ export function receiveText(
   if (isOverRate) return { bytes, run: () => refuse(TOO_FAST) };
   if (socket.peer && AT_ONCE.has(json?.type)) {
     try {
-      void handle(context, socket, json);
+      void handle(context, socket, json, number);
       return undefined;
     } catch (error) {
       return { bytes, run: () => refuse(error) };
@@ -125,7 +131,7 @@ export function receiveText(
     bytes,
     async run() {
       try {
-        await handle(context, socket, json);
+        await handle(context, socket, json, number);
       } catch (error) {
         refuse(error);
       }

@@ -9,6 +9,8 @@ export interface Message {
   readonly socket: PeerSocket;
   readonly sender: Identity;
   readonly envelope: Envelope;
+  /** Its place among the socket's messages, from 1. */
+  readonly number: number;
 }
 
 export type ProvenType = Exclude<IncomingType, 'node_auth_response'>;

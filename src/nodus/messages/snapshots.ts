@@ -1,12 +1,13 @@
 // How the primary node sends a snapshot.
 import { MINUTE_MS } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
+import type { Activity } from '../activity.js';
 import type { Context, OpenSnapshot } from '../context.js';
 import { MessageError } from '../protocol/errors.js';
-import { isCompatible } from '../protocol/messages.js';
+import { isCompatible, type Incoming } from '../protocol/messages.js';
 import { isSignedByNode } from '../protocol/secrets.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
-import { Promotion, checkCursorsAndSequence } from '../sync/promotion.js';
+import { Promotion, checkCursors, checkSequence } from '../sync/promotion.js';
 import { StagedSnapshot } from '../sync/staged-snapshot.js';
 import type { Handlers, Message } from './handler.js';
 
@@ -18,11 +19,29 @@ function close({ snapshots, activity }: Context, accountId: string, abortedBy?: 
   snapshots.delete(accountId);
   snapshot?.timeout?.cancel();
   snapshot?.staged.discard().catch((error: unknown) => activity.failed('remove', error));
-  if (abortedBy)
-    activity.warn('a snapshot is aborted', 'snapshot', {
-      account: accountId,
-      cause: messageOf(abortedBy),
-    });
+  if (abortedBy) logFailure(activity, 'a snapshot is aborted', accountId, abortedBy);
+}
+
+/** A node ignores errors, so only the log can tell the owner why a rebuild did not happen. */
+function logFailure(activity: Activity, what: string, account: string, error: unknown): void {
+  const reason = error instanceof MessageError ? error.code : 'snapshot';
+  activity.warn(what, reason, { account, cause: messageOf(error) });
+}
+
+function checkBegin({ context, sender }: Message, begin: Incoming['snapshot_begin']): void {
+  const node = context.peers.get(sender.id);
+  if (begin.node_id !== node.id) throw new MessageError('auth_failed', 'node_id is not the sender');
+  if (!isCompatible(begin.data_schema_version))
+    throw new MessageError(
+      'incompatible_version',
+      'data_schema_version must have the major version 1',
+    );
+  if (!isSignedByNode(node, begin.content_hash, begin.signature) || !node.is_primary)
+    throw new MessageError('auth_failed', 'a snapshot must be signed by the primary node');
+  checkCursors(begin.cursors);
+  checkSequence(node, begin);
+  if (context.snapshots.has(node.account_id))
+    throw new MessageError('rebuild_in_progress', 'another snapshot is open');
 }
 
 function awaitChunk({ context, sender, envelope }: Message, snapshot: OpenSnapshot): void {
@@ -73,26 +92,16 @@ export const SNAPSHOT_HANDLERS = {
 
   snapshot_begin(message, begin) {
     const { context, socket, sender } = message;
-    const node = context.peers.get(sender.id);
-    if (begin.node_id !== node.id)
-      throw new MessageError('auth_failed', 'node_id is not the sender');
-    if (!isCompatible(begin.data_schema_version))
-      throw new MessageError(
-        'incompatible_version',
-        'data_schema_version must have the major version 1',
-      );
-    if (!isSignedByNode(node, begin.content_hash, begin.signature) || !node.is_primary)
-      throw new MessageError('auth_failed', 'a snapshot must be signed by the primary node');
-    checkCursorsAndSequence(context, node, begin);
-    if (context.snapshots.has(node.account_id))
-      throw new MessageError('rebuild_in_progress', 'another snapshot is open');
-    const snapshot = {
-      staged: new StagedSnapshot(begin, context.settings),
-      socket,
-      timeout: undefined,
-    };
-    context.snapshots.set(node.account_id, snapshot);
-    awaitChunk(message, snapshot);
+    try {
+      checkBegin(message, begin);
+      const staged = new StagedSnapshot(begin, context.settings);
+      const snapshot = { staged, socket, timeout: undefined };
+      context.snapshots.set(sender.account_id, snapshot);
+      awaitChunk(message, snapshot);
+    } catch (error) {
+      logFailure(context.activity, 'a snapshot is refused', sender.account_id, error);
+      throw error;
+    }
   },
 
   async snapshot_chunk(message, { snapshot_id }) {

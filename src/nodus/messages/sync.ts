@@ -1,5 +1,6 @@
 // Batches, catch-up and the acks of tombstones.
 import { ignore } from '../../util/errors.js';
+import { MAX_REPORTED_SEQUENCE, relayOriginOf } from '../protocol/events.js';
 import { formatTime } from '../protocol/fields.js';
 import type { Cursor } from '../protocol/messages.js';
 import { acceptBatch } from '../sync/batches.js';
@@ -27,6 +28,27 @@ async function catchUp(
   offers.offerAgain(sender);
 }
 
+/** The relay chooses the sequence of its own events, and of a node's that counts anew, so it must know what nodes have seen. */
+function noteReported({ context, sender }: Message, cursors: readonly Cursor[]): void {
+  const { catalogs, peers, db, activity } = context;
+  const { account_id: accountId } = sender;
+  const others = peers.list(accountId, 'node').filter(({ id }) => id !== sender.id);
+  const origins = new Set([relayOriginOf(accountId), ...others.map(({ id }) => id)]);
+  const { log } = catalogs.live(accountId);
+  const ahead = cursors.filter(
+    ({ origin_id, sequence }) =>
+      sequence <= MAX_REPORTED_SEQUENCE &&
+      origins.delete(origin_id) &&
+      sequence > log.highestSeen(origin_id),
+  );
+  try {
+    if (ahead.length > 0) db.transaction(() => ahead.forEach((cursor) => log.noteReported(cursor)));
+  } catch (error) {
+    // The node reports them again in 30 s, and a full disk must not stop its catch-up.
+    activity.failed('sync_hello', error);
+  }
+}
+
 export const SYNC_HANDLERS = {
   async sync_hello(message, { cursors }) {
     const { context, socket, sender } = message;
@@ -34,7 +56,12 @@ export const SYNC_HANDLERS = {
       node_id: sender.id,
       cursors: context.catalogs.live(sender.account_id).log.summary(),
     });
-    if (sender.kind === 'node') await catchUp(message, cursors);
+    if (sender.kind !== 'node') return;
+    noteReported(message, cursors);
+    // One that waited behind a catch-up has cursors from before it, and would get all of it again.
+    if (message.number <= socket.receivedAtCatchUp) return;
+    await catchUp(message, cursors);
+    socket.receivedAtCatchUp = socket.received;
   },
   event_batch: ({ context, socket, sender }, { events }) =>
     acceptBatch(context, socket, sender, events),

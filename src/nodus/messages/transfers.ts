@@ -23,7 +23,7 @@ function waitingCopies(
 
 export const TRANSFER_HANDLERS = {
   async shard_ack({ context, sender }, ack) {
-    const { catalogs, offers, clock } = context;
+    const { catalogs, offers, notices, clock } = context;
     await catalogs.write(sender.account_id, ({ items, locations }) => {
       const item = items.find(fileOf(ack.file_id));
       const buffer_id =
@@ -32,9 +32,9 @@ export const TRANSFER_HANDLERS = {
           : locations.find({ ...ack, item, node_id: sender.id })?.buffer_id;
       const shard = buffer_id ? locations.bufferedAs(buffer_id) : undefined;
       if (!shard) return;
-      if (ack.status === 'failed') offers.settle([shard]);
-      else if (ack.status === 'verified' && offers.isReceiving(sender.id, shard.buffer_id))
-        locations.unbuffer(shard, 'NODE_STORED', clock.wallMs());
+      if (ack.status === 'failed') offers.failed(shard, ack.error_message);
+      if (ack.status !== 'verified' || !offers.isReceiving(sender.id, shard.buffer_id)) return;
+      if (locations.store(shard, clock.wallMs())) notices.send(sender.account_id, 'sync_complete');
     });
   },
 
@@ -86,7 +86,7 @@ export const TRANSFER_HANDLERS = {
         catalog.locations.isStored(copy),
       );
       if (spare.length === 0) throw notFound('spare copy');
-      for (const copy of spare) catalog.locations.unbuffer(copy, 'RELAY_CLEANUP', clock.wallMs());
+      for (const copy of spare) catalog.locations.unbuffer(copy, clock.wallMs());
     });
   },
 } satisfies Partial<Handlers>;

@@ -20,6 +20,9 @@ export interface LoggedEvent extends SentEvent {
   readonly timestamp: number;
 }
 
+/** A higher cursor from a node is not believed, since too few numbers would be left above it. */
+export const MAX_REPORTED_SEQUENCE = 2 ** 52;
+
 export const relayOriginOf = (accountId: string): string => `relay:${accountId}`;
 
 const naming = { parent_folder_id: optionalId, encrypted_name: text.nullish() };

@@ -55,10 +55,16 @@ export const strings = z.custom<string[]>(
   'must be a list of strings',
 );
 
+/** In a URL these are other routes, or are dropped, so no request could name such a peer. */
+const RESERVED_IDS = ['push-token', 'web-push', '.', '..'];
+
 export const peerId = z
   .string()
   .regex(/^[!-~]{1,128}$/, 'must be 1 to 128 visible ASCII characters')
-  .refine((value) => !value.startsWith('relay:'), 'must not start with "relay:"');
+  .refine((value) => !value.startsWith('relay:'), 'must not start with "relay:"')
+  .refine((value) => !RESERVED_IDS.includes(value), 'is reserved');
+
+export const email = text.trim().toLowerCase().max(254);
 
 export const hex32 = z
   .string()

@@ -164,7 +164,7 @@ export interface Outgoing {
     applied_event_ids: string[];
     ok?: boolean;
     reason?: string;
-    last_origin_sequence?: number;
+    last_origin_sequence?: number | undefined;
   };
   catalog_changed: { event_ids: string[]; source: 'device' | 'node' | 'system' };
   rebuild_required: { node_id: string; reason: RebuildReason };

@@ -4,27 +4,23 @@ import type { Payer } from '../../net/connection-limiter.js';
 import type { ShareKey } from '../../net/shares.js';
 import { MINUTE_MS } from '../../util/clock.js';
 import type { Context } from '../context.js';
-import { findLogin, requireLogin } from '../http/auth.js';
+import { findLogins, requireLogin } from '../http/auth.js';
+import { tooManyRequests } from '../http/client.js';
 import { limited, loggedIn, open, type Call, type Routes } from '../http/route.js';
 import { HttpError } from '../protocol/errors.js';
-import { base64Key, formatTime } from '../protocol/fields.js';
+import { base64Key, email, formatTime } from '../protocol/fields.js';
 import { isSignedBy, randomHex } from '../protocol/secrets.js';
+import { changeCredentials } from '../revocation.js';
 import type { Account } from '../store/accounts.js';
-import {
-  deviceFields,
-  deviceOf,
-  email,
-  issueLogin,
-  loginView,
-  putDevice,
-  setCookie,
-} from './logins.js';
+import { deviceFields, deviceOf, issueLogin, loginView, putDevice, setCookie } from './logins.js';
 
 const NONCE_MS = 5 * MINUTE_MS;
+const FIRST_ACCOUNT_MS = 30 * MINUTE_MS;
+const MAX_ACCOUNTS_A_DAY = 3;
 
 const newPassword = z
   .string()
-  .refine((value) => Buffer.byteLength(value) >= 8, 'must be 8 bytes or more');
+  .refine((value) => Buffer.byteLength(value.normalize()) >= 8, 'must be 8 bytes or more');
 const registration = deviceFields.extend({
   email: email.includes('@'),
   password: newPassword,
@@ -33,16 +29,30 @@ const registration = deviceFields.extend({
 const credentials = deviceFields.extend({ email, password: z.string() });
 const passwordChange = z
   .object({ current_password: z.string(), new_password: newPassword })
-  .refine((body) => body.new_password !== body.current_password, 'the new password is the same');
+  .refine(
+    (body) => body.new_password.normalize() !== body.current_password.normalize(),
+    'the new password is the same',
+  );
 const recoveryKey = z.object({ recovery_public_key: base64Key, current_password: z.string() });
 const recoveryRequest = z.object({ email });
 const recovery = deviceFields.extend({ email, nonce: z.string(), signature: z.string() });
 
-function requireMayRegister({ settings, accounts }: Context, address?: string): void {
-  const isOpen =
-    settings.registration === 'open' || (settings.registration === 'first' && accounts.size === 0);
-  if (!isOpen) throw new HttpError(403, 'registration is closed');
-  if (address && accounts.byEmail(address)) throw new HttpError(409, 'the email is taken');
+function requireMayRegister({ context, client }: Call, address: string): void {
+  const { settings, accounts, clock, startedMs, registrations } = context;
+  if (!accounts.isAllowed(address)) {
+    const isFirst = settings.registration === 'first' && accounts.size === 0;
+    if (settings.registration === 'open') {
+      if (registrations.of(String(client.share)).accounts >= MAX_ACCOUNTS_A_DAY)
+        throw tooManyRequests();
+    } else if (!isFirst || clock.monotonicMs() - startedMs >= FIRST_ACCOUNT_MS) {
+      const restart = isFirst ? ', or to restart it and register within 30 minutes' : '';
+      throw new HttpError(
+        403,
+        `registration is closed: ask the relay's operator to run "nodus-relay allow <your email>"${restart}`,
+      );
+    }
+  }
+  if (accounts.byEmail(address)) throw new HttpError(409, 'the email is taken');
 }
 
 /**
@@ -64,7 +74,7 @@ async function requirePassword(
   password: string,
 ): Promise<Account> {
   const isRight = await context.passwords.check(guesser, password, account?.password_hash);
-  const current = account && context.accounts.get(account.id);
+  const current = account && context.accounts.find(account.id);
   if (!isRight) context.activity.warn('a login is refused', 'wrong email or password');
   if (!isRight || !current || current.password_hash !== account.password_hash)
     throw new HttpError(401, 'invalid email or password');
@@ -95,17 +105,17 @@ const logIn = open(async (call) => {
 export const ACCOUNT_ROUTES: Routes = {
   'POST /auth/register': open(async (call) => {
     const { context } = call;
-    requireMayRegister(context);
     const body = call.body(registration);
-    requireMayRegister(context, body.email);
+    requireMayRegister(call, body.email);
     const hash = await context.passwords.hash(call.client, body.password);
     const reply = issueLogin(call, body.device_id, () => {
       // Another registration may have won while the password was hashed.
-      requireMayRegister(context, body.email);
+      requireMayRegister(call, body.email);
       const id = context.accounts.create(body.email, hash, body.recovery_public_key);
       putDevice(context, id, deviceOf(body));
       return id;
     });
+    context.registrations.of(String(call.client.share)).accounts++;
     context.activity.log.info({ email: body.email }, 'an account is registered');
     return [201, reply];
   }),
@@ -124,8 +134,7 @@ export const ACCOUNT_ROUTES: Routes = {
   'GET /auth/session': loggedIn(({ context, login }) => [200, loginView(context, login)]),
 
   'POST /auth/logout': open((call) => {
-    const login = findLogin(call.context, call.request);
-    if (login) {
+    for (const login of findLogins(call.context, call.request)) {
       call.context.accounts.revokeLogin(login);
       call.context.hub.closeRevoked(login.account_id);
     }
@@ -151,7 +160,7 @@ export const ACCOUNT_ROUTES: Routes = {
     const prepare = (): string => {
       // A change that came first has revoked this login.
       requireLogin(context, call.request);
-      context.accounts.setPassword(accountId, hash);
+      changeCredentials(context, accountId, { password_hash: hash });
       return accountId;
     };
     return [200, issueLogin(call, call.login.device_id, prepare, { alone: true })];
@@ -159,19 +168,11 @@ export const ACCOUNT_ROUTES: Routes = {
 
   'PUT /account/recovery': loggedIn(async (call) => {
     const { context, accountId } = call;
-    const { accounts, catalogs, db } = context;
     const { recovery_public_key, current_password } = call.body(recoveryKey);
-    const { recovery_public_key: old } = await requirePassword(
-      call,
-      asOwner(call, accountId),
-      accounts.get(accountId),
-      current_password,
-    );
+    const account = context.accounts.get(accountId);
+    await requirePassword(call, asOwner(call, accountId), account, current_password);
     requireLogin(context, call.request);
-    db.transaction(() => {
-      accounts.setRecoveryKey(accountId, recovery_public_key);
-      if (old && old !== recovery_public_key) catalogs.deleteEnvelopes(accountId, old, 'recovery');
-    });
+    changeCredentials(context, accountId, { recovery_public_key });
     return [200, { recovery_public_key }];
   }),
 

@@ -85,7 +85,7 @@ export const CHANGE_ROUTES: Routes = {
   'POST /rebuild': loggedIn(({ context, accountId: account_id, body }) => {
     const { peers, hub, clock } = context;
     const reason = body(rebuild).reason ?? 'admin';
-    const node_id = peers.activeNodes(account_id).find(({ is_primary }) => is_primary)?.id;
+    const node_id = peers.primaryOf(account_id)?.id;
     if (!node_id) throw new HttpError(404, 'the account has no active primary node');
     const socket = hub.socketOf(account_id, node_id);
     if (socket) socket.send('rebuild_required', { node_id, reason });

@@ -60,7 +60,7 @@ export const DOWNLOAD_ROUTES: Routes = {
     const shard = context.offers.acceptFetch(node, bearerOf(request) ?? '');
     const file = await context.files.open(shard.buffer_id);
     if (!file) {
-      context.offers.settle([shard]);
+      context.offers.failed(shard, 'its file is missing');
       throw new HttpError(404, 'the shard is no longer buffered');
     }
     await output.shardFile(file, shard.size_bytes, {

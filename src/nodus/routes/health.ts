@@ -9,16 +9,16 @@ function bufferState(roomBytes: number | undefined): 'ok' | 'full' | 'failing' {
 
 export async function checkHealth({ db, files }: Context) {
   const roomBytes = await files.roomBytes().catch(() => undefined);
-  const services = { database: db.isFailing ? 'failing' : 'ok', buffer: bufferState(roomBytes) };
+  const services = { database: db.state, buffer: bufferState(roomBytes) };
   return { services, roomBytes, isOk: Object.values(services).every((state) => state === 'ok') };
 }
 
-export const HEALTH_ROUTES: Routes = {
-  'GET /health': open(async ({ context }) => {
-    const { services, isOk } = await checkHealth(context);
-    return [
-      isOk ? 200 : 503,
-      { status: isOk ? 'ok' : 'degraded', timestamp: formatTime(context.clock.wallMs()), services },
-    ];
-  }),
-};
+const health = open(async ({ context }) => {
+  const { services, isOk } = await checkHealth(context);
+  return [
+    isOk ? 200 : 503,
+    { status: isOk ? 'ok' : 'degraded', timestamp: formatTime(context.clock.wallMs()), services },
+  ];
+});
+
+export const HEALTH_ROUTES: Routes = { 'GET /health': health, 'HEAD /health': health };

@@ -1,11 +1,14 @@
 // What the routes that issue a login or add a peer share.
+import { once } from 'node:events';
 import { z } from 'zod';
+import { DAY_MS } from '../../util/clock.js';
 import type { Context } from '../context.js';
 import { COOKIE } from '../http/auth.js';
 import type { Call } from '../http/route.js';
 import { HttpError } from '../protocol/errors.js';
 import { base64Key, formatTime, peerId, text } from '../protocol/fields.js';
-import { LOGIN_MS, type Login } from '../store/accounts.js';
+import { revokeLogins } from '../revocation.js';
+import type { Login } from '../store/accounts.js';
 import type { NewDevice, PeerKind } from '../store/peers.js';
 
 /** Each of these is listed whole, and has a cursor in every sync. */
@@ -25,8 +28,6 @@ export const deviceInfo = z
     user_agent: cutTo(256),
   })
   .nullish();
-
-export const email = text.trim().toLowerCase().max(254);
 
 export const deviceFields = z.object({
   device_id: peerId,
@@ -63,11 +64,13 @@ export function loginView(
   return { account_id, device_id, session_expires_at: formatTime(expires_at), recovery_public_key };
 }
 
+const loginMs = ({ settings }: Context): number => settings.session_max_age_days * DAY_MS;
+
 /** An empty token clears the cookie. */
 export function setCookie({ context, output }: Call, token: string): void {
   const attributes = [
     'Path=/',
-    `Max-Age=${token ? LOGIN_MS / 1000 : 0}`,
+    `Max-Age=${token ? loginMs(context) / 1000 : 0}`,
     'HttpOnly',
     'SameSite=Lax',
   ];
@@ -77,7 +80,7 @@ export function setCookie({ context, output }: Call, token: string): void {
 
 /**
  * Issues a login in one transaction with `prepare`, which returns the account's id, and returns the
- * response's body. With `alone`, it revokes all the others, but the device keeps its sockets.
+ * response's body. With `alone`, it revokes all the others.
  */
 export function issueLogin(
   call: Call,
@@ -85,14 +88,27 @@ export function issueLogin(
   prepare: () => string,
   { alone = false } = {},
 ): object {
-  const { db, accounts, hub } = call.context;
-  const { token, login } = db.transaction(() => {
+  const { context, output } = call;
+  const { db, accounts, hub } = context;
+  // A thief's socket has this device's id too, so all of them close. This code tells a browser to
+  // come back, and it must have its new cookie by then.
+  function reopenSockets(): void {
+    const answered = once(output.response, 'close');
+    for (const socket of hub.socketsOf(deviceId))
+      socket.close(1012, 'the login has changed', answered);
+  }
+  const { token, view } = db.transaction(() => {
     const accountId = prepare();
-    if (alone) accounts.revokeLogins(accountId);
-    return accounts.addLogin(accountId, deviceId);
+    if (alone) {
+      db.afterCommit(reopenSockets);
+      revokeLogins(context, accountId);
+    }
+    const { token, login } = accounts.addLogin(accountId, deviceId, loginMs(context));
+    // A new login may push out the oldest.
+    db.afterCommit(() => hub.closeRevoked(accountId));
+    return { token, view: loginView(context, login) };
   });
-  hub.closeRevoked(login.account_id, alone ? login : undefined);
   setCookie(call, token);
   const isMobile = call.request.headers['x-nodus-client'] === 'mobile';
-  return { ...loginView(call.context, login), ...(isMobile && { access_token: token }) };
+  return { ...view, ...(isMobile && { access_token: token }) };
 }

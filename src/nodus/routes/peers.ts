@@ -1,10 +1,11 @@
 // Listing, naming, probing and revoking devices and nodes.
 import { z } from 'zod';
-import { loggedIn, type Handler, type LoginCall, type Routes } from '../http/route.js';
+import { loggedIn, type LoginCall, type Routes } from '../http/route.js';
 import { HttpError } from '../protocol/errors.js';
 import { base64Key, peerId, text, timeOrNull } from '../protocol/fields.js';
-import { anyObject } from '../protocol/messages.js';
+import { revokePeer } from '../revocation.js';
 import type { Peer, PeerKind } from '../store/peers.js';
+import { releaseRevokedNodes } from '../sweeps.js';
 import { deviceInfo, putDevice } from './logins.js';
 
 const MAX_NAME_LENGTH = 64;
@@ -19,17 +20,6 @@ const renaming = z.object({
   name: text
     .trim()
     .refine((name) => Array.from(name).length <= MAX_NAME_LENGTH, 'must be 64 characters at most'),
-});
-const filled = z.string().min(1);
-const pushEndpoint = z.object({ endpoint: filled });
-const webPush = pushEndpoint.extend({
-  keys: z.object({ p256dh: filled, auth: filled }),
-  prefs: anyObject.nullish(),
-});
-const pushToken = z.object({
-  token: filled,
-  platform: z.string().nullish(),
-  prefs: anyObject.nullish(),
 });
 
 export function peerView(peer: Peer): object {
@@ -74,19 +64,19 @@ const routesFor = (kind: PeerKind): Routes => ({
     return [200, { [`${kind}_id`]: id, display_name }];
   }),
 
+  [`DELETE /${kind}s/:id`]: loggedIn(async (call) => {
+    const peer = peerInPath(call, kind);
+    revokePeer(call.context, peer);
+    if (kind === 'node') await releaseRevokedNodes(call.context, peer.account_id);
+    return [200, { status: 'REVOKED', [`${kind}_id`]: peer.id }];
+  }),
+
   [`POST /${kind}s/:id/ping`]: loggedIn(async (call) => {
     const peer = peerInPath(call, kind);
     if (peer.revoked_at !== null) throw new HttpError(404, `the ${kind} is revoked`);
     return [200, await call.context.hub.probe(peer)];
   }),
 });
-
-/** The relay sends no push notices, so it checks a subscription and has no reason to keep it. */
-const checkOnly = (schema: z.ZodType): Handler =>
-  loggedIn(({ body }) => {
-    body(schema);
-    return [200, { status: 'ok' }];
-  });
 
 export const PEER_ROUTES: Routes = {
   ...routesFor('device'),
@@ -102,21 +92,4 @@ export const PEER_ROUTES: Routes = {
     putDevice(context, accountId, { id, publicKey, encryptionKey, info });
     return [201, peerView(context.peers.get(id))];
   }),
-
-  'DELETE /devices/:id': loggedIn((call) => {
-    const { db, peers, accounts, catalogs, hub } = call.context;
-    const { id, account_id: accountId } = peerInPath(call, 'device');
-    db.transaction(() => {
-      peers.revoke(id);
-      accounts.revokeLogins(accountId, id);
-      catalogs.deleteEnvelopes(accountId, id);
-    });
-    hub.closeRevoked(accountId);
-    return [200, { status: 'REVOKED', device_id: id }];
-  }),
-
-  'POST /devices/web-push': checkOnly(webPush),
-  'DELETE /devices/web-push': checkOnly(pushEndpoint),
-  'POST /devices/push-token': checkOnly(pushToken),
-  'DELETE /devices/push-token': checkOnly(anyObject),
 };

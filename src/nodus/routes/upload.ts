@@ -49,10 +49,10 @@ function admit(
   const slot = { ...upload, item };
   const replaced = catalog.locations.find(slot);
   const freedBytes = replaced?.buffer_id ? (replaced.size_bytes ?? 0) : 0;
-  if (
-    catalog.locations.bufferedBytes - freedBytes + pendingBytes + upload.size_bytes >
-    settings.buffer_quota_bytes
-  )
+  // Where anyone may register, events count too.
+  const eventBytes = settings.registration === 'open' ? catalog.log.bytes : 0;
+  const heldBytes = catalog.locations.bufferedBytes - freedBytes + pendingBytes + eventBytes;
+  if (heldBytes + upload.size_bytes > settings.buffer_quota_bytes)
     throw new HttpError(507, "the account's buffer is full");
   return slot;
 }
@@ -76,30 +76,27 @@ async function store(
   accountId: string,
   upload: Upload,
 ): Promise<string> {
-  const { files, catalogs, offers, clock, activity } = context;
+  const { files, catalogs, offers, clock, activity, db } = context;
   const buffer_id = await files.write(verified(request, upload), upload.size_bytes);
   if (!buffer_id) {
     activity.warn('an upload is refused', 'the disk is nearly full');
     throw new HttpError(507, "the relay's disk is full");
   }
-  const replaced = await catalogs
+  await catalogs
     .write(accountId, (catalog) => {
       // Much may have changed while the body arrived.
       const from_device = requireLogin(context, request).device_id;
       const slot = admit(context, catalog, upload, 0);
-      const earlier = catalog.locations.find(slot);
-      catalog.locations.put(
-        { ...upload, ...slot, status: 'RELAY_BUFFERED', buffer_id, from_device },
-        clock.wallMs(),
-      );
-      return earlier;
+      const replaced = catalog.locations.find(slot);
+      catalog.locations.buffer({ ...upload, ...slot, buffer_id, from_device }, clock.wallMs());
+      const node = { id: upload.node_id, account_id: accountId, kind: 'node' } as const;
+      db.afterCommit(() => offers.offerNew(node, replaced?.buffer_id));
     })
     .catch(async (error: unknown) => {
-      if (!catalogs.refersTo(buffer_id)) await files.remove([buffer_id]);
+      await files.remove([buffer_id]);
       throw error;
     });
   activity.count('shard_bytes', 'in', upload.size_bytes);
-  offers.offerNew({ id: upload.node_id, account_id: accountId, kind: 'node' }, replaced?.buffer_id);
   return buffer_id;
 }
 

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../util/clock.js';
 import type { Probe } from '../protocol/messages.js';
-import type { Settings } from '../settings.js';
-import type { Accounts, Login } from '../store/accounts.js';
+import type { Absences } from '../push/absences.js';
+import type { Accounts } from '../store/accounts.js';
 import type { Identity } from '../store/peers.js';
 import type { PeerSocket } from './peer-socket.js';
 
 const PROBE_MS = 3000;
 
 interface Connected {
-  readonly accountId: string;
+  readonly peer: Identity;
   /** Oldest first. */
   sockets: PeerSocket[];
   heardMs: number;
@@ -19,25 +19,26 @@ interface Connected {
 export class Hub {
   readonly sockets = new Set<PeerSocket>();
   readonly #clock: Clock;
-  readonly #settings: Settings;
+  readonly #windowMs: number;
   readonly #accounts: Accounts;
+  readonly #absences: Absences;
   readonly #byPeer = new Map<string, Connected>();
   readonly #ofDevices = new Map<string, Set<PeerSocket>>();
   /** By the peer's id and the ping's. */
   readonly #probes = new Map<string, () => void>();
 
-  constructor(clock: Clock, settings: Settings, accounts: Accounts) {
+  constructor(clock: Clock, windowMs: number, accounts: Accounts, absences: Absences) {
     this.#clock = clock;
-    this.#settings = settings;
+    this.#windowMs = windowMs;
+    this.#absences = absences;
     this.#accounts = accounts;
   }
 
   admit(socket: PeerSocket, peer: Identity): void {
     const { id, account_id: accountId, kind } = peer;
     socket.peer = { id, account_id: accountId, kind };
-    const connected = this.#byPeer.get(id) ?? { accountId, sockets: [], heardMs: 0 };
-    connected.sockets.push(socket);
-    this.#byPeer.set(id, connected);
+    const sockets = [...(this.#byPeer.get(id)?.sockets ?? []), socket];
+    this.#byPeer.set(id, { peer: socket.peer, sockets, heardMs: 0 });
     this.heard(id);
     if (kind === 'device')
       this.#ofDevices.set(
@@ -52,7 +53,10 @@ export class Hub {
     const { id, account_id: accountId } = socket.peer;
     const connected = this.#byPeer.get(id) as Connected;
     connected.sockets = connected.sockets.filter((other) => other !== socket);
-    if (connected.sockets.length === 0) this.#byPeer.delete(id);
+    if (connected.sockets.length === 0) {
+      this.#byPeer.delete(id);
+      if (this.#isPresent(connected)) this.#absences.expect(connected.peer, 0);
+    }
     const ofDevices = this.#ofDevices.get(accountId);
     if (ofDevices?.delete(socket) && ofDevices.size === 0) this.#ofDevices.delete(accountId);
   }
@@ -60,7 +64,7 @@ export class Hub {
   /** The peer's newest open socket, if the peer is in that account. */
   socketOf(accountId: string, peerId: string): PeerSocket | undefined {
     const connected = this.#byPeer.get(peerId);
-    return connected?.accountId === accountId
+    return connected?.peer.account_id === accountId
       ? connected.sockets.findLast(({ isOpen }) => isOpen)
       : undefined;
   }
@@ -71,19 +75,22 @@ export class Hub {
 
   heard(peerId: string): void {
     const connected = this.#byPeer.get(peerId);
-    if (connected) connected.heardMs = this.#clock.monotonicMs();
+    if (!connected) return;
+    connected.heardMs = this.#clock.monotonicMs();
+    this.#absences.expect(connected.peer, this.#windowMs);
   }
 
-  /** Closes the sockets whose login has ended. Those of `renewed`'s device take that login instead. */
-  closeRevoked(accountId: string, renewed?: Login): void {
-    for (const socket of this.deviceSockets(accountId)) {
-      if (renewed && socket.peer?.id === renewed.device_id) socket.login = renewed;
-      else if (!this.#accounts.findLogin(socket.login?.digest ?? ''))
-        socket.close(4001, 'unauthorized');
-    }
+  socketsOf(peerId: string): readonly PeerSocket[] {
+    return this.#byPeer.get(peerId)?.sockets ?? [];
   }
 
-  /** For logins that have expired, or that another process has revoked. */
+  /** Closes the sockets whose login has ended. */
+  closeRevoked(accountId: string): void {
+    for (const socket of this.deviceSockets(accountId))
+      if (!this.#accounts.findLogin(socket.login?.digest ?? '')) socket.close(4001, 'unauthorized');
+  }
+
+  /** For logins that have expired. */
   closeAllRevoked(): void {
     for (const accountId of this.#ofDevices.keys()) this.closeRevoked(accountId);
   }
@@ -91,8 +98,7 @@ export class Hub {
   probe(peer: Identity): Promise<Probe> {
     const startedMs = this.#clock.monotonicMs();
     const socket = this.socketOf(peer.account_id, peer.id);
-    const silentMs = startedMs - (this.#byPeer.get(peer.id)?.heardMs ?? 0);
-    if (!socket || silentMs >= 1000 * this.#settings.presence_window_seconds)
+    if (!socket || !this.#isPresent(this.#byPeer.get(peer.id) as Connected))
       return Promise.resolve({ online: false, reason: 'offline' });
     return new Promise((resolve) => {
       const id = randomUUID();
@@ -113,5 +119,9 @@ export class Hub {
 
   pong(peerId: string, id: string): void {
     this.#probes.get(`${peerId} ${id}`)?.();
+  }
+
+  #isPresent({ heardMs }: Connected): boolean {
+    return this.#clock.monotonicMs() - heardMs < this.#windowMs;
   }
 }

@@ -59,6 +59,10 @@ export class PeerSocket implements Holding {
   peer: Identity | undefined;
   login: Login | undefined;
   bytes = 0;
+  /** How many text messages have arrived. */
+  received = 0;
+  /** What `received` was when the last catch-up ended. */
+  receivedAtCatchUp = 0;
   readonly share: ShareKey;
   readonly nonce = randomHex();
   readonly openedMs: number;
@@ -101,7 +105,7 @@ export class PeerSocket implements Holding {
   }
 
   get isOpen(): boolean {
-    return this.#ws.readyState === this.#ws.OPEN;
+    return this.#closedMs === undefined && this.#ws.readyState === this.#ws.OPEN;
   }
 
   send<Type extends keyof Outgoing>(type: Type, payload: Outgoing[Type]): void {
@@ -140,10 +144,14 @@ export class PeerSocket implements Holding {
     return this.isOpen;
   }
 
-  close(code: number, reason: string): void {
-    this.#closedMs ??= this.#context.clock.monotonicMs();
+  /** Nothing more is handled or sent from now on. With `after`, the peer is told only once that has settled. */
+  close(code: number, reason: string, after?: Promise<unknown>): void {
+    if (this.#closedMs !== undefined) return;
+    this.#closedMs = this.#context.clock.monotonicMs();
     this.#queue.length = this.#queuedBytes = 0;
-    this.#ws.close(code, reason);
+    const sendFrame = (): void => this.#ws.close(code, reason);
+    if (after) after.then(sendFrame, sendFrame);
+    else sendFrame();
     this.#ws.resume();
   }
 
@@ -178,7 +186,7 @@ export class PeerSocket implements Holding {
   }
 
   #shutOut(code: number, reason: string): void {
-    if (this.#closedMs === undefined) this.close(code, reason);
+    this.close(code, reason);
     // ws would go on collecting frames, so nothing more is read.
     this.#ws.pause();
   }
@@ -205,6 +213,7 @@ export class PeerSocket implements Holding {
       this.#context.onBinary(this, data);
       return;
     }
+    this.received++;
     const task = this.#context.onText(this, data, !this.#pace.countMessage(isFromNode));
     if (task) this.#enqueue(task);
   }

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { DAY_MS, type Clock } from '../../util/clock.js';
 import { digestOf, randomHex } from '../protocol/secrets.js';
 import type { Database } from './database.js';
+import { PAGE_ROWS } from './pages.js';
 
-export const LOGIN_MS = 30 * DAY_MS;
 const MAX_LOGINS = 10;
 
 export interface Account {
@@ -11,6 +11,9 @@ export interface Account {
   readonly email: string;
   readonly password_hash: string;
   readonly recovery_public_key: string | null;
+  /** When the password or the recovery key last changed. */
+  readonly credentials_changed_at: number;
+  readonly snapshot_node: string | null;
 }
 
 export interface Login {
@@ -38,9 +41,13 @@ export class Accounts {
     return this.#db.all<Account>('SELECT id FROM accounts').map(({ id }) => id);
   }
 
+  find(id: string): Account | undefined {
+    return this.#db.get('SELECT * FROM accounts WHERE id = ?', id);
+  }
+
   /** The account must exist. */
   get(id: string): Account {
-    return this.#db.get('SELECT * FROM accounts WHERE id = ?', id) as Account;
+    return this.find(id) as Account;
   }
 
   byEmail(email: string): Account | undefined {
@@ -51,7 +58,8 @@ export class Accounts {
     const id = randomUUID();
     const nowMs = this.#clock.wallMs();
     this.#db.run(
-      'INSERT INTO accounts VALUES (?, ?, ?, ?, ?)',
+      `INSERT INTO accounts (id, email, password_hash, recovery_public_key, created_at)
+       VALUES (?, ?, ?, ?, ?)`,
       id,
       email,
       passwordHash,
@@ -59,15 +67,71 @@ export class Accounts {
       nowMs,
     );
     this.#db.run('INSERT INTO catalogs (account_id, is_live) VALUES (?, 1)', id);
+    this.#db.run('DELETE FROM allowed_emails WHERE email = ?', email);
     return id;
   }
 
-  setPassword(id: string, passwordHash: string): void {
-    this.#db.run('UPDATE accounts SET password_hash = ? WHERE id = ?', passwordHash, id);
+  /** Lets this email register for a day. */
+  allow(email: string): void {
+    const nowMs = this.#clock.wallMs();
+    this.#db.run('DELETE FROM allowed_emails WHERE expires_at <= ?', nowMs);
+    this.#db.run('INSERT OR REPLACE INTO allowed_emails VALUES (?, ?)', email, nowMs + DAY_MS);
   }
 
-  setRecoveryKey(id: string, key: string): void {
-    this.#db.run('UPDATE accounts SET recovery_public_key = ? WHERE id = ?', key, id);
+  isAllowed(email: string): boolean {
+    return this.#db.has(
+      'SELECT 1 FROM allowed_emails WHERE email = ? AND expires_at > ?',
+      email,
+      this.#clock.wallMs(),
+    );
+  }
+
+  setCredentials(account: Account, changedAtMs = this.#clock.wallMs()): void {
+    this.#db.run(
+      'UPDATE accounts SET password_hash = ?, recovery_public_key = ?, credentials_changed_at = ? WHERE id = ?',
+      account.password_hash,
+      account.recovery_public_key,
+      changedAtMs,
+      account.id,
+    );
+  }
+
+  setSnapshotNode(id: string, nodeId: string): void {
+    this.#db.run('UPDATE accounts SET snapshot_node = ? WHERE id = ?', nodeId, id);
+  }
+
+  /** Leaves its events for `eraseSome`, and its catalogs for that of `Catalogs`. */
+  delete(id: string): void {
+    this.#db.transaction(() => {
+      for (const table of ['logins', 'pairings', 'subscriptions', 'peers', 'origins'])
+        this.#db.run(`DELETE FROM ${table} WHERE account_id = ?`, id);
+      this.#db.run('UPDATE catalogs SET account_id = NULL, is_live = 0 WHERE account_id = ?', id);
+      this.#db.run('DELETE FROM accounts WHERE id = ?', id);
+      this.#db.run('INSERT OR REPLACE INTO deleted_accounts VALUES (?, 0)', id);
+    });
+  }
+
+  deletedIds(): string[] {
+    return this.#db.all<Account>('SELECT id FROM deleted_accounts').map(({ id }) => id);
+  }
+
+  /** Erases a few events of a deleted account. Returns false if there are none. */
+  eraseSome(): boolean {
+    const id = this.#db.get<Account>('SELECT id FROM deleted_accounts WHERE NOT is_erased')?.id;
+    if (id === undefined) return false;
+    const erase = (table: string): boolean =>
+      this.#db.run(
+        `DELETE FROM ${table} WHERE account_id = ?1 AND event_id IN
+           (SELECT event_id FROM ${table} WHERE account_id = ?1 LIMIT ${PAGE_ROWS})`,
+        id,
+      ) > 0;
+    if (!['events', 'skipped_events'].some(erase))
+      this.#db.run('UPDATE deleted_accounts SET is_erased = 1 WHERE id = ?', id);
+    return true;
+  }
+
+  logins(accountId: string): Login[] {
+    return this.#db.all('SELECT * FROM logins WHERE account_id = ?', accountId);
   }
 
   /** Returns the login with this digest, if it is still valid. */
@@ -80,9 +144,13 @@ export class Accounts {
   }
 
   /** Issues a login, and revokes the oldest if there are too many. */
-  addLogin(account_id: string, device_id: string): { token: string; login: Login } {
+  addLogin(
+    account_id: string,
+    device_id: string,
+    lifetimeMs: number,
+  ): { token: string; login: Login } {
     const token = randomHex();
-    const [digest, expires_at] = [digestOf(token), this.#clock.wallMs() + LOGIN_MS];
+    const [digest, expires_at] = [digestOf(token), this.#clock.wallMs() + lifetimeMs];
     this.#db.run(
       'INSERT INTO logins VALUES (NULL, ?, ?, ?, ?)',
       digest,

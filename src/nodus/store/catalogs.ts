@@ -56,10 +56,12 @@ export class Catalogs {
 
   /** For reading only. Every change goes through `write`. */
   live(accountId: string): Catalog {
-    return this.#open(
-      this.#db.number('SELECT id FROM catalogs WHERE account_id = ? AND is_live = 1', accountId),
+    const id = this.#db.number(
+      'SELECT id FROM catalogs WHERE account_id = ? AND is_live = 1',
       accountId,
     );
+    if (id === 0) throw new Error('the account has been deleted');
+    return this.#open(id, accountId);
   }
 
   /** Runs `work` on the live catalog in one transaction, once no rebuild is copying from it. */
@@ -138,12 +140,16 @@ export class Catalogs {
   }
 
   #commit<T>(work: () => T): T {
-    const result = this.#db.transaction(work);
-    if (this.#db.has('SELECT 1 FROM dropped_buffers')) {
-      const dropped = this.#db.all<DroppedBuffer>('DELETE FROM dropped_buffers RETURNING *');
-      this.onBuffersDropped(dropped.filter(({ buffer_id }) => !this.refersTo(buffer_id)));
-    }
-    return result;
+    return this.#db.transaction(() => {
+      const result = work();
+      if (this.#db.has('SELECT 1 FROM dropped_buffers')) {
+        const dropped = this.#db
+          .all<DroppedBuffer>('DELETE FROM dropped_buffers RETURNING *')
+          .filter(({ buffer_id }) => !this.refersTo(buffer_id));
+        this.#db.afterCommit(() => this.onBuffersDropped(dropped));
+      }
+      return result;
+    });
   }
 
   #open(id: number, accountId: string): Catalog {

@@ -1,73 +1,118 @@
-// What is in `data_dir`, and the locks on it.
+// What is in `data_dir`, its lock, and the checks before its database is used.
+import { randomUUID } from 'node:crypto';
+import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { Database, codeOf } from './database.js';
-import { migrate } from './migrations.js';
+import { StartError, messageOf } from '../../util/errors.js';
+import { AUTO_CHECKPOINT, Database, codeOf, isDamage } from './database.js';
+import { formatOf, migrate } from './migrations.js';
 
 export const databaseIn = (dir: string): string => join(dir, 'relay.db');
+export const walIn = (dir: string): string => join(dir, 'relay.db-wal');
 export const bufferIn = (dir: string): string => join(dir, 'buffer');
 export const stagingIn = (dir: string): string => join(dir, 'staging');
+export const restoringIn = (dir: string): string => join(dir, 'restoring');
 
 /**
+ * The bundled SQLite 3.45 can corrupt a WAL database if two connections write or checkpoint at once, so
+ * this one locks all others out. That also spares it the shared memory that some file systems cannot map.
  * FULL makes a commit wait for the disk. Recursive triggers make a REPLACE fire the delete triggers.
- * A checkpoint at 32 MiB, and not at 4, takes 40% more events a second in an account of 100,000 files.
  */
 const PRAGMAS = `
   PRAGMA busy_timeout = 5000;
+  PRAGMA locking_mode = EXCLUSIVE;
   PRAGMA journal_mode = WAL;
   PRAGMA synchronous = FULL;
   PRAGMA foreign_keys = ON;
   PRAGMA recursive_triggers = ON;
   PRAGMA temp_store = MEMORY;
   PRAGMA cache_size = -32768;
-  PRAGMA wal_autocheckpoint = 8192;
   PRAGMA journal_size_limit = 41943040;
+  ${AUTO_CHECKPOINT}
 `;
 
-export function openDatabase(dir: string): Database {
+/** The database is missing, empty or damaged. The message ends a sentence that names the folder. */
+export class BadDatabase extends Error {}
+
+const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+
+export const hasDatabase = (dir: string): boolean => sizeOf(databaseIn(dir)) > 0;
+
+function connect(dir: string): Database {
   const db = new Database(databaseIn(dir));
   db.exec(PRAGMAS);
+  return db;
+}
+
+/** SQLite would create a missing file, and delete the write-ahead log beside it. */
+export function openExisting(dir: string): Database {
+  if (!hasDatabase(dir)) throw new BadDatabase('is missing or empty');
+  return connect(dir);
+}
+
+/** Opens a database that exists, and reads all of it to find damage. It is left in its format. */
+export function openChecked(dir: string): Database {
+  try {
+    const db = openExisting(dir);
+    const verdict = db.get<{ quick_check: string }>('PRAGMA quick_check(1)')?.quick_check;
+    if (verdict !== 'ok') throw new BadDatabase('is damaged');
+    return db;
+  } catch (error) {
+    throw isDamage(error) ? new BadDatabase('is damaged') : error;
+  }
+}
+
+/** Opens the database in the present format. A new one is made only where nothing shows that one was lost. */
+export function openDatabase(dir: string): Database {
+  const hasShards = existsSync(bufferIn(dir)) && readdirSync(bufferIn(dir)).length > 0;
+  const hasHadData = hasShards || sizeOf(walIn(dir)) > 0 || existsSync(restoringIn(dir));
+  const db = hasHadData || hasDatabase(dir) ? openChecked(dir) : connect(dir);
+  const hasHadAccounts =
+    formatOf(db) > 0 && db.has("SELECT 1 FROM sqlite_sequence WHERE name = 'catalogs'");
+  if (hasShards && !hasHadAccounts) throw new BadDatabase('is empty');
   migrate(db);
   return db;
 }
 
-/** The copy is of one moment, and the relay can write meanwhile. */
-export function copyDatabase(fromDir: string, toDir: string): void {
-  const db = new Database(databaseIn(fromDir));
-  db.exec('PRAGMA busy_timeout = 5000');
-  db.run('VACUUM INTO ?', databaseIn(toDir));
+/** Node has no flock, but SQLite has. Returns undefined if the lock is still held after `waitMs`. */
+function lockFile(path: string, waitMs: number): (() => void) | undefined {
+  const db = new Database(path);
+  try {
+    db.exec(`PRAGMA busy_timeout = ${waitMs}; PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE`);
+    return () => db.exec('ROLLBACK');
+  } catch (error) {
+    if (/^SQLITE_(BUSY|PERM|IOERR_\w*LOCK)/.test(codeOf(error))) return undefined;
+    throw error;
+  }
 }
 
-/** The files that the database in `dir` refers to. */
-export function bufferedIds(dir: string): string[] {
-  return new Database(databaseIn(dir))
-    .all<{ buffer_id: string }>(
-      'SELECT DISTINCT buffer_id FROM locations WHERE buffer_id IS NOT NULL',
-    )
-    .map(({ buffer_id }) => buffer_id);
+/**
+ * Takes the folder for this process, and returns the function that releases it. The system releases it
+ * if the process is killed. Returns undefined if another process has it.
+ */
+export function lockFolder(dir: string, waitMs: number): (() => void) | undefined {
+  const release = lockFile(join(dir, 'relay.lock'), waitMs);
+  if (release) return release;
+  // SQLite reports a file system without locks as a lock that is held. Nobody can hold a new file's.
+  const probe = join(dir, `${randomUUID()}.lock`);
+  const releaseProbe = lockFile(probe, 0);
+  releaseProbe?.();
+  rmSync(probe, { force: true });
+  if (releaseProbe) return undefined;
+  throw new StartError(
+    `the file system of ${dir} cannot lock files, which the database needs: use a local disk`,
+    'data_dir',
+  );
 }
 
-/** A lock between processes, which the system releases if its holder is killed. Node has no flock, but SQLite has. */
-export class Lock {
-  readonly #db: Database;
-
-  constructor(dir: string, name: 'relay' | 'backup') {
-    this.#db = new Database(join(dir, `${name}.lock`));
-  }
-
-  /** Returns false if another process still holds it after `waitMs`. */
-  take(waitMs = 0): boolean {
-    try {
-      this.#db.exec(
-        `PRAGMA busy_timeout = ${waitMs}; PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE`,
-      );
-      return true;
-    } catch (error) {
-      if (codeOf(error) === 'SQLITE_BUSY') return false;
-      throw error;
-    }
-  }
-
-  release(): void {
-    this.#db.exec('ROLLBACK');
-  }
+/** Turns any failure to open the folder into one line for the operator. */
+export function explainFailure(dir: string, error: unknown): StartError {
+  if (error instanceof StartError) return error;
+  if (codeOf(error) === 'SQLITE_BUSY')
+    return new StartError(`another program has ${databaseIn(dir)} open`, 'data_dir');
+  return new StartError(
+    error instanceof BadDatabase
+      ? `${databaseIn(dir)} ${error.message}, and nothing was deleted: run "nodus-relay restore <backup>", or move the folder away to start anew`
+      : `cannot use ${dir}: ${messageOf(error)}`,
+    'data_dir',
+  );
 }

@@ -1,6 +1,6 @@
 // A typed wrapper around libsql, which is the only file that knows it.
 import { createRequire } from 'node:module';
-import { StartError } from '../../util/errors.js';
+import { StartError, ignore } from '../../util/errors.js';
 
 /** libsql aborts the process if it is given a boolean. Undefined is bound as NULL. */
 export type Parameter = string | number | null | undefined;
@@ -35,38 +35,61 @@ export const codeOf = (error: unknown): string => String((error as { code?: unkn
 export const isDiskFull = (error: unknown): boolean =>
   ['SQLITE_FULL', 'ENOSPC', 'EDQUOT'].includes(codeOf(error));
 
+export const isDamage = (error: unknown): boolean => /^SQLITE_(CORRUPT|NOTADB)/.test(codeOf(error));
+
+/** A checkpoint at 32 MiB, and not at 4, takes 40% more events a second in an account of 100,000 files. */
+export const AUTO_CHECKPOINT = 'PRAGMA wal_autocheckpoint = 8192';
+
+interface Transaction {
+  readonly afterCommit: (() => void)[];
+  /** The first error of one of its statements. SQLite may have rolled back at it, so nothing more may run. */
+  failure?: Error;
+}
+
 /* eslint-disable @typescript-eslint/no-unnecessary-type-parameters -- A query states its row's type. */
+/**
+ * libsql cannot reset a statement. One that fails on a lock stays active, and SQLite then puts off every
+ * implicit commit without a word. So each write runs in an explicit transaction, which takes its lock
+ * first and whose COMMIT either succeeds or throws, and a statement that has failed is never used again.
+ */
 export class Database {
-  /** True from a write that SQLite fails until `retryIfFailing` succeeds. */
-  isFailing = false;
+  /** It is `failing` from a failed statement until `retryIfFailing` succeeds. Damage is for good. */
+  state: 'ok' | 'failing' | 'damaged' = 'ok';
+  /** Is given what a step of `afterCommit` throws. */
+  onLateError: (error: unknown) => void = ignore;
   readonly #connection: Connection;
   readonly #statements = new Map<string, Statement>();
+  #transaction: Transaction | undefined;
+  #mustRollBack = false;
+  #isClosed = false;
+  #holds = 0;
 
   constructor(path: string) {
     this.#connection = connect(path);
   }
 
+  /** Runs statements that are not cached, such as pragmas and migrations. */
   exec(sql: string): void {
-    this.#writing(() => this.#connection.exec(sql));
+    this.#attempt(sql, () => this.#connection.exec(sql));
   }
 
   /** Returns how many rows changed. */
   run(sql: string, ...parameters: Parameter[]): number {
-    return this.#writing(() => this.#prepare(sql).run(parameters)).changes;
+    return this.#write(sql, parameters).changes;
   }
 
   /** Returns the new row's id. */
   insert(sql: string, ...parameters: Parameter[]): number {
-    return this.#writing(() => this.#prepare(sql).run(parameters)).lastInsertRowid;
+    return this.#write(sql, parameters).lastInsertRowid;
   }
 
   /** libsql adds a field to this row, so it must not be sent to a peer as it is. */
   get<Row>(sql: string, ...parameters: Parameter[]): Row | undefined {
-    return this.#prepare(sql).get(parameters) as Row | undefined;
+    return this.#attempt(sql, () => this.#prepare(sql).get(parameters)) as Row | undefined;
   }
 
   all<Row>(sql: string, ...parameters: Parameter[]): Row[] {
-    return this.#prepare(sql).all(parameters) as Row[];
+    return this.#attempt(sql, () => this.#prepare(sql).all(parameters)) as Row[];
   }
 
   has(sql: string, ...parameters: Parameter[]): boolean {
@@ -81,36 +104,84 @@ export class Database {
     return value ?? 0;
   }
 
-  /** When it returns, the changes are on disk. If `work` throws, none are made. It can be nested. */
+  /** When it returns, the changes are on disk. If it throws, none are made. It can be nested. */
   transaction<T>(work: () => T): T {
-    const isOpen = (): boolean => this.#connection.inTransaction;
-    if (isOpen()) return work();
+    if (this.#transaction) return work();
+    const transaction: Transaction = { afterCommit: [] };
+    let result: T;
     try {
       this.exec('BEGIN IMMEDIATE');
-      const result = work();
+      this.#transaction = transaction;
+      result = work();
       this.exec('COMMIT');
-      return result;
     } catch (error) {
-      // After some faults SQLite has rolled back by itself.
-      if (isOpen()) this.exec('ROLLBACK');
+      this.#mustRollBack = true;
       throw error;
+    } finally {
+      this.#transaction = undefined;
+    }
+    for (const step of transaction.afterCommit) this.afterCommit(step);
+    return result;
+  }
+
+  /** Runs `step` once the open transaction, if any, is on disk. Its failure does not fail the committed work. */
+  afterCommit(step: () => void): void {
+    try {
+      if (this.#transaction) this.#transaction.afterCommit.push(step);
+      else step();
+    } catch (error) {
+      this.onLateError(error);
     }
   }
 
   /** Makes a small write, to learn whether the disk works again. */
   retryIfFailing(): void {
-    if (!this.isFailing) return;
+    if (this.state !== 'failing') return;
     // After a checkpoint the log's space is used again, so that it need not grow.
-    this.exec('PRAGMA wal_checkpoint');
+    if (this.#holds === 0) this.exec('PRAGMA wal_checkpoint');
     this.run('INSERT OR REPLACE INTO health VALUES (1, random())');
-    this.isFailing = false;
+    this.state = 'ok';
   }
 
-  #writing<T>(write: () => T): T {
+  /** Leaves the main file complete and unchanged, for a backup to copy, until the result is called. Writes go to the log. */
+  holdMainFile(): () => void {
+    if (this.#holds === 0) this.exec('PRAGMA wal_checkpoint; PRAGMA wal_autocheckpoint = 0');
+    this.#holds++;
+    return () => {
+      if (--this.#holds === 0 && !this.#isClosed) this.exec(AUTO_CHECKPOINT);
+    };
+  }
+
+  /**
+   * Moves the write-ahead log into the main file, and gives up the lock. libsql's own `close` would
+   * wait until the statements have been garbage-collected.
+   */
+  close(): void {
     try {
-      return write();
+      this.exec('PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL');
+      // The lock is released at the end of the next read.
+      this.number('PRAGMA user_version');
+    } finally {
+      this.#isClosed = true;
+    }
+  }
+
+  #write(sql: string, parameters: Parameter[]): ReturnType<Statement['run']> {
+    return this.transaction(() => this.#attempt(sql, () => this.#prepare(sql).run(parameters)));
+  }
+
+  #attempt<T>(sql: string, step: () => T): T {
+    if (this.#isClosed) throw new Error('the database is closed');
+    if (this.#transaction?.failure) throw this.#transaction.failure;
+    try {
+      // A rollback can fail too, so it is tried before each statement until it has worked.
+      if (this.#mustRollBack && this.#connection.inTransaction) this.#connection.exec('ROLLBACK');
+      this.#mustRollBack = false;
+      return step();
     } catch (error) {
-      this.isFailing = true;
+      this.#statements.delete(sql);
+      if (this.#transaction) this.#transaction.failure = error as Error;
+      if (this.state !== 'damaged') this.state = isDamage(error) ? 'damaged' : 'failing';
       throw error;
     }
   }

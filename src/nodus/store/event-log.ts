@@ -5,6 +5,8 @@ import type { Database } from './database.js';
 const MAX_PAGE_EVENTS = 500;
 /** A page ends at the event that takes it past this size. */
 const PAGE_BYTES = 1024 * 1024;
+/** Roughly what an event's row and its index entries take, besides its id and its payload. */
+const ROW_BYTES = 200;
 
 interface Row extends Omit<LoggedEvent, 'payload'> {
   readonly payload: string;
@@ -21,10 +23,17 @@ interface Outline {
 export class EventLog {
   readonly #db: Database;
   readonly #accountId: string;
+  /** What was added since the last `advance`. */
+  #addedBytes = 0;
 
   constructor(db: Database, accountId: string) {
     this.#db = db;
     this.#accountId = accountId;
+  }
+
+  /** The room that the log takes on disk, roughly. */
+  get bytes(): number {
+    return this.#db.number('SELECT event_bytes FROM accounts WHERE id = ?', this.#accountId);
   }
 
   cursorOf(originId: string): number {
@@ -32,6 +41,25 @@ export class EventLog {
       'SELECT cursor FROM origins WHERE account_id = ? AND origin_id = ?',
       this.#accountId,
       originId,
+    );
+  }
+
+  /** The highest sequence of an origin that the relay or any node has seen. A node ignores an event at or below it. */
+  highestSeen(originId: string): number {
+    return this.#db.number(
+      'SELECT max(cursor, reported) FROM origins WHERE account_id = ? AND origin_id = ?',
+      this.#accountId,
+      originId,
+    );
+  }
+
+  /** Keeps a node's cursor that is ahead of this log, as it is after a restore from a backup. */
+  noteReported({ origin_id, sequence }: Cursor): void {
+    this.#db.run(
+      'INSERT INTO origins VALUES (?, ?, 0, 0, 0, ?) ON CONFLICT DO UPDATE SET reported = excluded.reported',
+      this.#accountId,
+      origin_id,
+      sequence,
     );
   }
 
@@ -61,11 +89,14 @@ export class EventLog {
   }
 
   noteSkipped(eventId: string): void {
+    this.#addedBytes += eventId.length + ROW_BYTES;
     this.#db.run('INSERT OR IGNORE INTO skipped_events VALUES (?, ?)', this.#accountId, eventId);
   }
 
   /** Call `advance` with the appended events before the transaction ends. */
   append(event: LoggedEvent): void {
+    const payload = JSON.stringify(event.payload);
+    this.#addedBytes += Buffer.byteLength(payload) + event.event_id.length + ROW_BYTES;
     this.#db.run(
       'INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)',
       this.#accountId,
@@ -74,14 +105,14 @@ export class EventLog {
       event.origin_sequence,
       event.type,
       event.timestamp,
-      JSON.stringify(event.payload),
+      payload,
     );
   }
 
   /** Raises an origin's cursor, and counts its newly appended events. A cursor never falls. */
   advance({ origin_id, sequence }: Cursor, appended: readonly LoggedEvent[] = []): void {
     this.#db.run(
-      `INSERT INTO origins VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+      `INSERT INTO origins VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET
          cursor = max(cursor, excluded.cursor),
          logged_sequence = max(logged_sequence, excluded.logged_sequence),
          logged_count = logged_count + excluded.logged_count`,
@@ -91,6 +122,13 @@ export class EventLog {
       appended.at(-1)?.origin_sequence ?? 0,
       appended.length,
     );
+    if (this.#addedBytes === 0) return;
+    this.#db.run(
+      'UPDATE accounts SET event_bytes = event_bytes + ? WHERE id = ?',
+      this.#addedBytes,
+      this.#accountId,
+    );
+    this.#addedBytes = 0;
   }
 
   /**
@@ -125,7 +163,9 @@ export class EventLog {
 
   #firstAbove(originId: string, sequence: number): number {
     return this.#db.number(
-      'SELECT position FROM events WHERE origin_id = ? AND origin_sequence > ? ORDER BY origin_sequence LIMIT 1',
+      `SELECT position FROM events INDEXED BY events_by_origin
+       WHERE account_id = ? AND origin_id = ? AND origin_sequence > ? ORDER BY origin_sequence LIMIT 1`,
+      this.#accountId,
       originId,
       sequence,
     );

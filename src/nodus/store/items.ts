@@ -64,7 +64,7 @@ export class Items {
     const [parent, name] = [naming?.parent_folder_id, naming?.encrypted_name];
     if (item === undefined) {
       return this.#db.insert(
-        'INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)',
+        'INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, 0)',
         this.#catalog,
         entity.entity_type,
         entity.entity_id,
@@ -187,6 +187,25 @@ export class Items {
       item,
       earlier,
     );
+  }
+
+  /**
+   * Adds to a rebuilt item the name, versions and key envelopes that only `earlier` has. It is marked if
+   * it has gained any, or if `isAbsent` says that the snapshot did not have it at all.
+   */
+  inherit(item: number, earlier: number, isAbsent: boolean): boolean {
+    const copies = [
+      `UPDATE items SET parent_folder_id = old.parent_folder_id, encrypted_name = old.encrypted_name
+       FROM items AS old WHERE items.id = ?1 AND old.id = ?2 AND items.encrypted_name IS NULL AND old.encrypted_name IS NOT NULL`,
+      `INSERT OR IGNORE INTO versions SELECT ?1, version_number, parent_version_id, shard_count, version_hash,
+         conflict_status, conflicted_name, created_at FROM versions WHERE item = ?2`,
+      `INSERT OR IGNORE INTO envelopes SELECT ?1, recipient_id, recipient_kind, encrypted_key, updated_at
+       FROM envelopes WHERE item = ?2`,
+    ];
+    const gained = copies.reduce((rows, sql) => rows + this.#db.run(sql, item, earlier), 0);
+    if (gained === 0 && !isAbsent) return false;
+    this.#db.run('UPDATE items SET is_inherited = 1 WHERE id = ?', item);
+    return true;
   }
 
   putEnvelope(item: number, key: KeyEnvelope, atMs: number): void {

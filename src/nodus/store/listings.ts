@@ -1,7 +1,7 @@
 import type { Entity, EntityType } from '../protocol/fields.js';
 import type { Database, Parameter } from './database.js';
 import type { KeyEnvelope, Version } from './items.js';
-import type { Location } from './locations.js';
+import { ON_ACTIVE_NODE, type Location } from './locations.js';
 import { PAGE_ROWS, pagesByTime } from './pages.js';
 
 export interface Item extends Entity {
@@ -11,6 +11,7 @@ export interface Item extends Entity {
   readonly created_at: number;
   readonly updated_at: number;
   readonly preferred_version: number | null;
+  readonly is_inherited: 0 | 1;
   readonly is_deleted: 0 | 1;
 }
 
@@ -46,8 +47,10 @@ export class Listings {
     return this.#rowsOf(item, 'versions', ['version_number']);
   }
 
+  /** What a revoked node stores is left out. */
   locationsOf(item: Item): Generator<Location> {
-    return this.#rowsOf(item, 'locations', ['version_number', 'shard_index', 'node_id']);
+    const key = ['version_number', 'shard_index', 'node_id'] as const;
+    return this.#rowsOf(item, 'locations', key, `AND (buffer_id IS NOT NULL OR ${ON_ACTIVE_NODE})`);
   }
 
   envelopesOf(item: Item): Generator<ListedEnvelope> {
@@ -55,10 +58,15 @@ export class Listings {
   }
 
   /** `key` orders an item's rows, and is unique among them. */
-  *#rowsOf<Row>({ id }: Item, table: string, key: readonly (keyof Row & string)[]): Generator<Row> {
+  *#rowsOf<Row>(
+    { id }: Item,
+    table: string,
+    key: readonly (keyof Row & string)[],
+    filter = '',
+  ): Generator<Row> {
     const read = (condition: string, after: Parameter[]): Row[] =>
       this.#db.all(
-        `SELECT * FROM ${table} WHERE item = ? ${condition} ORDER BY ${key.join()} LIMIT ${PAGE_ROWS}`,
+        `SELECT * FROM ${table} WHERE item = ? ${filter} ${condition} ORDER BY ${key.join()} LIMIT ${PAGE_ROWS}`,
         id,
         ...after,
       );

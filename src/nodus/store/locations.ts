@@ -17,6 +17,9 @@ export interface Location extends Slot {
   readonly size_bytes: number | null;
   readonly buffer_id?: string | null;
   readonly from_device?: string | null;
+  /** What the node still stores in this slot, while another upload for it is buffered. */
+  readonly stored_hash?: string | null;
+  readonly stored_size?: number | null;
 }
 
 export interface BufferedShard extends Location {
@@ -29,8 +32,18 @@ export interface BufferedShard extends Location {
   readonly created_at: number;
 }
 
-const BUFFERED = `SELECT locations.*, entity_id AS file_id FROM locations CROSS JOIN items ON items.id = item
-  WHERE buffer_id IS NOT NULL AND locations.catalog = ?`;
+/** A revoked node counts as storing nothing. Its locations are kept, in case it is paired again. */
+export const ON_ACTIVE_NODE =
+  'EXISTS (SELECT 1 FROM peers WHERE peers.id = node_id AND revoked_at IS NULL)';
+const SHARD = 'item = ? AND version_number = ? AND shard_index = ?';
+const IS_ON_NODE = `(status = 'NODE_STORED' OR stored_hash IS NOT NULL) AND ${ON_ACTIVE_NODE}`;
+/** The index of the table's UNIQUE constraint. */
+const BY_SLOT = 'sqlite_autoindex_locations_1';
+
+/** Left to itself, SQLite picks an index that scans all of the catalog's buffered shards. */
+const bufferedBy = (index: string): string =>
+  `SELECT locations.*, entity_id AS file_id FROM locations INDEXED BY ${index} CROSS JOIN items ON items.id = item
+   WHERE buffer_id IS NOT NULL AND locations.catalog = ?`;
 
 /** Where one catalog's shards are. */
 export class Locations {
@@ -48,7 +61,7 @@ export class Locations {
 
   find({ item, version_number, shard_index, node_id }: Slot): Location | undefined {
     return this.#db.get(
-      'SELECT * FROM locations WHERE item = ? AND version_number = ? AND shard_index = ? AND node_id = ?',
+      `SELECT * FROM locations WHERE ${SHARD} AND node_id = ?`,
       item,
       version_number,
       shard_index,
@@ -56,10 +69,10 @@ export class Locations {
     );
   }
 
-  /** True if the shard has a location on any node. */
+  /** True if the shard has a location on any active node, or is buffered. */
   isPlaced({ item, version_number, shard_index }: Slot): boolean {
     return this.#db.has(
-      'SELECT 1 FROM locations WHERE item = ? AND version_number = ? AND shard_index = ?',
+      `SELECT 1 FROM locations WHERE ${SHARD} AND (buffer_id IS NOT NULL OR ${ON_ACTIVE_NODE})`,
       item,
       version_number,
       shard_index,
@@ -69,7 +82,7 @@ export class Locations {
   /** Replaces the slot's location. Any bytes that were buffered for it are dropped. */
   put(location: Location, atMs: number): void {
     this.#db.run(
-      'INSERT OR REPLACE INTO locations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
+      'INSERT OR REPLACE INTO locations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
       this.#catalog,
       location.item,
       location.version_number,
@@ -81,7 +94,35 @@ export class Locations {
       location.buffer_id,
       location.from_device,
       atMs,
+      location.stored_hash,
+      location.stored_size,
     );
+  }
+
+  /** Puts an upload in its slot. What the node stores there can still be downloaded, until it has the new bytes. */
+  buffer(upload: Omit<Location, 'status'>, atMs: number): void {
+    const earlier = this.find(upload);
+    const [stored_hash = null, stored_size = null] =
+      earlier?.status === 'NODE_STORED'
+        ? [earlier.hash, earlier.size_bytes]
+        : [earlier?.stored_hash, earlier?.stored_size];
+    this.put({ ...upload, status: 'RELAY_BUFFERED', stored_hash, stored_size }, atMs);
+  }
+
+  /** Records that the slot's node stores these bytes. Returns true if they were the last that its version lacked. */
+  store(shard: Slot & Pick<Location, 'hash' | 'size_bytes'>, atMs: number): boolean {
+    const { item, version_number, shard_index, node_id, hash, size_bytes } = shard;
+    const isNew = !this.#isOnAnyNode(item, version_number, shard_index);
+    const slot = { item, version_number, shard_index, node_id };
+    this.put({ ...slot, hash, size_bytes, status: 'NODE_STORED' }, atMs);
+    return isNew && this.#completes(shard);
+  }
+
+  /** Drops a buffered copy that is no longer needed. The slot goes back to what its node stores, if anything. */
+  unbuffer(shard: BufferedShard, atMs: number): void {
+    const { stored_hash: hash, stored_size: size_bytes = null } = shard;
+    if (hash) this.store({ ...shard, hash, size_bytes }, atMs);
+    else this.put({ ...shard, status: 'RELAY_CLEANUP', buffer_id: null }, atMs);
   }
 
   /** Copies the locations of `earlier`, an item of another catalog, for the versions that `item` has. */
@@ -89,7 +130,7 @@ export class Locations {
     this.#db.run(
       `INSERT OR REPLACE INTO locations
        SELECT NULL, ?, versions.item, old.version_number, shard_index, node_id, status, hash, size_bytes,
-              buffer_id, from_device, old.created_at
+              buffer_id, from_device, old.created_at, stored_hash, stored_size
        FROM locations AS old CROSS JOIN versions USING (version_number)
        WHERE old.item = ? AND versions.item = ?`,
       this.#catalog,
@@ -98,15 +139,26 @@ export class Locations {
     );
   }
 
-  unbuffer(shard: BufferedShard, status: 'NODE_STORED' | 'RELAY_CLEANUP', atMs: number): void {
-    this.put({ ...shard, status, buffer_id: null }, atMs);
-  }
-
   /** One location for each node that stores a shard with this hash, with a size if any of them has one. */
   storing(hash: string): Pick<Location, 'node_id' | 'size_bytes'>[] {
     return this.#db.all(
-      `SELECT node_id, max(size_bytes) AS size_bytes FROM locations INDEXED BY locations_by_hash
-       WHERE catalog = ? AND hash = ? AND status = 'NODE_STORED' GROUP BY node_id ORDER BY min(id)`,
+      `SELECT node_id, max(size_bytes) AS size_bytes FROM (
+         SELECT id, node_id, size_bytes FROM locations INDEXED BY locations_by_hash
+         WHERE catalog = ?1 AND hash = ?2 AND status = 'NODE_STORED'
+         UNION ALL
+         SELECT id, node_id, stored_size FROM locations INDEXED BY locations_by_stored_hash
+         WHERE catalog = ?1 AND stored_hash = ?2
+       ) WHERE ${ON_ACTIVE_NODE} GROUP BY node_id ORDER BY min(id)`,
+      this.#catalog,
+      hash,
+    );
+  }
+
+  /** True if some node stores a shard with this hash. A slot that was uploaded again does not count: its node may have lost it. */
+  isHashStored(hash: string): boolean {
+    return this.#db.has(
+      `SELECT 1 FROM locations INDEXED BY locations_by_hash
+       WHERE catalog = ? AND hash = ? AND status = 'NODE_STORED' AND ${ON_ACTIVE_NODE}`,
       this.#catalog,
       hash,
     );
@@ -115,8 +167,7 @@ export class Locations {
   /** True if some node stores this very shard: the same version, index and hash. */
   isStored({ item, version_number, shard_index, hash }: Location): boolean {
     return this.#db.has(
-      `SELECT 1 FROM locations
-       WHERE item = ? AND version_number = ? AND shard_index = ? AND hash = ? AND status = 'NODE_STORED'`,
+      `SELECT 1 FROM locations WHERE ${SHARD} AND hash = ? AND status = 'NODE_STORED' AND ${ON_ACTIVE_NODE}`,
       item,
       version_number,
       shard_index,
@@ -126,22 +177,33 @@ export class Locations {
 
   holders(item: number): string[] {
     return this.#db
-      .all<Slot>('SELECT DISTINCT node_id FROM locations WHERE item = ? ORDER BY node_id', item)
+      .all<Slot>(
+        `SELECT DISTINCT node_id FROM locations WHERE item = ? AND ${ON_ACTIVE_NODE} ORDER BY node_id`,
+        item,
+      )
       .map(({ node_id }) => node_id);
   }
 
   bufferedAs(bufferId: string): BufferedShard | undefined {
-    return this.#db.get(`${BUFFERED} AND buffer_id = ?`, this.#catalog, bufferId);
+    return this.#db.get(
+      `${bufferedBy('locations_by_buffer')} AND buffer_id = ?`,
+      this.#catalog,
+      bufferId,
+    );
   }
 
   bufferedWith(hash: string): BufferedShard | undefined {
-    return this.#db.get(`${BUFFERED} AND hash = ? LIMIT 1`, this.#catalog, hash);
+    return this.#db.get(
+      `${bufferedBy('locations_by_hash')} AND hash = ? AND status = 'RELAY_BUFFERED' LIMIT 1`,
+      this.#catalog,
+      hash,
+    );
   }
 
   /** The buffered copies of one shard of a file, newest version first. */
   bufferedOf(item: number, shardIndex: number): BufferedShard[] {
     return this.#db.all(
-      `${BUFFERED} AND item = ? AND shard_index = ? ORDER BY version_number DESC`,
+      `${bufferedBy(BY_SLOT)} AND item = ? AND shard_index = ? ORDER BY version_number DESC`,
       this.#catalog,
       item,
       shardIndex,
@@ -151,7 +213,7 @@ export class Locations {
   /** The shards that wait for a node, in the order of their upload. */
   bufferedFor(nodeId: string, afterId: number, limit: number): BufferedShard[] {
     return this.#db.all(
-      `${BUFFERED} AND node_id = ? AND locations.id > ? ORDER BY locations.id LIMIT ?`,
+      `${bufferedBy('buffered_by_node')} AND node_id = ? AND locations.id > ? ORDER BY locations.id LIMIT ?`,
       this.#catalog,
       nodeId,
       afterId,
@@ -161,5 +223,34 @@ export class Locations {
 
   bufferedPagesFor(nodeId: string): Generator<BufferedShard[]> {
     return pages((last) => this.bufferedFor(nodeId, last?.id ?? 0, PAGE_ROWS));
+  }
+
+  #isOnAnyNode(item: number, version: number, index: number): boolean {
+    return this.#db.has(
+      `SELECT 1 FROM locations WHERE ${SHARD} AND ${IS_ON_NODE}`,
+      item,
+      version,
+      index,
+    );
+  }
+
+  #completes({ item, version_number: version, shard_index: index }: Slot): boolean {
+    const count = this.#db.number(
+      'SELECT shard_count FROM versions WHERE item = ? AND version_number = ?',
+      item,
+      version,
+    );
+    // Shards mostly come in order, so a look at the next and the last one nearly always saves the count.
+    const lacks = (other: number): boolean =>
+      other < count && !this.#isOnAnyNode(item, version, other);
+    if (index >= count || lacks(index + 1) || lacks(count - 1)) return false;
+    const stored = this.#db.number(
+      `SELECT count(DISTINCT shard_index) FROM locations
+       WHERE item = ? AND version_number = ? AND shard_index < ? AND ${IS_ON_NODE}`,
+      item,
+      version,
+      count,
+    );
+    return stored === count;
   }
 }

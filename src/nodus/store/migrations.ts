@@ -205,19 +205,77 @@ CREATE INDEX activities_by_age ON activities (catalog, created_at);
 CREATE TABLE health (id INTEGER PRIMARY KEY, probe INTEGER NOT NULL) STRICT;
 `;
 
-const MIGRATIONS = [FIRST];
+const SECOND = `
+ALTER TABLE accounts ADD COLUMN credentials_changed_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE accounts ADD COLUMN event_bytes INTEGER NOT NULL DEFAULT 0;
+-- The node that sent the last snapshot.
+ALTER TABLE accounts ADD COLUMN snapshot_node TEXT;
+UPDATE accounts SET
+  event_bytes = (SELECT coalesce(sum(octet_length(payload) + length(event_id) + 200), 0)
+                 FROM events WHERE account_id = accounts.id),
+  snapshot_node = (SELECT id FROM peers WHERE account_id = accounts.id AND snapshot_sequence > 0);
 
-export function migrate(db: Database): void {
-  const versionOf = (): number => db.number('PRAGMA user_version');
-  if (versionOf() > MIGRATIONS.length)
+-- A restore deletes these again. Their events are erased a little at a time.
+CREATE TABLE deleted_accounts (id TEXT PRIMARY KEY, is_erased INTEGER NOT NULL) STRICT;
+CREATE TABLE allowed_emails (email TEXT PRIMARY KEY, expires_at INTEGER NOT NULL) STRICT;
+
+-- The primary is now the oldest active node.
+ALTER TABLE peers DROP COLUMN is_primary;
+ALTER TABLE peers ADD COLUMN is_reported_offline INTEGER NOT NULL DEFAULT 0;
+
+-- No request can revoke a peer whose id is one of these, so they are refused from now on.
+CREATE TEMP TABLE hidden_peers AS SELECT id, account_id FROM peers
+  WHERE id IN ('.', '..') OR (kind = 'device' AND id IN ('push-token', 'web-push'));
+UPDATE peers SET revoked_at = coalesce(revoked_at, unixepoch() * 1000) WHERE id IN (SELECT id FROM hidden_peers);
+DELETE FROM logins WHERE device_id IN (SELECT id FROM hidden_peers);
+DELETE FROM envelopes WHERE recipient_id IN (SELECT id FROM hidden_peers);
+DROP TABLE hidden_peers;
+
+-- made_by is NULL in rows from before this migration.
+ALTER TABLE pairings ADD COLUMN made_by TEXT;
+ALTER TABLE pairings ADD COLUMN is_revoked INTEGER NOT NULL DEFAULT 0;
+
+-- The highest cursor that another node has reported for this origin, where that was above ours.
+ALTER TABLE origins ADD COLUMN reported INTEGER NOT NULL DEFAULT 0;
+
+-- Set where a rebuild kept something of the item that the snapshot lacked.
+ALTER TABLE items ADD COLUMN is_inherited INTEGER NOT NULL DEFAULT 0;
+
+-- What the node still stores in a slot, while another upload for that slot is buffered.
+ALTER TABLE locations ADD COLUMN stored_hash TEXT;
+ALTER TABLE locations ADD COLUMN stored_size INTEGER;
+CREATE INDEX locations_by_stored_hash ON locations (catalog, stored_hash) WHERE stored_hash IS NOT NULL;
+DROP INDEX locations_by_hash;
+CREATE INDEX locations_by_hash ON locations (catalog, hash, status);
+
+-- The key is a browser's endpoint, or a phone's device id. The address and the prefs are JSON.
+CREATE TABLE subscriptions (
+  account_id TEXT NOT NULL REFERENCES accounts,
+  kind TEXT NOT NULL,
+  key TEXT NOT NULL,
+  device_id TEXT NOT NULL,
+  address TEXT NOT NULL,
+  prefs TEXT NOT NULL,
+  PRIMARY KEY (account_id, kind, key)
+) STRICT;
+`;
+
+const MIGRATIONS = [FIRST, SECOND];
+
+/** Throws if the format is one that this release does not know. */
+export function formatOf(db: Database): number {
+  const format = db.number('PRAGMA user_version');
+  if (format > MIGRATIONS.length)
     throw new StartError(
       'a newer release wrote its database: upgrade, or restore a backup',
       'data_dir',
     );
-  while (versionOf() < MIGRATIONS.length) {
-    db.transaction(() => {
-      const version = versionOf();
-      db.exec(`${MIGRATIONS[version] ?? ''}; PRAGMA user_version = ${version + 1}`);
-    });
-  }
+  return format;
+}
+
+export function migrate(db: Database): void {
+  for (let format = formatOf(db); format < MIGRATIONS.length; format++)
+    db.transaction(() =>
+      db.exec(`${MIGRATIONS[format] ?? ''}; PRAGMA user_version = ${format + 1}`),
+    );
 }

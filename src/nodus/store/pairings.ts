@@ -1,4 +1,5 @@
 import { MINUTE_MS, type Clock } from '../../util/clock.js';
+import type { Login } from './accounts.js';
 import type { Database } from './database.js';
 import type { Peer } from './peers.js';
 
@@ -9,6 +10,7 @@ const KEPT_PER_ACCOUNT = 1000;
 export interface PairingCode {
   readonly account_id: string;
   readonly expires_at: number;
+  readonly is_revoked: 0 | 1;
   /** Set once it is spent. */
   readonly node_id: string | null;
 }
@@ -30,12 +32,13 @@ export class Pairings {
   }
 
   /** Returns when it expires. With `pair` it is a token, and otherwise a code. */
-  add(digest: string, accountId: string, pair?: { node: Peer; device: Peer }): number {
+  add(digest: string, maker: Login, pair?: { node: Peer; device: Peer }): number {
+    const { account_id: accountId } = maker;
     const kind = pair ? 'token' : 'code';
     const expiresAtMs = this.#clock.wallMs() + LIFETIME_MS;
     this.#db.transaction(() => {
       this.#db.run(
-        'INSERT INTO pairings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)',
+        'INSERT INTO pairings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)',
         digest,
         accountId,
         kind,
@@ -43,6 +46,7 @@ export class Pairings {
         pair?.node.id,
         pair?.device.id,
         pair?.device.public_key,
+        maker.device_id,
       );
       this.#db.run(
         `DELETE FROM pairings WHERE position IN (SELECT position FROM pairings
@@ -53,6 +57,16 @@ export class Pairings {
       );
     });
     return expiresAtMs;
+  }
+
+  /** Revokes those that a peer made or is named in, or else all of the account's. An unknown maker may be any. */
+  revoke(accountId: string, peerId?: string): void {
+    this.#db.run(
+      `UPDATE pairings SET is_revoked = 1
+       WHERE account_id = ?1 AND (?2 IS NULL OR made_by IS NULL OR ?2 IN (made_by, device_id, node_id))`,
+      accountId,
+      peerId,
+    );
   }
 
   findCode(digest: string): PairingCode | undefined {
@@ -66,7 +80,7 @@ export class Pairings {
   /** Returns the token, if it was still good. */
   spendToken(digest: string): PairingToken | undefined {
     const token = this.#db.get<PairingToken>(
-      "SELECT * FROM pairings WHERE digest = ? AND kind = 'token' AND expires_at > ?",
+      "SELECT * FROM pairings WHERE digest = ? AND kind = 'token' AND NOT is_revoked AND expires_at > ?",
       digest,
       this.#clock.wallMs(),
     );

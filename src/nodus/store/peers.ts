@@ -26,6 +26,7 @@ export interface Peer extends Identity, Storage {
   /** JSON, as is `capabilities`. */
   readonly device_info: string | null;
   readonly capabilities: string;
+  /** Set for the account's oldest active node. */
   readonly is_primary: 0 | 1;
   readonly snapshot_sequence: number;
   readonly snapshot_hash: string | null;
@@ -41,6 +42,11 @@ export interface NewDevice {
 
 type Sighting = Partial<Storage> & { readonly last_seen_at: number };
 
+const SELECT_PEERS = `SELECT *, kind = 'node' AND position IS (
+    SELECT min(position) FROM peers AS nodes
+    WHERE nodes.account_id = peers.account_id AND nodes.kind = 'node' AND nodes.revoked_at IS NULL
+  ) AS is_primary FROM peers`;
+
 /** Devices and nodes. */
 export class Peers {
   readonly #db: Database;
@@ -55,7 +61,7 @@ export class Peers {
 
   /** Looks in every account. */
   find(id: string): Peer | undefined {
-    const peer = this.#db.get<Peer>('SELECT * FROM peers WHERE id = ?', id);
+    const peer = this.#db.get<Peer>(`${SELECT_PEERS} WHERE id = ?`, id);
     return peer && this.#withSighting(peer);
   }
 
@@ -78,7 +84,7 @@ export class Peers {
   list(accountId: string, kind: PeerKind): Peer[] {
     return this.#db
       .all<Peer>(
-        'SELECT * FROM peers WHERE account_id = ? AND kind = ? ORDER BY position',
+        `${SELECT_PEERS} WHERE account_id = ? AND kind = ? ORDER BY position`,
         accountId,
         kind,
       )
@@ -87,6 +93,10 @@ export class Peers {
 
   activeNodes(accountId: string): Peer[] {
     return this.list(accountId, 'node').filter((node) => node.revoked_at === null);
+  }
+
+  primaryOf(accountId: string): Peer | undefined {
+    return this.activeNodes(accountId)[0];
   }
 
   count(accountId: string, kind: PeerKind): number {
@@ -116,15 +126,33 @@ export class Peers {
     );
   }
 
-  addNode(accountId: string, id: string, publicKey: string): void {
+  /** Adds the node, or makes a revoked one active again, as the youngest. */
+  putNode(accountId: string, id: string, publicKey: string): void {
     this.#db.run(
-      `INSERT INTO peers (id, account_id, kind, public_key, capabilities, is_primary, created_at)
-       VALUES (?, ?, 'node', ?, '["storage","sync"]', ?, ?)`,
+      `INSERT INTO peers (id, account_id, kind, public_key, capabilities, created_at)
+       VALUES (?, ?, 'node', ?, '["storage","sync"]', ?)
+       ON CONFLICT (id) DO UPDATE SET
+         position = (SELECT max(position) + 1 FROM peers), created_at = excluded.created_at, revoked_at = NULL
+       WHERE revoked_at IS NOT NULL`,
       id,
       accountId,
       publicKey,
-      Number(this.count(accountId, 'node') === 0),
       this.#clock.wallMs(),
+    );
+  }
+
+  /** Adds a peer that another database has. */
+  addCopy({ id, account_id, kind, public_key, display_name, created_at, revoked_at }: Peer): void {
+    this.#db.run(
+      `INSERT INTO peers (id, account_id, kind, public_key, display_name, created_at, revoked_at)
+       VALUES (?, ?, ?, ?, ?, ?, ?)`,
+      id,
+      account_id,
+      kind,
+      public_key,
+      display_name,
+      created_at,
+      revoked_at,
     );
   }
 
@@ -142,7 +170,7 @@ export class Peers {
 
   revoke(id: string): void {
     this.#db.run(
-      'UPDATE peers SET revoked_at = coalesce(revoked_at, ?) WHERE id = ?',
+      'UPDATE peers SET revoked_at = coalesce(revoked_at, ?), queued_rebuild = NULL WHERE id = ?',
       this.#clock.wallMs(),
       id,
     );
@@ -174,7 +202,7 @@ export class Peers {
     this.#db.transaction(() => {
       for (const [id, { last_seen_at, used_bytes, total_bytes }] of this.#sightings) {
         this.#db.run(
-          `UPDATE peers SET last_seen_at = ?, used_bytes = coalesce(?, used_bytes),
+          `UPDATE peers SET last_seen_at = ?, is_reported_offline = 0, used_bytes = coalesce(?, used_bytes),
              total_bytes = coalesce(?, total_bytes) WHERE id = ?`,
           last_seen_at,
           used_bytes,
@@ -184,6 +212,19 @@ export class Peers {
       }
     });
     this.#sightings.clear();
+  }
+
+  /** The active nodes of all accounts, without those whose present absence has been reported. */
+  nodesNotReportedOffline(): Identity[] {
+    return this.#db.all(
+      "SELECT id, account_id, kind FROM peers WHERE kind = 'node' AND revoked_at IS NULL AND NOT is_reported_offline",
+    );
+  }
+
+  setReportedOffline(id: string): void {
+    // A sighting that was saved later would clear the mark.
+    this.saveSightings();
+    this.#db.run('UPDATE peers SET is_reported_offline = 1 WHERE id = ?', id);
   }
 
   #withSighting(peer: Peer): Peer {

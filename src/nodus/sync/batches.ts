@@ -1,5 +1,6 @@
 // Accepts batches of events from peers, and the relay's own events.
 import { randomUUID } from 'node:crypto';
+import { ignore } from '../../util/errors.js';
 import type { Context } from '../context.js';
 import { mayEmit, normalisedPayload, relayOriginOf } from '../protocol/events.js';
 import type { EventPayloads, EventType, LoggedEvent, SentEvent } from '../protocol/events.js';
@@ -7,6 +8,7 @@ import type { Outgoing } from '../protocol/messages.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
 import type { Catalog } from '../store/catalogs.js';
 import type { Identity } from '../store/peers.js';
+import type { Category } from '../store/subscriptions.js';
 import { applyEvent } from './effects.js';
 
 type Reason =
@@ -32,7 +34,7 @@ function checkBatch(sender: Identity, events: readonly SentEvent[], cursor: numb
   for (const { origin_id, type, origin_sequence } of events) {
     if (origin_id !== sender.id) throw new BatchRefusal('origin_mismatch');
     if (!mayEmit(sender.kind, type)) throw new BatchRefusal('event_type_not_allowed');
-    if (origin_sequence <= previous)
+    if (sender.kind === 'device' && origin_sequence <= previous)
       throw new BatchRefusal(
         'sequence_regression',
         `sequence ${origin_sequence} is not above ${previous}`,
@@ -41,52 +43,86 @@ function checkBatch(sender: Identity, events: readonly SentEvent[], cursor: numb
   }
 }
 
-/** A device's batch fails with any of its events. A node's skips those. */
+const DELETIONS = new Set(['TOMBSTONE_CREATED', 'FILE_DELETED', 'FOLDER_DELETED']);
+
+/** Where anyone may register, events count against the quota. A full buffer does not stop the deletions that would empty it. */
+function requireRoom(
+  { settings }: Context,
+  catalog: Catalog,
+  appended: readonly SentEvent[],
+): void {
+  if (settings.registration !== 'open') return;
+  const isDeleting = appended.length > 0 && appended.every(({ type }) => DELETIONS.has(type));
+  const heldBytes = catalog.log.bytes + (isDeleting ? 0 : catalog.locations.bufferedBytes);
+  if (heldBytes > settings.buffer_quota_bytes)
+    throw new BatchRefusal('rejected', 'the account has reached buffer_quota_bytes');
+}
+
+/**
+ * A device's batch fails with any of its events, and a node's skips those. A node's events are judged by
+ * their ids, since it resends what an ack leaves out and may start counting at 1 again.
+ */
 function applyBatch(
-  { clock, activity }: Context,
+  context: Context,
   catalog: Catalog,
   sender: Identity,
   events: readonly SentEvent[],
 ) {
   const { log } = catalog;
-  const nowMs = clock.wallMs();
+  const nowMs = context.clock.wallMs();
+  const notify = (category: Category): void => context.notices.send(sender.account_id, category);
   const cursor = log.cursorOf(sender.id);
   checkBatch(sender, events, cursor);
   const acked: string[] = [];
   const appended: LoggedEvent[] = [];
+  let sequence = cursor;
+  let hasSkipped = false;
   for (const sent of events) {
-    if (!log.isLogged(sent.event_id)) {
-      const event = {
-        ...sent,
-        timestamp: sent.timestamp ?? nowMs,
-        payload: normalisedPayload(sent),
-      };
-      const cause = applyEvent(catalog, event, nowMs);
-      if (cause && sender.kind === 'device')
-        throw new BatchRefusal('rejected', `${sent.type}: ${cause}`);
-      if (cause) {
-        log.noteSkipped(sent.event_id);
-        activity.warn("a node's event is skipped", sent.type, { node: sender.id, cause });
-        continue;
-      }
+    const { event_id, type } = sent;
+    const isBehind = sent.origin_sequence <= sequence;
+    sequence = Math.max(sequence, sent.origin_sequence);
+    if (log.isLogged(event_id) || (sender.kind === 'node' && log.wasSkipped(event_id))) {
+      acked.push(event_id);
+      continue;
+    }
+    const event = {
+      ...sent,
+      // Other nodes ignore an event whose sequence they have seen.
+      origin_sequence: isBehind ? Math.max(sequence, log.highestSeen(sender.id)) + 1 : sequence,
+      timestamp: sent.timestamp ?? nowMs,
+      payload: normalisedPayload(sent),
+    };
+    const cause = Number.isSafeInteger(event.origin_sequence)
+      ? applyEvent(catalog, event, nowMs, notify)
+      : 'no sequence number is left';
+    if (cause && sender.kind === 'device') throw new BatchRefusal('rejected', `${type}: ${cause}`);
+    if (cause) {
+      hasSkipped = true;
+      log.noteSkipped(event_id);
+      context.activity.warn("a node's event is skipped", type, { node: sender.id, cause });
+    } else {
+      sequence = event.origin_sequence;
       log.append(event);
       appended.push(event);
+      acked.push(event_id);
     }
-    acked.push(sent.event_id);
   }
-  const sequence = events.at(-1)?.origin_sequence ?? cursor;
-  if (sequence > cursor) log.advance({ origin_id: sender.id, sequence }, appended);
+  if (sequence > cursor || hasSkipped) log.advance({ origin_id: sender.id, sequence }, appended);
+  if (appended.length > 0 || hasSkipped) requireRoom(context, catalog, appended);
   return { acked, appended, sequence };
 }
 
-function refusalOf(
-  context: Context,
-  sender: Identity,
-  events: readonly SentEvent[],
-  error: unknown,
-): Outgoing['batch_ack'] {
-  const { activity, catalogs } = context;
-  const { log } = catalogs.live(sender.account_id);
+/** A batch gets its ack even if the database cannot be read. */
+function cursorIfReadable({ catalogs }: Context, { id, account_id }: Identity): number | undefined {
+  try {
+    return catalogs.live(account_id).log.cursorOf(id);
+  } catch {
+    return undefined;
+  }
+}
+
+function refusalOf(context: Context, sender: Identity, error: unknown): Outgoing['batch_ack'] {
+  const { activity } = context;
   const reason = error instanceof BatchRefusal ? error.reason : 'internal_error';
   if (!(error instanceof BatchRefusal)) activity.failed('event_batch', error);
   else
@@ -94,16 +130,9 @@ function refusalOf(
       [sender.kind]: sender.id,
       cause: error.message,
     });
-  if (sender.kind === 'device')
-    return {
-      applied_event_ids: [],
-      ok: false,
-      reason,
-      last_origin_sequence: log.cursorOf(sender.id),
-    };
-  // A node resends whatever an ack leaves out, so one lost ack would otherwise stop it for good.
-  const resent = reason === 'sequence_regression' ? idsOf(events) : [];
-  return { applied_event_ids: resent.filter((id) => log.isLogged(id) || log.wasSkipped(id)) };
+  if (sender.kind === 'node') return { applied_event_ids: [] };
+  const last_origin_sequence = cursorIfReadable(context, sender);
+  return { applied_event_ids: [], ok: false, reason, last_origin_sequence };
 }
 
 /** Sends exactly one ack, once the batch is on disk or refused. */
@@ -115,7 +144,7 @@ export async function acceptBatch(
 ): Promise<void> {
   const outcome = await context.catalogs
     .write(sender.account_id, (catalog) => applyBatch(context, catalog, sender, events))
-    .catch((error: unknown) => socket.send('batch_ack', refusalOf(context, sender, events, error)));
+    .catch((error: unknown) => socket.send('batch_ack', refusalOf(context, sender, error)));
   if (!outcome) return;
   const forDevice = sender.kind === 'device' && {
     ok: true,
@@ -144,7 +173,8 @@ export function applyOwnEvent<Type extends EventType>(
   nowMs: number,
 ): string {
   const origin_id = relayOriginOf(catalog.accountId);
-  const sequence = catalog.log.cursorOf(origin_id) + 1;
+  // By the wall clock, so that a relay that was restored from a backup uses no number twice.
+  const sequence = Math.max(Math.floor(nowMs), catalog.log.highestSeen(origin_id) + 1);
   const event = {
     event_id: randomUUID(),
     origin_id,
@@ -153,7 +183,7 @@ export function applyOwnEvent<Type extends EventType>(
     payload,
     timestamp: nowMs,
   };
-  const cause = applyEvent(catalog, event, nowMs);
+  const cause = applyEvent(catalog, event, nowMs, ignore);
   if (cause) throw new Error(`the relay's own ${type} fails: ${cause}`);
   catalog.log.append(event);
   catalog.log.advance({ origin_id, sequence }, [event]);

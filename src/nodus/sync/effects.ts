@@ -4,6 +4,7 @@ import type { EventPayloads, EventType, LoggedEvent } from '../protocol/events.j
 import { describe, isPortable, type Entity } from '../protocol/fields.js';
 import type { Catalog } from '../store/catalogs.js';
 import { fileOf, folderOf, type KeyEnvelope } from '../store/items.js';
+import type { Category } from '../store/subscriptions.js';
 
 /** In characters of JSON. It has room for the manifest of a file of 400 GB. */
 const MAX_PAYLOAD_LENGTH = 4 * 2 ** 20;
@@ -14,6 +15,7 @@ class EventFailure extends Error {}
 interface Scope extends Catalog {
   readonly event: LoggedEvent;
   readonly nowMs: number;
+  readonly notify: (category: Category) => void;
 }
 
 function fail(cause: string): never {
@@ -40,8 +42,11 @@ function addVersion(scope: Scope, payload: EventPayloads['FILE_MODIFIED']): void
   const item = items.put(file, event.timestamp);
   const { version_number: number, version_hash: hash, parent_version_id: parent = null } = payload;
   const isForked = parent !== null && items.hasSibling(item, parent, number);
-  if (isForked) items.flagChildren(item, parent);
   const occupant = items.findVersion(item, number);
+  const mayBeFirstConflict =
+    (isForked || occupant || payload.conflict_status === 'flagged') &&
+    items.countFlagged(item) === 0;
+  if (isForked) items.flagChildren(item, parent);
   if (!occupant) {
     items.putVersion(
       item,
@@ -57,6 +62,7 @@ function addVersion(scope: Scope, payload: EventPayloads['FILE_MODIFIED']): void
     );
     items.flag(item, number);
   }
+  if (mayBeFirstConflict && items.countFlagged(item) > 0) scope.notify('conflicts');
 }
 
 function addTombstone(scope: Scope, entity: Entity): void {
@@ -111,7 +117,7 @@ const EFFECTS: { [Type in EventType]: (scope: Scope, payload: EventPayloads[Type
     // An older size is of no use for other bytes: a download would be cut to it.
     const size_bytes =
       payload.size_bytes ?? (earlier?.hash === payload.hash ? earlier.size_bytes : null);
-    locations.put({ ...slot, status: 'NODE_STORED', size_bytes }, nowMs);
+    if (locations.store({ ...slot, size_bytes }, nowMs)) scope.notify('sync_complete');
   },
 };
 
@@ -126,6 +132,7 @@ export function applyEvent(
   catalog: Catalog,
   event: LoggedEvent,
   nowMs: number,
+  notify: Scope['notify'],
 ): string | undefined {
   if (!isEventType(event.type)) return 'the type is unknown';
   const { data, error } = EVENT_PAYLOADS[event.type].safeParse(event.payload);
@@ -134,7 +141,7 @@ export function applyEvent(
   if (!isPortable(event.payload)) return 'it is nested too deeply, or is not Unicode text';
   if (JSON.stringify(event.payload).length > MAX_PAYLOAD_LENGTH) return 'it is too large';
   try {
-    runEffect(event.type, { ...catalog, event, nowMs }, data);
+    runEffect(event.type, { ...catalog, event, nowMs, notify }, data);
     return undefined;
   } catch (error) {
     if (error instanceof EventFailure) return error.message;

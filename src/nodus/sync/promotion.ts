@@ -1,9 +1,10 @@
 // Turns a verified snapshot into an account's catalog. It is built beside the live one, in short
 // transactions, and the last of them makes it live.
 import { setImmediate } from 'node:timers/promises';
+import { ignore } from '../../util/errors.js';
 import type { Context } from '../context.js';
 import { MessageError } from '../protocol/errors.js';
-import type { LoggedEvent } from '../protocol/events.js';
+import { MAX_REPORTED_SEQUENCE, type LoggedEvent } from '../protocol/events.js';
 import type { Entity } from '../protocol/fields.js';
 import type { Cursor, Incoming } from '../protocol/messages.js';
 import type { RecordType, Records } from '../protocol/records.js';
@@ -14,28 +15,20 @@ import type { Peer } from '../store/peers.js';
 import { applyEvent } from './effects.js';
 import type { StagedSnapshot } from './staged-snapshot.js';
 
-function checkCursors(cursors: readonly Cursor[], logged: readonly Cursor[]): void {
-  const highest = new Map(logged.map(({ origin_id, sequence }) => [origin_id, sequence]));
+/** A cursor may lie beyond the log, since a node is ahead of a relay that was restored from a backup. */
+export function checkCursors(cursors: readonly Cursor[]): void {
   const seen = new Set<string>();
   for (const { origin_id, sequence } of cursors) {
-    if (origin_id === '' || seen.has(origin_id) || sequence < 0)
+    if (origin_id === '' || seen.has(origin_id) || sequence < 0 || sequence > MAX_REPORTED_SEQUENCE)
       throw new MessageError(
         'invalid_cursor_map',
-        'an origin is empty or repeated, or its sequence is negative',
+        'an origin is empty or repeated, or its sequence is out of range',
       );
-    if (sequence > (highest.get(origin_id) ?? Infinity))
-      throw new MessageError('invalid_cursor_map', 'a cursor is ahead of the event log');
     seen.add(origin_id);
   }
 }
 
-/** These hold when a snapshot begins, and again when it is promoted. */
-export function checkCursorsAndSequence(
-  { catalogs }: Context,
-  node: Peer,
-  begin: Incoming['snapshot_begin'],
-): void {
-  checkCursors(begin.cursors, catalogs.live(node.account_id).log.summary());
+export function checkSequence(node: Peer, begin: Incoming['snapshot_begin']): void {
   if (begin.snapshot_sequence < 1)
     throw new MessageError('invalid_snapshot_sequence', 'snapshot_sequence must be 1 or more');
   if (begin.snapshot_sequence <= node.snapshot_sequence)
@@ -62,20 +55,21 @@ export class Promotion {
 
   /** If it rejects, live data is untouched. */
   async run(): Promise<void> {
-    const { catalogs, peers, db } = this.#context;
+    const { accounts, catalogs, peers } = this.#context;
     const { id, account_id: accountId } = this.#node;
     const { begin } = this.#staged;
     try {
       await this.#loadRecords();
       await catalogs.freeze(accountId, async () => {
         const live = catalogs.live(accountId);
-        checkCursorsAndSequence(this.#context, peers.get(id), begin);
+        this.#step(() => checkSequence(peers.get(id), begin));
         await this.#inSlices(live.log.above(begin.cursors), (event) => this.#replay(event));
         await this.#keepWhatSurvives(live);
         await this.#load('shard_hash', (record) => this.#placeOnSender(record));
-        db.transaction(() => {
+        this.#step(() => {
           for (const cursor of begin.cursors) live.log.advance(cursor);
           peers.setPromoted(id, begin.snapshot_sequence, begin.content_hash);
+          accounts.setSnapshotNode(accountId, id);
           catalogs.makeLive(this.#next);
         });
       });
@@ -119,8 +113,8 @@ export class Promotion {
   }
 
   #isRevoked(recipientId: string): boolean {
-    const device = this.#context.peers.findIn(this.#node.account_id, 'device', recipientId);
-    return device !== undefined && device.revoked_at !== null;
+    const peer = this.#context.peers.find(recipientId);
+    return peer?.account_id === this.#node.account_id && peer.revoked_at !== null;
   }
 
   #loadEnvelope(entity: Entity, record: Records['key_envelope' | 'folder_key_envelope']): void {
@@ -129,22 +123,37 @@ export class Promotion {
       this.#next.items.putEnvelope(item, record, record.created_at ?? this.#nowMs);
   }
 
-  /** An event that fails is skipped. */
+  /** An event that fails is skipped. Its push notice has been sent already. */
   #replay(event: LoggedEvent): void {
     const isEnvelope = event.type.endsWith('KEY_ENVELOPE_ADDED');
     if (isEnvelope && this.#isRevoked((event.payload as { recipient_id: string }).recipient_id))
       return;
-    applyEvent(this.#next, event, this.#nowMs);
+    applyEvent(this.#next, event, this.#nowMs, ignore);
   }
 
   async #keepWhatSurvives(live: Catalog): Promise<void> {
     const { tombstones } = this.#next;
-    for (const type of ['file', 'folder'] as const)
-      await this.#inSlices(live.listings.items(type), (earlier) => this.#keepItem(earlier));
+    const lastSender = this.#context.accounts.get(live.accountId).snapshot_node ?? this.#node.id;
+    for (const type of ['file', 'folder'] as const) {
+      await this.#inSlices(live.listings.items(type), (earlier) => {
+        if (lastSender !== this.#node.id || earlier.is_inherited) this.#inherit(live, earlier);
+        this.#keepItem(earlier);
+      });
+    }
     await this.#inSlices(live.tombstones.newestFirst(), (earlier) => {
       const tombstone = tombstones.find(earlier);
       if (tombstone) tombstones.restoreProgress(tombstone, earlier);
     });
+  }
+
+  /** What another node's snapshot brought is in no event, so this node lacks it, in its later snapshots too. */
+  #inherit(live: Catalog, earlier: Item): void {
+    const { items, tombstones } = this.#next;
+    const known = items.find(earlier);
+    const item = known ?? items.put(earlier, earlier.updated_at, earlier);
+    const tombstone =
+      items.inherit(item, earlier.id, known === undefined) && live.tombstones.find(earlier);
+    if (tombstone) tombstones.add(tombstone, tombstone.deleted_at, tombstone.learned_at);
   }
 
   #keepItem(earlier: Item): void {
@@ -176,8 +185,16 @@ export class Promotion {
 
   async #inSlices<Row>(slices: Iterable<Row[]>, work: (row: Row) => unknown): Promise<void> {
     for (const slice of slices) {
-      this.#context.db.transaction(() => slice.forEach((row) => work(row)));
+      this.#step(() => slice.forEach((row) => work(row)));
       await setImmediate();
     }
+  }
+
+  /** Runs one transaction. The node may have been revoked, or its account deleted, since the last. */
+  #step(work: () => void): void {
+    const { peers, db } = this.#context;
+    if (!peers.findIn(this.#node.account_id, 'node', this.#node.id)?.is_primary)
+      throw new MessageError('auth_failed', 'the sender is no longer the primary node');
+    db.transaction(work);
   }
 }

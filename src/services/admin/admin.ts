@@ -1,10 +1,11 @@
 import { ADMIN_SOCKET_SUFFIX } from '../../admin/protocol.js';
+import { listenPrivately } from '../../net/unix-socket.js';
 import { locateState, type StateSettings } from '../../settings/state-location.js';
 import { ignore, messageOf } from '../../util/errors.js';
 import type { Host, Service } from '../service.js';
 import { gauge } from '../status.js';
 import { Bans, loadBans } from './bans.js';
-import { serveSocket } from './socket.js';
+import { serveRequest } from './socket.js';
 import { Traffic } from './traffic.js';
 import { Verbs } from './verbs.js';
 
@@ -21,12 +22,12 @@ export async function startAdmin(host: Host, settings: StateSettings): Promise<S
   const verbs = new Verbs(host, bans, traffic);
   const { dir, name } = locateState(settings);
   const file = `${name}.${ADMIN_SOCKET_SUFFIX}`;
-  const closeSocket = await serveSocket(dir, file, (request) => verbs.answer(request)).catch(
-    (error: unknown) => {
-      host.problems.raise({ ...NO_SOCKET, cause: messageOf(error) });
-      return ignore;
-    },
-  );
+  const closeSocket = await listenPrivately(dir, file, (socket) =>
+    serveRequest(socket, (request) => verbs.answer(request)),
+  ).catch((error: unknown) => {
+    host.problems.raise({ ...NO_SOCKET, cause: messageOf(error) });
+    return ignore;
+  });
   return {
     metrics: [gauge('bans', 'Banned addresses and ranges', () => bans.size)],
     async stop() {

@@ -1,6 +1,7 @@
 import { STATUS_CODES, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { addressOf, canonicalIp } from '../../net/address.js';
+import { senderOf } from '../../net/forwarded.js';
 import { createHttpServer } from '../../net/http.js';
 import type { ShareKey } from '../../net/shares.js';
 import { pause } from '../../util/clock.js';
@@ -8,7 +9,7 @@ import { PresenceConnections } from './connections.js';
 import type { Host } from '../service.js';
 import type { PresenceApi, Result } from './api.js';
 import { STATUS, type Outcome, type Route } from './outcomes.js';
-import { readBody, senderOf } from './request.js';
+import { readBody } from './body.js';
 import { type Settings } from './settings.js';
 import { parseBody } from './validate.js';
 

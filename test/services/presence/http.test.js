@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { senderOf } from '#dist/services/presence/request.js';
+import { senderOf } from '#dist/net/forwarded.js';
 import { inProject, reload, scratch } from '../../support/binary.js';
 import { selfSigned } from '../../support/certificate.js';
 import { startOnFakeClock } from '../../support/in-process.js';

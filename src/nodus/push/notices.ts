@@ -1,0 +1,105 @@
+import { setImmediate } from 'node:timers/promises';
+import { RoundRobin } from '../../net/round-robin.js';
+import { MINUTE_MS, type Clock } from '../../util/clock.js';
+import { messageOf } from '../../util/errors.js';
+import { ExpiringMap } from '../../util/expiring-map.js';
+import type { Activity } from '../activity.js';
+import type { Database } from '../store/database.js';
+import { Subscriptions, type Category, type Subscription } from '../store/subscriptions.js';
+import { DELIVERY_MS, pushToBrowser, pushToPhones, type Notice } from './services.js';
+import type { PushSettings } from './settings.js';
+
+const MAX_DELIVERIES = 32;
+/** Past this many deliveries that wait, an account's further ones are dropped. */
+const MAX_WAITING = 1000;
+
+const TEXTS: Record<Category, Omit<Notice, 'data'>> = {
+  conflicts: {
+    title: 'A file has a conflict',
+    body: 'Two devices changed the same file. Open Nodus to choose a version.',
+  },
+  sync_complete: { title: 'Your upload is stored', body: 'A storage node now has all of it.' },
+  device_offline: {
+    title: 'A storage node is offline',
+    body: 'Uploads for it wait at the relay until it is back.',
+  },
+};
+
+/** Sends an account's push notices in the background. Accounts take turns, so a slow service holds up no other. */
+export class Notices {
+  readonly subscriptions: Subscriptions;
+  readonly #settings: PushSettings;
+  readonly #clock: Clock;
+  readonly #db: Database;
+  readonly #activity: Activity;
+  readonly #turns = new RoundRobin<string>(MAX_DELIVERIES);
+  /** The accounts that have had a `sync_complete` in the last minute. */
+  readonly #lately: ExpiringMap<true>;
+
+  constructor(settings: PushSettings, clock: Clock, db: Database, activity: Activity) {
+    this.subscriptions = new Subscriptions(db);
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#db = db;
+    this.#activity = activity;
+    this.#lately = new ExpiringMap(clock);
+  }
+
+  /** Inside a transaction, the notice goes only if that commits. */
+  send(accountId: string, category: Category): void {
+    const { vapid_public_key, expo_push_url } = this.#settings;
+    if (vapid_public_key || expo_push_url)
+      this.#db.afterCommit(() => this.#sendNow(accountId, category));
+  }
+
+  #sendNow(accountId: string, category: Category): void {
+    if (this.#turns.waitingFor(accountId) >= MAX_WAITING) {
+      this.#activity.warn('a push notice is dropped', 'too many wait');
+      return;
+    }
+    if (category === 'sync_complete' && this.#lately.get(accountId)) return;
+    const settings = this.#settings;
+    const browsers = settings.vapid_public_key
+      ? this.subscriptions.wanting(accountId, 'browser', category)
+      : [];
+    const phones = settings.expo_push_url
+      ? this.subscriptions.wanting(accountId, 'phone', category)
+      : [];
+    if (category === 'sync_complete' && browsers.length + phones.length > 0)
+      this.#lately.set(accountId, true, MINUTE_MS);
+
+    const notice = { ...TEXTS[category], data: { type: category } };
+    for (const browser of browsers) {
+      this.#deliver(accountId, [browser], async (signal) => [
+        await pushToBrowser(settings, browser.address, notice, signal),
+      ]);
+    }
+    if (phones.length === 0) return;
+    const tokens = phones.map(({ address }) => address.token);
+    this.#deliver(accountId, phones, (signal) => pushToPhones(settings, tokens, notice, signal));
+  }
+
+  /** `push` resolves to whether each of `recipients` is gone. */
+  #deliver(
+    accountId: string,
+    recipients: readonly Subscription[],
+    push: (signal: AbortSignal) => Promise<boolean[]>,
+  ): void {
+    void this.#turns.run(accountId, async () => {
+      // The request that caused the notice is answered first.
+      await setImmediate();
+      const limit = new AbortController();
+      const timer = this.#clock.after(DELIVERY_MS, () => limit.abort());
+      try {
+        const areGone = await push(limit.signal);
+        for (const [index, { kind, key, address }] of recipients.entries())
+          if (areGone[index]) this.subscriptions.remove(accountId, kind, key, address);
+      } catch (error) {
+        const cause = limit.signal.aborted ? 'no answer within 10 s' : messageOf(error);
+        this.#activity.warn('a push notice is not delivered', recipients[0]?.kind ?? '', { cause });
+      } finally {
+        timer.cancel();
+      }
+    });
+  }
+}
