@@ -1,5 +1,5 @@
 // The benchmark of nodus-relay, for Linux. See docs/nodus.md.
-//   npm run bench:nodus -- [--rounds 3] [--only download,upload,events,idle,signalling]
+//   npm run bench:nodus -- [--rounds 3] [--only download,upload,events,idle,signalling,pauses]
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -16,6 +16,7 @@ import { loopbackHost, withTeardown } from '../test/support/script.js';
 import { inParallel, sleep, until } from '../test/support/wait.js';
 import { freePort } from '../test/support/wire.js';
 import { quantile, repeat } from './measure.js';
+import { pauses } from './nodus-pauses.js';
 
 const SHARD = randomShard(32 * MIB);
 
@@ -157,7 +158,7 @@ async function signalling({ site, device, node }) {
   };
 }
 
-const WORKLOADS = { download, upload, events, idle, signalling };
+const WORKLOADS = { download, upload, events, idle, signalling, pauses };
 const { values } = parseArgs({
   options: {
     rounds: { type: 'string', default: '3' },

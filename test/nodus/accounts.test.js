@@ -115,7 +115,7 @@ t.test('the eleventh login revokes the oldest, and each ends after 30 days', asy
 });
 
 t.test(
-  'logging out everywhere, or changing the password, spares the device that asked',
+  'logging out everywhere, or changing the password, leaves only the device that asked logged in',
   async (t) => {
     const { site, device } = await newAccount(await startNodus(t));
     const change = (current_password, new_password) =>
@@ -133,7 +133,8 @@ t.test(
       t.equal(await other.socket.closed, 4001);
       t.equal(await other.status('GET /files'), 401);
       t.equal(await device.status('GET /files', undefined, oldAuth), 401);
-      t.strictSame(await device.socket.errors(), []);
+      t.equal(await device.socket.closed, 1012);
+      await device.connect();
     }
     t.has(await new Device(site).logIn(device.email), { status: 401 });
     t.has(await new Device(site).logIn(device.email, { password: 'a new password' }), {
@@ -144,7 +145,7 @@ t.test(
       body: { status: 'logged out' },
       headers: { 'set-cookie': [/=; .*Max-Age=0/] },
     });
-    t.equal(await device.socket.closed, 4001, 'the spared socket follows its new login');
+    t.equal(await device.socket.closed, 4001);
     t.equal(await device.status('POST /auth/logout'), 200);
   },
 );

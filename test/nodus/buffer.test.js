@@ -1,7 +1,7 @@
 import t from 'tap';
 import { inParallel, sleep, until } from '../support/wait.js';
 import { randomShard, version } from './support/data.js';
-import { StorageNode, newAccount } from './support/peers.js';
+import { Device, StorageNode, newAccount } from './support/peers.js';
 import { MIB, readAll, startNodus, startOnFakeClock } from './support/relay.js';
 
 const MINUTE_MS = 60_000;
@@ -127,28 +127,39 @@ t.test('a fetch without an ack ends with the socket, or after 30 minutes', async
   t.equal((await node.socket.all('pending_notify')).length, 1);
 });
 
-t.test('a node has 64 notices at most, and gets more as it answers', async (t) => {
+t.test('a node has four notices at most, and gets more as it answers', async (t) => {
   const { site, device, node, file_id } = await withFile(await startNodus(t));
   await node.socket.close();
-  await inParallel(1, 70, (index) => device.buffer(file_id, node, undefined, index));
+  await inParallel(1, 8, (index) => device.buffer(file_id, node, undefined, index));
   await site.crash();
   await node.connect();
   const offered = async () =>
     (await node.socket.all('pending_notify')).map(({ shard_index }) => shard_index);
   const notices = await node.socket.all('pending_notify');
-  t.equal(notices.length, 64);
+  t.equal(notices.length, 4);
   await node.store(notices[0]);
   await node.ack(notices[1], 'failed');
-  t.strictSame(await offered(), [64, 65]);
-  for (const notice of notices.slice(2, 8)) await node.store(notice);
-  t.strictSame(await offered(), [66, 67, 68, 69]);
+  t.strictSame(await offered(), [4, 5]);
   await node.sync();
-  t.strictSame(await offered(), [1], 'the failed one comes again, and the unanswered ones do not');
+  t.strictSame(await offered(), [], 'there is no room');
+  for (const notice of notices.slice(2)) await node.store(notice);
+  t.strictSame(
+    await offered(),
+    [1, 6],
+    'the failed one comes again, and the unanswered ones do not',
+  );
+});
+
+t.test('a node has two notices of full shards at most', async (t) => {
+  const { device, node, file_id } = await withFile(await startNodus(t));
+  const shard = randomShard(8 * MIB + 28);
+  await inParallel(1, 3, (index) => device.buffer(file_id, node, shard, index));
+  t.equal((await node.socket.all('pending_notify')).length, 2);
 });
 
 t.test("an account's quota counts what waits and what is arriving", async (t) => {
   const { site, device, node, file_id } = await withFile(
-    await startNodus(t, { buffer_quota_bytes: 250, registration: 'open' }),
+    await startNodus(t, { buffer_quota_bytes: 250 }),
   );
   await device.buffer(file_id, node);
   const shard = randomShard();
@@ -166,8 +177,13 @@ t.test("an account's quota counts what waits and what is arriving", async (t) =>
   );
   t.has(await device.upload(file_id, node, randomShard(1), 2), { status: 507 });
 
-  const other = await withFile(site);
-  t.has(await other.device.upload(other.file_id, other.node, randomShard(250)), { status: 201 });
+  const other = new Device(site);
+  await site.run('allow', other.email);
+  await other.register();
+  await other.connect();
+  t.has(await other.upload(await other.addFile(), await other.pair(), randomShard(250)), {
+    status: 201,
+  });
   await node.store((await node.socket.all('pending_notify')).at(-1));
   t.has(await device.upload(file_id, node, randomShard(150), 2), { status: 201 });
 });

@@ -216,7 +216,7 @@ t.test('a malformed event fails, and is never logged', async (t) => {
     { applied_event_ids: idsOf(skipped) },
     'so that the node stops resending them',
   );
-  await site.logged('sequence_regression');
+  await site.logged('event is skipped');
   t.equal((await node.sync()).length, 2);
   t.equal(
     await device.socket.attempt('event_batch', { events: [{ type: 'FILE_CREATED' }] }),
@@ -246,12 +246,13 @@ t.test('a conflict is resolved under the relay’s own origin', async (t) => {
   });
   const events = await node.sync();
   t.strictSame(
-    events.map(({ origin_sequence, payload }) => [origin_sequence, payload]),
+    events.map(({ origin_id, payload }) => [origin_id, payload]),
     [
-      [1, { file_id }],
-      [2, { file_id, keep_version: 2 }],
+      [`relay:${device.accountId}`, { file_id }],
+      [`relay:${device.accountId}`, { file_id, keep_version: 2 }],
     ],
   );
+  t.ok(events[1].origin_sequence > events[0].origin_sequence);
   t.strictSame(
     await device.socket.all('catalog_changed'),
     idsOf(events).map((id) => ({ event_ids: [id], source: 'system' })),

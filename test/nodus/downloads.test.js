@@ -127,3 +127,27 @@ t.test("a node's downloads and acks are read while its long catch-up waits", asy
   node.socket.ws.resume();
   t.equal((await node.socket.all('event_batch')).flatMap(({ events }) => events).length, 33);
 });
+
+t.test('a download waits for few notices, and is not given up meanwhile', async (t) => {
+  const { site, device, node } = await newAccount(await startOnFakeClock(t));
+  const stored = await node.hold(await device.addFile());
+  const backlog = await device.addFile();
+  for (let index = 0; index < 70; index++) await device.buffer(backlog, node, undefined, index);
+  const download = device.download(stored);
+  const isRequest = ({ type }) => type === 'shard_fetch_request';
+  await until(() => node.socket.inbox.some(isRequest));
+
+  // A real node reads its next message only after the fetch, which takes it 25 s here.
+  const ahead = node.socket.inbox
+    .slice(0, node.socket.inbox.findIndex(isRequest))
+    .filter(({ type }) => type === 'pending_notify');
+  for (const { payload: notice } of ahead) {
+    await node.fetch(notice);
+    site.clock.advance(25_000);
+    await node.ack(notice, 'verified');
+  }
+  await node.serve(stored.bytes);
+
+  t.equal(ahead.length, 4);
+  t.has(await download, { status: 200, bytes: stored.bytes });
+});

@@ -57,8 +57,8 @@ class HomeNode extends StorageNode {
   }
 
   async storeWaiting() {
-    for (const notice of await this.socket.all('pending_notify'))
-      this.shards.set(notice.hash, await this.store(notice));
+    for (let notices; (notices = await this.socket.all('pending_notify')).length > 0;)
+      for (const notice of notices) this.shards.set(notice.hash, await this.store(notice));
     this.events.push(...(await this.sync()));
   }
 

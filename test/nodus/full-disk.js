@@ -65,8 +65,7 @@ t.test('a full disk refuses each write, and loses nothing that was acknowledged'
   t.ok(await isWhole(), 'reading goes on');
 
   rmSync(filler);
-  for (const notice of (await node.socket.all('pending_notify')).slice(0, 10))
-    await node.store(notice);
+  for (let i = 0; i < 10; i++) await node.store(await node.socket.next('pending_notify'));
   shards.splice(0, 10);
   await until(async () => (await site.call('GET /health')).status === 200);
   t.strictSame(

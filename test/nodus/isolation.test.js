@@ -191,9 +191,18 @@ t.test('routes', async (t) => {
     'PATCH /devices/:id': [404, call(`PATCH /devices/${victimDevice}`, { name: 'x' })],
     'PATCH /nodes/:id': [404, call(`PATCH /nodes/${victimNode}`, { name: 'x' })],
     'DELETE /devices/:id': [404, call(`DELETE /devices/${victimDevice}`)],
+    'DELETE /nodes/:id': [404, call(`DELETE /nodes/${victimNode}`)],
+    'HEAD /health': [
+      200,
+      () =>
+        site
+          .open('HEAD /health')
+          .end()
+          .answered.then(({ statusCode }) => ({ status: statusCode })),
+    ],
     'POST /devices/:id/ping': [404, call(`POST /devices/${victimDevice}/ping`)],
     'POST /nodes/:id/ping': [404, call(`POST /nodes/${victimNode}/ping`)],
-    ...own('POST /devices/web-push', 200, {
+    ...own('POST /devices/web-push', 503, {
       endpoint: 'e',
       keys: { p256dh: 'p', auth: 'a' },
       device_id: victimDevice,

@@ -56,7 +56,7 @@ class Model {
     for (const { origin_id, type, origin_sequence } of events) {
       if (origin_id !== sender) return 'origin_mismatch';
       if (type === 'FILE_SHARD_STORED' && !isNode) return 'event_type_not_allowed';
-      if (origin_sequence <= previous) return 'sequence_regression';
+      if (origin_sequence <= previous && !isNode) return 'sequence_regression';
       previous = origin_sequence;
     }
     return undefined;
@@ -64,7 +64,7 @@ class Model {
 
   /** Returns the ack. */
   batch(sender, isNode, events) {
-    const { log, skipped, cursors } = this.state;
+    const { cursors } = this.state;
     const refuse = (reason) => ({
       applied_event_ids: [],
       ok: false,
@@ -72,25 +72,20 @@ class Model {
       last_origin_sequence: cursors[sender],
     });
     const breach = this.#breach(sender, isNode, events);
-    if (breach && !isNode) return refuse(breach);
-    const ids = events.map(({ event_id }) => event_id);
-    if (breach)
-      return {
-        applied_event_ids: ids.filter(
-          (id) => breach === 'sequence_regression' && [...log, ...skipped].includes(id),
-        ),
-      };
+    if (breach) return isNode ? { applied_event_ids: [] } : refuse(breach);
 
     const next = structuredClone(this.state);
     const applied_event_ids = [];
     for (const event of events) {
-      const isKnown = next.log.includes(event.event_id);
+      const isKnown = [...next.log, ...(isNode ? next.skipped : [])].includes(event.event_id);
+      const isBehind = event.origin_sequence <= next.cursors[sender];
       if (isKnown || this.#apply(next, event)) {
         if (!isKnown) next.log.push(event.event_id);
+        if (!isKnown && isBehind) next.cursors[sender]++;
         applied_event_ids.push(event.event_id);
       } else if (isNode) next.skipped.push(event.event_id);
       else return refuse('rejected');
-      next.cursors[sender] = event.origin_sequence;
+      next.cursors[sender] = Math.max(next.cursors[sender], event.origin_sequence);
     }
     this.state = next;
     return isNode

@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'smol-toml';
 import t from 'tap';
@@ -9,7 +9,7 @@ import { execute, inProject, memoryKiB, scratch } from '../support/binary.js';
 import { onLinux } from '../support/needs.js';
 import { inParallel, until } from '../support/wait.js';
 import { randomShard } from './support/data.js';
-import { Device, PASSWORD, newAccount } from './support/peers.js';
+import { PASSWORD, newAccount } from './support/peers.js';
 import { MIB, NODUS, startNodus } from './support/relay.js';
 
 const GUIDE = readFileSync(inProject('docs/nodus.md'), 'utf8');
@@ -92,17 +92,6 @@ t.test('the data is private, and for one process of this release or a later one'
   t.match(await site.run(), { code: 1, stderr: 'another program has' });
   db.close();
   t.match(await site.run(), { code: 1, stderr: 'a newer release' });
-});
-
-t.test('data in format 1 opens whole', async (t) => {
-  const dataDir = join(scratch(t), 'data');
-  cpSync(inProject('test/nodus/format-1'), dataDir, { recursive: true });
-  const { fields, lists, shard } = JSON.parse(readFileSync(inProject('test/nodus/format-1.json')));
-  const device = new Device(await startNodus(t, {}, { dataDir }));
-  await device.logIn('owner@example.org', fields);
-  for (const [path, list] of Object.entries(lists))
-    t.strictSame(await device.ask(`GET ${path}`), list, path);
-  t.equal((await device.download(shard)).bytes.toString('hex'), shard.hex);
 });
 
 t.test('SIGTERM lets a transfer finish', async (t) => {

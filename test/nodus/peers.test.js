@@ -157,11 +157,7 @@ t.test('open routes are limited by address, before any other check', async (t) =
     [['POST /auth/recovery', 'POST /auth/recovery/challenge'], 5, 1],
   ]) {
     t.equal(await allowed(routes, '192.0.2.1'), burst, routes[0]);
-    t.equal(
-      await allowed(routes, '198.51.100.9, 192.0.2.1, junk'),
-      0,
-      'the last valid entry counts',
-    );
+    t.equal(await allowed(routes, '198.51.100.9, 192.0.2.1:4711'), 0, 'the last entry counts');
     t.equal(await allowed(routes, '192.0.2.1, 192.0.2.2'), burst);
     site.clock.skip(1000);
     t.equal(await allowed(routes, '192.0.2.1'), perSecond);
@@ -212,12 +208,11 @@ t.test('a probe says whether a peer is present and answers', async (t) => {
   t.has(await device.ask('GET /nodes'), [figures], 'they are the same once they are saved');
 });
 
-t.test('push subscriptions are checked and accepted', async (t) => {
+t.test("push subscriptions are checked, and a browser's needs the relay's keys", async (t) => {
   const { device } = await newAccount(await startNodus(t));
   const endpoint = 'https://push.example.org/1';
   for (const [route, body, status] of [
-    ['POST /devices/web-push', { endpoint, keys: { p256dh: 'a', auth: 'b' }, prefs: {} }, 200],
-    ['POST /devices/web-push', { endpoint }, 400],
+    ['POST /devices/web-push', { endpoint, keys: { p256dh: 'a', auth: 'b' }, prefs: {} }, 503],
     ['DELETE /devices/web-push', { endpoint }, 200],
     ['DELETE /devices/web-push', {}, 400],
     ['POST /devices/push-token', { token: 't', platform: null }, 200],

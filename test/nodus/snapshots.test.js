@@ -26,7 +26,7 @@ t.test('a snapshot is checked in order before it begins', async (t) => {
     ['invalid_cursor_map', { cursors: [cursor('', 1)] }],
     ['invalid_cursor_map', { cursors: [cursor('x', -1)] }],
     ['invalid_cursor_map', { cursors: [cursor('x', 1), cursor('x', 1)] }],
-    ['invalid_cursor_map', { cursors: [cursor(device.id, 3)] }],
+    ['invalid_cursor_map', { cursors: [cursor(device.id, 2 ** 52 + 1)] }],
     ['auth_failed', { signature: second.sign('') }],
     ['incompatible_version', { data_schema_version: '2.0' }],
     ['auth_failed', { node_id: second.id }],
@@ -142,14 +142,20 @@ t.test('an abandoned snapshot does not block the account', async (t) => {
   t.strictSame(await rebuild(node, TWO_CHUNKS), []);
 });
 
-t.test('the cursors are checked again at the end', async (t) => {
-  const { device, node } = await newAccount(await startNodus(t));
-  const { begin, chunks, end } = makeSnapshot(node, TWO_CHUNKS, {
-    cursors: [{ origin_id: device.id, sequence: 9 }],
-  });
+t.test('the sender must still be the primary at the end', async (t) => {
+  const { site, device, node } = await newAccount(await startOnFakeClock(t));
+  const { begin, chunks, end } = makeSnapshot(node, TWO_CHUNKS);
   t.strictSame(await sendSnapshot(node, { begin, chunks }), []);
   const kept = await device.addFile();
-  t.strictSame(await sendSnapshot(node, { end }), ['invalid_cursor_map']);
+  await node.sync();
+  // The revocation falls between two of the promotion's transactions.
+  const { catalogs, peers } = site.context;
+  const { freeze } = catalogs;
+  catalogs.freeze = (...args) => {
+    peers.revoke(node.id);
+    return freeze.apply(catalogs, args);
+  };
+  t.strictSame(await sendSnapshot(node, { end }), ['auth_failed']);
   t.strictSame(await fileIds(device), [kept]);
 });
 

@@ -114,7 +114,7 @@ export async function startNodus(t, settings = {}, { command = [NODUS], env, dat
 
 /** Runs the relay in this process, on real sockets and a clock that moves only when it is told to. */
 export async function startOnFakeClock(t, given = {}, clock = new FakeClock()) {
-  const dataDir = join(scratch(t), 'data');
+  const dataDir = given.data_dir ?? join(scratch(t), 'data');
   const { settings } = loadSettings({ env: asVariables(given), bind: '127.0.0.1:0', dataDir });
   let log = '';
   const output = new Writable({ write: (line, _encoding, done) => done(null, (log += line)) });
