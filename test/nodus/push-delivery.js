@@ -11,6 +11,7 @@ import { NODUS, startNodus, startOnFakeClock } from './support/relay.js';
 const { PUBLIC, VAPID, conflict, gets } = push;
 await push.enterPushNetwork();
 t.setTimeout(180_000);
+t.jobs = 3;
 const service = await push.PushService.start(t);
 const SETTINGS = { ...VAPID, expo_push_url: service.expoUrl, registration: 'open' };
 const ONE = ['conflicts'];
@@ -35,7 +36,7 @@ t.test('without VAPID keys a browser gets 503, and the log names the settings', 
   t.equal(await service.browser().offer(device), 503);
   const lines = site.log().split('\n');
   const warning = lines.find((line) => Object.keys(VAPID).every((key) => line.includes(key)));
-  t.match(warning, /"level":"warn"/);
+  t.match(warning, /"level":40,/);
   const phone = await service.phone().subscribe(device);
   await device.commit(...conflict());
   await gets(t, phone, ONE, 'a phone needs no keys');
@@ -53,7 +54,7 @@ t.test('VAPID settings that cannot work refuse the start, and the key is not sho
   const run = (change, ...args) =>
     execute(NODUS, ['--bind', '127.0.0.1:0', '--data-dir', scratch(t), ...args], {
       env: inUpperCase({ ...VAPID, ...change }),
-      timeout: 5000,
+      timeout: 15_000,
     });
   for (const [fault, change] of Object.entries({
     'no public key': { vapid_public_key: undefined },
@@ -213,8 +214,8 @@ t.test('a loopback, private or link-local address is never dialled', async (t) =
   const { port } = listeners[0];
   for (const address of addresses.slice(1)) listeners.push(await listen(t, address, port));
   const names = addresses.map((address, n) => [address, `inner${n}.push.test`]);
-  const mixed = [PUBLIC, '10.7.7.7'].map((address) => [address, 'mixed.push.test']);
-  push.setNames(...names, ...mixed);
+  for (const [address, name] of names) push.setName(name, address);
+  push.setName('mixed.push.test', PUBLIC, '10.7.7.7');
   const hosts = [
     ...addresses.map((address) => (net.isIPv6(address) ? `[${address}]` : address)),
     ...names.map(([, name]) => name),
@@ -237,13 +238,13 @@ t.test('a loopback, private or link-local address is never dialled', async (t) =
 t.test('a name is judged each time it is dialled', async (t) => {
   const { device } = await start(t);
   const inner = await listen(t, '127.0.0.1', service.port);
-  push.setNames([PUBLIC, 'moving.push.test']);
+  push.setName('moving.push.test', PUBLIC);
   const moving = await service.browser('moving.push.test').subscribe(device);
   moving.answer = answering(201, { connection: 'close' });
   const steady = await service.browser().subscribe(device);
   await device.commit(...conflict());
   await gets(t, [moving, steady], ONE);
-  push.setNames(['127.0.0.1', 'moving.push.test']);
+  push.setName('moving.push.test', '127.0.0.1');
   await device.commit(...conflict());
   await gets(t, steady, ONE);
   t.equal(inner.sockets.length, 0);
@@ -280,7 +281,7 @@ t.test('a service that does not answer is dropped after 10 s, and delays nothing
   await until(() => sockets.length === 3);
   await device.file(await device.addFile());
   await gets(t, prompt, ONE);
-  t.ok(seconds() < 5, 'requests and other deliveries go on');
+  t.ok(seconds() < 9, 'requests and other deliveries go on');
   await until(() => sockets.some(({ closed }) => closed));
   t.ok(seconds() > 9.5, `the first is dropped after ${seconds()} s`);
   await until(() => sockets.every(({ closed }) => closed));

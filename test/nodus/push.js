@@ -1,7 +1,8 @@
 // Which push notices are sent, and to whom. It needs namespaces of its own: npm run test:push
+import assert from 'node:assert/strict';
 import t from 'tap';
 import { FakeClock } from '../support/fake-clock.js';
-import { sleep } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 import { randomShard, version } from './support/data.js';
 import { newAccount } from './support/peers.js';
 import { PushService, VAPID, conflict, enterPushNetwork, gets } from './support/push-service.js';
@@ -10,11 +11,10 @@ import { rebuild } from './support/snapshot.js';
 
 await enterPushNetwork();
 t.setTimeout(180_000);
+t.jobs = 3;
 const service = await PushService.start(t);
 const SETTINGS = { ...VAPID, expo_push_url: service.expoUrl, registration: 'open' };
 const ALL = ['conflicts', 'sync_complete', 'device_offline'];
-/** The relay may look for absent nodes at intervals, so their notices may be this late. */
-const LAG_SECONDS = 30;
 
 /** An account whose device has a browser's subscription and a phone's, which are `both`. */
 async function subscribed(site) {
@@ -24,8 +24,12 @@ async function subscribed(site) {
 }
 
 /** The clock starts at the real time, by which the service judges a token's expiry. */
-const start = async (t) =>
-  subscribed(await startOnFakeClock(t, SETTINGS, new FakeClock(Date.now())));
+async function start(t) {
+  const site = await startOnFakeClock(t, SETTINGS, new FakeClock(Date.now()));
+  // Moving the clock times out a delivery that is under way, so a surplus one may show only here.
+  t.teardown(() => assert.doesNotMatch(site.log(), /not delivered/));
+  return subscribed(site);
+}
 
 /** Moves the clock, while `peers` send heartbeats. */
 async function pass({ clock }, seconds, ...peers) {
@@ -42,11 +46,11 @@ async function leave({ socket }) {
 }
 
 async function causeAll({ site, device, node }, ...present) {
+  await leave(node);
+  await pass(site, 120, device, ...present);
+  await node.connect();
   await device.commit(...conflict(`secret-file-${device.sequence}`));
   await node.hold(await device.addFile(`secret-file-${device.sequence}`));
-  await leave(node);
-  await pass(site, 120 + LAG_SECONDS, device, ...present);
-  await node.connect();
 }
 
 t.test('a notice has a title, a body and its category, and names no file', async (t) => {
@@ -174,21 +178,23 @@ t.test('device_offline: one notice each time a node is absent for the window', a
   await leave(await node.connect());
   await pass(site, 119, device);
   await gets(t, both, [], 'two short absences do not add up');
-  await pass(site, 1 + LAG_SECONDS, device);
+  await pass(site, 1, device);
   await gets(t, both, ['device_offline']);
   await pass(site, 3600, device);
   await gets(t, both, [], 'it is not repeated');
   await leave(await node.connect());
-  await pass(site, 120 + LAG_SECONDS, device);
+  await pass(site, 120, device);
   await gets(t, both, ['device_offline'], 'it has come back, and gone again');
 });
 
 t.test('device_offline: a node with an open socket and no heartbeats is absent', async (t) => {
   const { site, device, node, both } = await start(t);
-  for (let seconds = 0; seconds < 2 * 120 + LAG_SECONDS; seconds += 30) {
-    await pass(site, 30, device);
+  for (const seconds of [50, 50, 50, 50, 39]) {
+    await pass(site, seconds, device);
     await node.socket.errors();
   }
+  await gets(t, both, [], 'it is present for one window, and then absent for another');
+  await pass(site, 1, device);
   await gets(t, both, ['device_offline']);
 });
 
@@ -203,7 +209,7 @@ t.test('device_offline: a revoked node is not missed', async (t) => {
   await pass(site, 300, device, node);
   await gets(t, both, []);
   await leave(node);
-  await pass(site, 120 + LAG_SECONDS, device);
+  await pass(site, 120, device);
   await gets(t, both, ['device_offline']);
 });
 
@@ -213,10 +219,14 @@ t.test("device_offline: absence counts from no earlier than the relay's start", 
   );
   await site.program.stop();
   await sleep(3000);
+  const startMs = performance.now();
   await site.boot();
-  await sleep(1500);
-  await gets(t, both, []);
+  await until(() => both[1].notices.length > 0);
+  t.ok(performance.now() - startMs >= 3000);
   await gets(t, both, ['device_offline']);
+  await site.crash();
+  await sleep(3500);
+  await gets(t, both, [], 'a restart does not repeat it');
 });
 
 t.test('each preference starts true, and an omitted one keeps its value', async (t) => {

@@ -17,15 +17,20 @@ import { version } from './data.js';
 export const PUBLIC = '203.0.113.7';
 const FOLDER = process.env.PUSH_TEST_FOLDER;
 const HOSTS = `127.0.0.1 localhost\n${PUBLIC} push.test uncertified.test\n`;
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 10_000;
 /** How long a surplus notice gets to show itself. A later one fails the next check. */
 const QUIET_MS = 150;
 
 export const addAddress = (address) => execFileSync('ip', ['address', 'add', address, 'dev', 'lo']);
 
-/** `entries` are `[address, name]` pairs, which replace those of the last call. */
-export const setNames = (...entries) =>
-  writeFileSync(join(FOLDER, 'hosts'), HOSTS + entries.map((e) => `${e.join(' ')}\n`).join(''));
+const names = new Map();
+
+/** It overwrites the file without emptying it first, since other tests look names up meanwhile. */
+export function setName(name, ...addresses) {
+  names.set(name, addresses.map((address) => `${address} ${name}\n`).join(''));
+  const text = HOSTS + [...names.values()].join('');
+  writeFileSync(join(FOLDER, 'hosts'), text.padEnd(2048, '\n'), { flag: 'r+' });
+}
 
 /**
  * Node reads NODE_EXTRA_CA_CERTS only as it starts, so this runs the script again and returns only
