@@ -1,5 +1,4 @@
 // Which push notices are sent, and to whom. It needs namespaces of its own: npm run test:push
-import assert from 'node:assert/strict';
 import t from 'tap';
 import { FakeClock } from '../support/fake-clock.js';
 import { sleep, until } from '../support/wait.js';
@@ -24,10 +23,10 @@ async function subscribed(site) {
 }
 
 /** The clock starts at the real time, by which the service judges a token's expiry. */
-async function start(t) {
-  const site = await startOnFakeClock(t, SETTINGS, new FakeClock(Date.now()));
+async function start(test) {
+  const site = await startOnFakeClock(test, SETTINGS, new FakeClock(Date.now()));
   // Moving the clock times out a delivery that is under way, so a surplus one may show only here.
-  t.teardown(() => assert.doesNotMatch(site.log(), /not delivered/));
+  test.teardown(() => t.notMatch(site.log(), 'not delivered', `none is cut short: ${test.name}`));
   return subscribed(site);
 }
 
