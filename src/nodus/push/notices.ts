@@ -9,9 +9,13 @@ import { Subscriptions, type Category, type Subscription } from '../store/subscr
 import { DELIVERY_MS, pushToBrowser, pushToPhones, type Notice } from './services.js';
 import type { PushSettings } from './settings.js';
 
-const MAX_DELIVERIES = 32;
+/** How many deliveries may be under way. An account whose service is slow holds only a few of the places. */
+const [MAX_DELIVERIES, MAX_PER_ACCOUNT] = [64, 8];
 /** Past this many deliveries that wait, an account's further ones are dropped. */
 const MAX_WAITING = 1000;
+
+/** Resolves to whether each of `recipients` is gone. */
+type Push<S> = (recipients: S[], signal: AbortSignal) => Promise<boolean[]>;
 
 const TEXTS: Record<Category, Omit<Notice, 'data'>> = {
   conflicts: {
@@ -25,7 +29,7 @@ const TEXTS: Record<Category, Omit<Notice, 'data'>> = {
   },
 };
 
-/** Sends an account's push notices in the background. Accounts take turns, so a slow service holds up no other. */
+/** Sends an account's push notices in the background. Accounts take turns. */
 export class Notices {
   readonly subscriptions: Subscriptions;
   readonly #settings: PushSettings;
@@ -33,6 +37,8 @@ export class Notices {
   readonly #db: Database;
   readonly #activity: Activity;
   readonly #turns = new RoundRobin<string>(MAX_DELIVERIES);
+  /** The accounts with deliveries, and how many of those wait or are under way. */
+  readonly #queues = new Map<string, { readonly turns: RoundRobin<string>; size: number }>();
   /** The accounts that have had a `sync_complete` in the last minute. */
   readonly #lately: ExpiringMap<true>;
 
@@ -53,7 +59,7 @@ export class Notices {
   }
 
   #sendNow(accountId: string, category: Category): void {
-    if (this.#turns.waitingFor(accountId) >= MAX_WAITING) {
+    if ((this.#queues.get(accountId)?.size ?? 0) >= MAX_WAITING) {
       this.#activity.warn('a push notice is dropped', 'too many wait');
       return;
     }
@@ -70,36 +76,60 @@ export class Notices {
 
     const notice = { ...TEXTS[category], data: { type: category } };
     for (const browser of browsers) {
-      this.#deliver(accountId, [browser], async (signal) => [
+      void this.#enqueue(accountId, [browser], async (_recipients, signal) => [
         await pushToBrowser(settings, browser.address, notice, signal),
       ]);
     }
     if (phones.length === 0) return;
-    const tokens = phones.map(({ address }) => address.token);
-    this.#deliver(accountId, phones, (signal) => pushToPhones(settings, tokens, notice, signal));
+    void this.#enqueue(accountId, phones, (recipients, signal) =>
+      pushToPhones(
+        settings,
+        recipients.map(({ address }) => address.token),
+        notice,
+        signal,
+      ),
+    );
   }
 
-  /** `push` resolves to whether each of `recipients` is gone. */
-  #deliver(
+  async #enqueue<S extends Subscription>(
     accountId: string,
-    recipients: readonly Subscription[],
-    push: (signal: AbortSignal) => Promise<boolean[]>,
-  ): void {
-    void this.#turns.run(accountId, async () => {
-      // The request that caused the notice is answered first.
-      await setImmediate();
-      const limit = new AbortController();
-      const timer = this.#clock.after(DELIVERY_MS, () => limit.abort());
-      try {
-        const areGone = await push(limit.signal);
-        for (const [index, { kind, key, address }] of recipients.entries())
-          if (areGone[index]) this.subscriptions.remove(accountId, kind, key, address);
-      } catch (error) {
-        const cause = limit.signal.aborted ? 'no answer within 10 s' : messageOf(error);
-        this.#activity.warn('a push notice is not delivered', recipients[0]?.kind ?? '', { cause });
-      } finally {
-        timer.cancel();
-      }
-    });
+    recipients: S[],
+    push: Push<S>,
+  ): Promise<void> {
+    const queue = this.#queues.get(accountId) ?? {
+      turns: new RoundRobin(MAX_PER_ACCOUNT),
+      size: 0,
+    };
+    this.#queues.set(accountId, queue);
+    queue.size++;
+    await queue.turns.run(accountId, () =>
+      this.#turns.run(accountId, () => this.#deliver(accountId, recipients, push)),
+    );
+    if (--queue.size === 0) this.#queues.delete(accountId);
+  }
+
+  /** It never rejects. */
+  async #deliver<S extends Subscription>(
+    accountId: string,
+    queued: S[],
+    push: Push<S>,
+  ): Promise<void> {
+    // The request that caused the notice is answered first.
+    await setImmediate();
+    const limit = new AbortController();
+    const timer = this.#clock.after(DELIVERY_MS, () => limit.abort());
+    try {
+      // A device may have been revoked while the delivery waited.
+      const recipients = queued.filter((each) => this.subscriptions.has(accountId, each));
+      const areGone = recipients.length > 0 ? await push(recipients, limit.signal) : [];
+      for (const [index, gone] of recipients.entries())
+        if (areGone[index] && this.subscriptions.has(accountId, gone))
+          this.subscriptions.remove(accountId, gone.kind, gone.key);
+    } catch (error) {
+      const cause = limit.signal.aborted ? 'no answer within 10 s' : messageOf(error);
+      this.#activity.warn('a push notice is not delivered', queued[0]?.kind ?? '', { cause });
+    } finally {
+      timer.cancel();
+    }
   }
 }

@@ -60,14 +60,23 @@ export class Subscriptions {
       .map(({ key, address }) => ({ kind, key, address: JSON.parse(address) as Addresses[Kind] }));
   }
 
-  /** With `address`, it is removed only if it has not been renewed under another. */
-  remove(accountId: string, kind: SubscriptionKind, key: string, address?: object): void {
-    this.#db.run(
-      'DELETE FROM subscriptions WHERE account_id = ? AND kind = ? AND key = ? AND address = coalesce(?, address)',
+  /** False too if it has been renewed under another address. */
+  has(accountId: string, { kind, key, address }: Subscription): boolean {
+    return this.#db.has(
+      'SELECT 1 FROM subscriptions WHERE account_id = ? AND kind = ? AND key = ? AND address = ?',
       accountId,
       kind,
       key,
-      address && JSON.stringify(address),
+      JSON.stringify(address),
+    );
+  }
+
+  remove(accountId: string, kind: SubscriptionKind, key: string): void {
+    this.#db.run(
+      'DELETE FROM subscriptions WHERE account_id = ? AND kind = ? AND key = ?',
+      accountId,
+      kind,
+      key,
     );
   }
 
