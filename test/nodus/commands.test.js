@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { Database } from '#dist/nodus/store/database.js';
 import { execute, scratch } from '../support/binary.js';
@@ -101,6 +101,7 @@ t.test('of a deleted account, only one row with its id is left', async (t) => {
   t.notOk((await rowsWithTraces()).includes(0));
   await command(site, 'delete-account', device.email);
   t.strictSame(await rowsWithTraces(), [1, 0, 0, 0, 0]);
+  t.notMatch(readFileSync(databaseIn(await backUp(t, site)), 'latin1'), device.email);
 });
 
 t.test('a command that is given no such node or email says so in one line', async (t) => {

@@ -287,3 +287,26 @@ t.test('a service that does not answer is dropped after 10 s, and delays nothing
   await until(() => sockets.every(({ closed }) => closed));
   t.ok(seconds() < 13, `the last is dropped after ${seconds()} s`);
 });
+
+t.test(
+  "one account's slow service delays no other, and a revoked device's notices are dropped",
+  async (t) => {
+    const { site, device } = await start(t);
+    const [lost, other] = [await device.another(), (await newAccount(site)).device];
+    const unanswered = [];
+    const answer = (response) => unanswered.push(response);
+    for (let n = 0; n < 99; n++) await Object.assign(service.browser(), { answer }).subscribe(lost);
+    const prompt = await service.browser().subscribe(other);
+    await device.commit(...conflict());
+    await until(() => unanswered.length === 8);
+
+    await other.commit(...conflict());
+    await gets(t, prompt, ONE);
+    await device.ask(`DELETE /devices/${lost.id}`);
+    const kept = await service.browser().subscribe(device);
+    for (const response of unanswered) response.writeHead(201).end();
+    await device.commit(...conflict());
+    await gets(t, kept, ONE);
+    t.equal(unanswered.length, 8);
+  },
+);

@@ -84,7 +84,7 @@ t.test('a restore refuses a running relay or a damaged backup, and changes nothi
 });
 
 t.test('a restore says so if a shard of the backup is missing or damaged', async (t) => {
-  const { site, backup } = await pastABackup(t);
+  const { site, device, backup } = await pastABackup(t);
   await site.program.stop();
   const shard = join(backup, 'buffer', readdirSync(join(backup, 'buffer'))[0]);
   for (const [name, spoil] of Object.entries({
@@ -94,8 +94,10 @@ t.test('a restore says so if a shard of the backup is missing or damaged', async
   })) {
     spoil();
     const { stdout, stderr } = await site.run('restore', backup);
-    t.match(stdout + stderr, /lacks|damaged/, name);
+    t.match(stdout + stderr, /Missing or damaged.*1 buffered shard/, name);
   }
+  await site.boot();
+  t.notMatch(JSON.stringify(await device.ask('GET /files')), 'RELAY_BUFFERED');
 });
 
 t.test('a restore needs nothing of the data that it replaces', async (t) => {

@@ -161,6 +161,10 @@ t.test('a fresh code brings a node back as the youngest, with its locations', as
   const { device, node, second } = await withTwoNodes(t);
   const [shard, third] = [await node.hold('a'), await device.pair()];
   await revoke(device, node);
+  t.equal(
+    await device.status('POST /nodes/register', { node_id: node.id, public_key: node.id }),
+    409,
+  );
   const { code } = await device.ask('POST /pairing/codes');
   t.has(await node.redeem(code, { public_key: second.id }), {
     body: { error: 'node_key_mismatch' },

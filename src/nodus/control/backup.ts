@@ -1,8 +1,9 @@
 // Copies the data as of one moment into a new folder, which can serve as `data_dir`.
 import { randomBytes } from 'node:crypto';
-import { constants, existsSync } from 'node:fs';
+import { constants, createReadStream, existsSync } from 'node:fs';
 import { copyFile, mkdir, open, rm } from 'node:fs/promises';
 import { join, resolve, sep } from 'node:path';
+import { blake3 } from '@noble/hashes/blake3.js';
 import { StartError, messageOf } from '../../util/errors.js';
 import { replaceFile, syncFolder } from '../../util/files.js';
 import { BadDatabase, bufferIn, databaseIn, openChecked, walIn } from '../store/data-folder.js';
@@ -28,35 +29,50 @@ async function copyToDisk(from: string, to: string): Promise<boolean> {
   return true;
 }
 
+async function hashOfFile(path: string): Promise<string> {
+  const hash = blake3.create();
+  for await (const chunk of createReadStream(path) as AsyncIterable<Buffer>) hash.update(chunk);
+  return Buffer.from(hash.digest()).toString('hex');
+}
+
 /**
  * Copies a database that nothing changes meanwhile, checks the copy, and copies the shards that it names.
+ * `lost` has the buffers that are missing or damaged, and so are left out.
  * With `isHeld`, a running relay has left the main file complete, and is writing to the log beside it.
  */
 export async function copyData(
   from: string,
   to: string,
   isHeld = false,
-): Promise<{ shards: number; missing: number }> {
+): Promise<{ shards: number; lost: string[] }> {
   await mkdir(bufferIn(to), { recursive: true, mode: 0o700 });
   await copyToDisk(databaseIn(from), databaseIn(to));
   if (!isHeld) await copyToDisk(walIn(from), walIn(to));
   const db = openChecked(to);
   if (!db.has("SELECT 1 FROM sqlite_schema WHERE name = 'locations'"))
     throw new BadDatabase("is empty, or not a relay's");
-  const buffers = db.all<{ buffer_id: string }>(
-    'SELECT DISTINCT buffer_id FROM locations WHERE buffer_id IS NOT NULL',
+  const buffers = db.all<{ buffer_id: string; hash: string }>(
+    'SELECT DISTINCT buffer_id, hash FROM locations WHERE buffer_id IS NOT NULL',
   );
   db.close();
-  let shards = 0;
-  for (const { buffer_id: id } of buffers)
-    if (await copyToDisk(join(bufferIn(from), id), join(bufferIn(to), id))) shards++;
+  const lost: string[] = [];
+  for (const { buffer_id: id, hash } of buffers) {
+    const copy = join(bufferIn(to), id);
+    if ((await copyToDisk(join(bufferIn(from), id), copy)) && (await hashOfFile(copy)) === hash)
+      continue;
+    await rm(copy, { force: true });
+    lost.push(id);
+  }
   await syncFolder(bufferIn(to));
   await syncFolder(to);
-  return { shards, missing: buffers.length - shards };
+  return { shards: buffers.length - lost.length, lost };
 }
 
 export const countOf = (shards: number): string =>
   `${shards} buffered ${shards === 1 ? 'shard' : 'shards'}`;
+
+export const describeLost = ({ length }: readonly string[]): string[] =>
+  length > 0 ? [`Missing or damaged, and to be uploaded again: ${countOf(length)}.`] : [];
 
 const isInside = (path: string, dir: string): boolean =>
   `${resolve(path)}${sep}`.startsWith(resolve(dir) + sep);
@@ -68,11 +84,13 @@ export async function backUp(dir: string, target: string): Promise<string> {
     const staged = `${resolve(target)}.partial-${randomBytes(4).toString('hex')}`;
     try {
       await relay?.ask('hold');
-      const { shards, missing } = await copyData(dir, staged, relay !== undefined);
+      const { shards, lost } = await copyData(dir, staged, relay !== undefined);
       await relay?.ask('ping');
       await replaceFile(staged, resolve(target));
-      const lost = missing > 0 ? ` The data folder lacks ${countOf(missing)}.` : '';
-      return `Backed up the database and ${countOf(shards)} to ${target}.${lost}`;
+      return [
+        `Backed up the database and ${countOf(shards)} to ${target}.`,
+        ...describeLost(lost),
+      ].join('\n');
     } catch (error) {
       await rm(staged, { recursive: true, force: true }).catch(() => undefined);
       // A relay that stops changes the file, which then looks damaged.

@@ -22,7 +22,7 @@ import { codeOf } from '../store/database.js';
 import { migrate } from '../store/migrations.js';
 import { Peers } from '../store/peers.js';
 import { reachOrLock, requireOwner, withContext } from './access.js';
-import { copyData, countOf } from './backup.js';
+import { copyData, countOf, describeLost } from './backup.js';
 import { describePeer } from './verbs.js';
 
 const KINDS = ['device', 'node'] as const;
@@ -65,8 +65,8 @@ function carryOver(context: Context, access: ReturnType<typeof readAccess>): voi
 }
 
 /** Brings the copy's access up to date, and returns the lines to print. */
-function prepare(context: Context, dir: string): string[] {
-  const { db, accounts, peers, pairings } = context;
+function prepare(context: Context, dir: string, lost: readonly string[]): string[] {
+  const { db, accounts, peers, pairings, catalogs } = context;
   let access: ReturnType<typeof readAccess> | undefined;
   let outcome = 'Revocations, logouts and new passwords since the backup still hold.';
   try {
@@ -78,6 +78,7 @@ function prepare(context: Context, dir: string): string[] {
     outcome = `The old database ${cause}, so devices, nodes, logins and passwords are as they were at the backup.`;
   }
   db.transaction(() => {
+    for (const bufferId of lost) catalogs.forgetBuffer(bufferId);
     if (access) carryOver(context, access);
     // A code that was unspent at the backup may have been spent since.
     for (const id of accounts.ids()) pairings.revoke(id);
@@ -124,7 +125,7 @@ export async function restore(settings: Settings, backup: string): Promise<strin
   try {
     copied = await copyData(backup, staged);
     lines = await withContext({ ...settings, data_dir: staged }, (context) =>
-      prepare(context, dir),
+      prepare(context, dir, copied.lost),
     );
   } catch (error) {
     rmSync(staged, { recursive: true, force: true });
@@ -137,9 +138,7 @@ export async function restore(settings: Settings, backup: string): Promise<strin
   rmSync(staged, { recursive: true });
   return [
     `Restored the database and ${countOf(copied.shards)} from ${backup}.`,
-    ...(copied.missing > 0
-      ? [`The backup lacks ${countOf(copied.missing)}, which must be uploaded again.`]
-      : []),
+    ...describeLost(copied.lost),
     `What it replaces is in ${resolve(kept)}.`,
     ...lines,
     "Start the relay. Then call POST /rebuild with each account's login: its primary node brings back what happened since the backup.",

@@ -1,5 +1,6 @@
 // What the routes that issue a login or add a peer share.
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { DAY_MS } from '../../util/clock.js';
 import type { Context } from '../context.js';
@@ -13,6 +14,9 @@ import type { NewDevice, PeerKind } from '../store/peers.js';
 
 /** Each of these is listed whole, and has a cursor in every sync. */
 const MAX_PEERS = { device: 10_000, node: 100 };
+
+/** A new cookie goes through the web app's server, and a close frame does not. */
+const COOKIE_TRANSIT_MS = 500;
 
 const cutTo = (length: number) =>
   text
@@ -93,7 +97,7 @@ export function issueLogin(
   // A thief's socket has this device's id too, so all of them close. This code tells a browser to
   // come back, and it must have its new cookie by then.
   function reopenSockets(): void {
-    const answered = once(output.response, 'close');
+    const answered = once(output.response, 'close').then(() => sleep(COOKIE_TRANSIT_MS));
     for (const socket of hub.socketsOf(deviceId))
       socket.close(1012, 'the login has changed', answered);
   }

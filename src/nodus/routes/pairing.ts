@@ -64,6 +64,8 @@ export const PAIRING_ROUTES: Routes = {
 
   'POST /nodes/register': loggedIn(async ({ context, accountId, body }) => {
     const node = body(newNode);
+    if (context.peers.findIn(accountId, 'node', node.node_id)?.revoked_at)
+      throw new HttpError(409, 'the node is revoked: pair it again with a new code');
     const added = context.db.transaction(() => {
       addNode(context, accountId, node);
       if (node.capabilities?.length) context.peers.setCapabilities(node.node_id, node.capabilities);

@@ -131,6 +131,17 @@ export class Catalogs {
     this.#db.run("DELETE FROM locations WHERE status = 'UPLOADING' AND created_at <= ?", beforeMs);
   }
 
+  /** Drops the location of a shard whose bytes are lost, or takes it back to what its node stores. */
+  forgetBuffer(bufferId: string): void {
+    this.#db.run(
+      `INSERT OR REPLACE INTO locations (catalog, item, version_number, shard_index, node_id, status, hash, size_bytes, created_at)
+       SELECT catalog, item, version_number, shard_index, node_id, 'NODE_STORED', stored_hash, stored_size, created_at
+       FROM locations WHERE buffer_id = ? AND stored_hash IS NOT NULL`,
+      bufferId,
+    );
+    this.#db.run('DELETE FROM locations WHERE buffer_id = ?', bufferId);
+  }
+
   refersTo(bufferId: string): boolean {
     return this.#db.has('SELECT 1 FROM locations WHERE buffer_id = ?', bufferId);
   }

@@ -16,12 +16,14 @@ export const restoringIn = (dir: string): string => join(dir, 'restoring');
  * The bundled SQLite 3.45 can corrupt a WAL database if two connections write or checkpoint at once, so
  * this one locks all others out. That also spares it the shared memory that some file systems cannot map.
  * FULL makes a commit wait for the disk. Recursive triggers make a REPLACE fire the delete triggers.
+ * A backup copies the file as it is, so what is deleted is overwritten.
  */
 const PRAGMAS = `
   PRAGMA busy_timeout = 5000;
   PRAGMA locking_mode = EXCLUSIVE;
   PRAGMA journal_mode = WAL;
   PRAGMA synchronous = FULL;
+  PRAGMA secure_delete = ON;
   PRAGMA foreign_keys = ON;
   PRAGMA recursive_triggers = ON;
   PRAGMA temp_store = MEMORY;
