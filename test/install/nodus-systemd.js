@@ -1,5 +1,5 @@
 // Follows the guide of nodus-relay under real systemd, in a container. It needs what `systemd.js` needs.
-import { mkdirSync, readFileSync, readdirSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { execute, inProject, scratch } from '../support/binary.js';
@@ -17,8 +17,11 @@ mkdirSync(files);
 await execute('npm', ['pack', '--ignore-scripts', '--pack-destination', files], {
   cwd: inProject(''),
 });
-await execute('npm', ['install', '--global', '--prefix', 'local', `./${readdirSync(files)[0]}`], {
+const STRICT_UMASK = 'umask 027\n';
+const [installStep, ...otherSteps] = blockWith('useradd').split('\n');
+await execute('sh', ['-ec', STRICT_UMASK + installStep], {
   cwd: files,
+  env: { npm_config_prefix: join(files, 'local') },
 });
 const { attempt, sh } = await bootContainer(t, files);
 
@@ -32,9 +35,11 @@ function statusOf(path, password) {
   );
 }
 
-t.test('it serves under its hardened unit', async (t) => {
-  const steps = blockWith('useradd').replace(/^npm install.*/, 'cp -a /mnt/local /usr/');
-  await sh(steps.replace('$(npm root --global)', '/usr/local/lib/node_modules'));
+t.test('it is set up under a strict umask, and serves under its hardened unit', async (t) => {
+  const steps = otherSteps
+    .join('\n')
+    .replace('$(npm root --global)', '/usr/local/lib/node_modules');
+  await sh(`${STRICT_UMASK}cp -a /mnt/local /usr/\n${steps}`);
   await until(isHealthy, 60_000, 200);
   t.equal(await statusOf('/auth/register', 'the first password'), '201');
   const exposure = /exposure level for \S+ ([\d.]+)/.exec(
@@ -43,8 +48,12 @@ t.test('it serves under its hardened unit', async (t) => {
   t.ok(Number(exposure[1]) <= 2, exposure[0]);
 });
 
-t.test('a password is reset, and a restored backup undoes that', async (t) => {
-  const [, email, password] = (await sh(blockWith('reset-password'))).split('\n');
+t.test('a backup is restored, and a password that was reset since stays so', async (t) => {
+  const commands = STRICT_UMASK + blockWith('runuser');
+  const printed = await sh(
+    `${commands}${blockWith('relay backup')}relay reset-password you@example.org`,
+  );
+  const [email, , password] = printed.split('\n');
   t.equal(email, 'you@example.org');
   t.equal(await statusOf('/auth/login', password), '200');
   t.match(await attempt('cd /var/lib/nodus-relay; nodus-relay accounts'), {
@@ -54,7 +63,8 @@ t.test('a password is reset, and a restored backup undoes that', async (t) => {
 
   await sh('systemctl stop nodus-relay');
   t.equal(await sh('systemctl show --value --property Result nodus-relay'), 'success');
-  await sh(blockWith('nodus-data.old'));
+  t.match(await sh(commands + blockWith('relay restore')), 'POST /rebuild');
   await until(isHealthy, 60_000, 200);
-  t.equal(await statusOf('/auth/login', 'the first password'), '200');
+  t.equal(await statusOf('/auth/login', 'the first password'), '401');
+  t.equal(await statusOf('/auth/login', password), '200');
 });
