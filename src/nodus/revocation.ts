@@ -23,8 +23,9 @@ export function changeCredentials(
     const old = accounts.get(accountId);
     const changed = { ...old, ...change };
     accounts.setCredentials(changed, atMs);
-    if (old.recovery_public_key && old.recovery_public_key !== changed.recovery_public_key)
-      catalogs.deleteEnvelopes(accountId, old.recovery_public_key, 'recovery');
+    if (!old.recovery_public_key || old.recovery_public_key === changed.recovery_public_key) return;
+    accounts.retireKey(accountId, old.recovery_public_key);
+    catalogs.deleteEnvelopes(accountId, old.recovery_public_key, 'recovery');
   });
 }
 
@@ -52,8 +53,7 @@ export function revokePeer(context: Context, { id, account_id: accountId }: Iden
 export function deleteAccount(context: Context, accountId: string): void {
   const { db, accounts, peers } = context;
   db.transaction(() => {
-    for (const kind of ['device', 'node'] as const)
-      for (const { id } of peers.list(accountId, kind)) disconnect(context, id);
+    for (const { id } of peers.all(accountId)) disconnect(context, id);
     accounts.delete(accountId);
   });
 }

@@ -52,16 +52,16 @@ export function sweepBuffer(context: Context, accountId: string): Promise<void> 
 export const sweepTombstones = (
   context: Context,
   accountId: string,
-  which: 'newestFirst' | 'beingPurged' = 'newestFirst',
+  which: 'all' | 'purging' = 'all',
 ): Promise<void> =>
   sweep(
     context,
     accountId,
-    ({ tombstones }) => tombstones[which](),
+    ({ tombstones }) => (which === 'all' ? tombstones.newestFirst() : tombstones.beingPurged()),
     (catalog, tombstone) => finishIfDue(context.peers, catalog, tombstone, context.clock.wallMs()),
   );
 
-/** Moves a shard from a revoked node's slot to the primary's. It stays if the primary has other bytes in that slot. */
+/** Moves a shard from a revoked node's slot to the primary's. If another upload is buffered there, a later sweep moves it. */
 function handOver({ peers, clock }: Context, catalog: Catalog, { buffer_id }: BufferedShard): void {
   const { locations, accountId } = catalog;
   const [shard, primary] = [locations.bufferedAs(buffer_id), peers.primaryOf(accountId)];
@@ -69,9 +69,10 @@ function handOver({ peers, clock }: Context, catalog: Catalog, { buffer_id }: Bu
   const moved = { ...shard, node_id: primary.id };
   const occupant = locations.find(moved);
   const isOccupied = occupant?.status === 'NODE_STORED' || occupant?.status === 'RELAY_BUFFERED';
-  if (isOccupied && occupant.hash !== shard.hash) return;
+  const isDuplicate = isOccupied && occupant.hash === shard.hash;
+  if (occupant?.buffer_id && !isDuplicate) return;
   locations.unbuffer(shard, clock.wallMs());
-  if (!isOccupied) locations.buffer(moved, clock.wallMs());
+  if (!isDuplicate) locations.buffer(moved, clock.wallMs());
 }
 
 /**
@@ -91,7 +92,7 @@ export async function releaseRevokedNodes(context: Context, accountId: string): 
     );
     const primary = peers.primaryOf(accountId);
     if (primary) offers.offerNew(primary);
-    await sweepTombstones(context, accountId, 'beingPurged');
+    await sweepTombstones(context, accountId, 'purging');
   } catch (error) {
     activity.failed('revoked nodes', error);
   }

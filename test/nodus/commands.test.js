@@ -143,3 +143,9 @@ t.test("the original's storage variables refuse a first start with no data_dir",
   t.has(await tryStart(t, ['--data-dir', 'nodus-data'], { cwd, env }), { hasStarted: true });
   t.has(await tryStart(t, [], { cwd, env }), { hasStarted: true }, 'a later start is not refused');
 });
+
+t.test('--check-config beside a command is refused, and the command is not run', async (t) => {
+  const { site, device } = await newAccount(await startNodus(t));
+  t.match(await site.run('delete-account', device.email, '--check-config'), { code: 1 });
+  t.equal(await device.status('GET /files'), 200);
+});

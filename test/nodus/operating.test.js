@@ -140,6 +140,7 @@ t.test('a backup that is taken while shards come and go is whole', async (t) => 
     await device.commit(['FOLDER_CREATED', { folder_id: 'f', filler: 'x'.repeat(3 * MIB) }]);
   t.equal(site.bufferFiles().length, 41, 'no shard is removed during a backup');
   t.ok(mainFile().equals(held), 'nor is the file that it copies changed');
+  t.match(await site.run('backup', `${target}3`), { code: 1, stderr: 'another backup' });
   command.close();
   await until(() => site.bufferFiles().length === 40);
 

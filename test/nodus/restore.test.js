@@ -202,3 +202,65 @@ t.test('a node hears that a file left the trash, though the relay was restored',
   await node.connect();
   t.has(node.pulled, [{ type: 'TOMBSTONE_REMOVED', payload: file('a') }]);
 });
+
+t.test('a restore that was cut short keeps the revocations when it is run again', async (t) => {
+  const { site, device } = await newAccount(await startNodus(t));
+  const lost = await device.another();
+  const backup = await backUp(t, site);
+  await device.ask(`DELETE /devices/${lost.id}`);
+  await site.program.stop();
+  await command(site, 'restore', backup);
+  // This is the folder between moving the old data out and the new data in.
+  rmSync(join(site.dataDir, 'relay.db'));
+  await command(site, 'restore', backup);
+  await site.boot();
+  t.equal(await lost.status('GET /files'), 401);
+});
+
+t.test('an account that one restore drops keeps its revocations in the next', async (t) => {
+  const site = await startNodus(t);
+  const older = await backUp(t, site);
+  const { device } = await newAccount(site);
+  const lost = await device.another();
+  const newer = await backUp(t, site);
+  await device.ask(`DELETE /devices/${lost.id}`);
+  t.match(await commandWhileStopped(site, 'restore', older), `account  ${device.email}`);
+  await commandWhileStopped(site, 'restore', newer);
+  t.strictSame([await device.status('GET /files'), await lost.status('GET /files')], [200, 401]);
+});
+
+t.test('a restore names the nodes and counts the shards that came after the backup', async (t) => {
+  const { site, device, backup } = await pastABackup(t);
+  const later = await device.pair();
+  const printed = await commandWhileStopped(site, 'restore', backup);
+  t.match(printed, `be paired again:\n  node  ${later.id}`);
+  t.match(printed, '1 buffered shard from after the backup');
+});
+
+t.test('a backup that finds damage fails, and makes the relay unhealthy', async (t) => {
+  const { site, device } = await pastABackup(t);
+  const backUpAgain = () => site.run('backup', join(scratch(t), 'backup'));
+  rmSync(join(site.dataDir, 'buffer', site.bufferFiles()[0]));
+  t.match(await backUpAgain(), { code: 1, stderr: 'Missing or damaged' });
+  spoilPagesWith(site.dataDir, device.email);
+  t.match(await backUpAgain(), { code: 1, stderr: 'is damaged' });
+  t.has(await site.call('GET /health'), { status: 503 });
+});
+
+t.test(
+  'a relay whose database is deleted is unhealthy, and a restore claims nothing of a blank one',
+  async (t) => {
+    const { site, device } = await newAccount(await startNodus(t));
+    const backup = await backUp(t, site);
+    rmSync(join(site.dataDir, 'relay.db'));
+    await site.logged('relay.db is gone');
+    t.has(await site.call('GET /health'), { status: 503 });
+    await site.program.stop();
+    rmSync(join(site.dataDir, 'relay.db-wal'), { force: true });
+    await site.boot();
+    t.match(
+      await commandWhileStopped(site, 'restore', backup),
+      `may be lost for:\n  ${device.email}`,
+    );
+  },
+);

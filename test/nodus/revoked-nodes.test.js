@@ -215,3 +215,11 @@ t.test("a successor's snapshots keep the items that only its predecessor knew", 
     t.equal(await downloadOf(device, buffered), 'whole');
   }
 });
+
+t.test('the primary is offered a shard even if it stores other bytes in that slot', async (t) => {
+  const { device, node, second } = await withTwoNodes(t);
+  await second.hold('a');
+  const waiting = await device.buffer('a', node);
+  await revoke(device, node);
+  t.has(await second.socket.next('pending_notify'), { hash: waiting.hash });
+});

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { until } from '../support/wait.js';
 import { file, keyFor, randomShard, version } from './support/data.js';
-import { newAccount } from './support/peers.js';
+import { PASSWORD, newAccount } from './support/peers.js';
 import { startNodus, startOnFakeClock } from './support/relay.js';
 import { makeSnapshot, rebuild, sendSnapshot } from './support/snapshot.js';
 
@@ -268,4 +268,18 @@ t.test('a large promotion holds up no other account, and loses no batch of its o
   t.strictSame(await promoting, []);
   t.ok(others > 10, `the other account had ${others} batches meanwhile`);
   t.equal((await fileIds(device)).length, 20_001 + own);
+});
+
+t.test('a rebuild does not bring back the envelopes of a replaced recovery key', async (t) => {
+  const { device, node } = await newAccount(await startNodus(t));
+  const keys = [1, 2].map((byte) => Buffer.alloc(32, byte).toString('base64'));
+  for (const recovery_public_key of keys)
+    await device.ask('PUT /account/recovery', { recovery_public_key, current_password: PASSWORD });
+  const key_envelope = keys.map((key) => ({ file_id: 'a', ...keyFor(key, 'recovery') }));
+  t.strictSame(await rebuild(node, { file_version: [version('a')], key_envelope }), []);
+  const envelopes = await device.ask('GET /envelopes?file_id=a');
+  t.strictSame(
+    envelopes.map(({ recipient_id }) => recipient_id),
+    [keys[1]],
+  );
 });

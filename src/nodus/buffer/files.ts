@@ -21,7 +21,7 @@ export class BufferFiles {
   readonly #dir: string;
   readonly #activity: Activity;
   readonly #unwanted = new Set<string>();
-  #holds = 0;
+  #isHeld = false;
   #removed = Promise.resolve();
   /** What the uploads in progress have still to write. */
   #expectedBytes = 0;
@@ -91,7 +91,7 @@ export class BufferFiles {
     for (const id of ids) this.#unwanted.add(id);
     this.#removed = this.#removed.then(async () => {
       for (const id of this.#unwanted) {
-        if (this.#holds > 0) return;
+        if (this.#isHeld) return;
         this.#unwanted.delete(id);
         await this.#unlink(id);
       }
@@ -101,9 +101,9 @@ export class BufferFiles {
 
   /** Keeps every file, for a backup to copy, until the result is called. */
   hold(): () => void {
-    this.#holds++;
+    this.#isHeld = true;
     return () => {
-      this.#holds--;
+      this.#isHeld = false;
       void this.remove();
     };
   }

@@ -65,11 +65,15 @@ function addCommand(
   work: (settings: Settings, argument: string) => Promise<string>,
 ): void {
   const command = program.command(usage).description(description).allowExcessArguments(false);
-  command.action(() =>
-    runAndExit(PROGRAM, async () =>
+  command.action(() => {
+    const { healthcheck, checkConfig, printEnv } = program.opts<Flags>();
+    // Someone may take --check-config for a dry run.
+    if (healthcheck !== undefined || checkConfig || printEnv)
+      program.error('error: --healthcheck, --check-config and --print-env take no command');
+    return runAndExit(PROGRAM, async () =>
       print(await work(loadSettings(inputs()).settings, command.args[0] ?? '')),
-    ),
-  );
+    );
+  });
 }
 
 function addVerb(verb: Verb, parameter: string, description: string): void {

@@ -26,7 +26,7 @@ function ownerOfData(dir: string): number {
     return statSync(databaseIn(dir)).uid;
   } catch (error) {
     throw new StartError(
-      `cannot find the database in ${resolve(dir)}: ${messageOf(error)}. Give --data-dir, or run this in the relay's working folder`,
+      `cannot find the database in ${resolve(dir)}: ${messageOf(error)}. Give --data-dir, or run this in the working folder of a relay that has been started`,
     );
   }
 }
@@ -43,7 +43,7 @@ export async function reachOrLock(dir: string): Promise<RunningRelay | undefined
     return undefined;
   }
   throw new StartError(
-    `another nodus-relay is using ${dir}, and does not answer: wait for it if it is a command, or else restart it`,
+    `another nodus-relay is using ${dir}, and does not answer: wait for it if it is a command, or else stop it`,
   );
 }
 

@@ -4,9 +4,16 @@ import { constants, createReadStream, existsSync } from 'node:fs';
 import { copyFile, mkdir, open, rm } from 'node:fs/promises';
 import { join, resolve, sep } from 'node:path';
 import { blake3 } from '@noble/hashes/blake3.js';
-import { StartError, messageOf } from '../../util/errors.js';
+import { StartError } from '../../util/errors.js';
 import { replaceFile, syncFolder } from '../../util/files.js';
-import { BadDatabase, bufferIn, databaseIn, openChecked, walIn } from '../store/data-folder.js';
+import {
+  BadDatabase,
+  bufferIn,
+  databaseIn,
+  describeFault,
+  openChecked,
+  walIn,
+} from '../store/data-folder.js';
 import { codeOf } from '../store/database.js';
 import { withData } from './access.js';
 
@@ -80,23 +87,22 @@ const isInside = (path: string, dir: string): boolean =>
 export async function backUp(dir: string, target: string): Promise<string> {
   if (existsSync(target)) throw new StartError(`${target} exists already: name a new folder`);
   if (isInside(target, dir)) throw new StartError('the backup must be outside the data folder');
-  return withData(dir, async (relay) => {
+  const { shards, lost } = await withData(dir, async (relay) => {
     const staged = `${resolve(target)}.partial-${randomBytes(4).toString('hex')}`;
+    await relay?.ask('hold');
     try {
-      await relay?.ask('hold');
-      const { shards, lost } = await copyData(dir, staged, relay !== undefined);
+      const copied = await copyData(dir, staged, relay !== undefined);
       await relay?.ask('ping');
       await replaceFile(staged, resolve(target));
-      return [
-        `Backed up the database and ${countOf(shards)} to ${target}.`,
-        ...describeLost(lost),
-      ].join('\n');
+      return copied;
     } catch (error) {
       await rm(staged, { recursive: true, force: true }).catch(() => undefined);
-      // A relay that stops changes the file, which then looks damaged.
-      await relay?.ask('ping');
-      const subject = error instanceof BadDatabase ? `${databaseIn(dir)} ` : '';
-      throw new StartError(`the backup failed: ${subject}${messageOf(error)}`);
+      // This throws if the relay has stopped, which changes the file and makes a copy look damaged.
+      await relay?.ask(error instanceof BadDatabase ? 'report-damage' : 'ping');
+      throw new StartError(`the backup failed: ${describeFault(dir, error)}`);
     }
   });
+  const summary = `Backed up the database and ${countOf(shards)} to ${target}.`;
+  if (lost.length > 0) throw new StartError([summary, ...describeLost(lost)].join(' '));
+  return summary;
 }

@@ -1,102 +1,120 @@
-// Puts a backup in the place of the data, without letting back in anyone who was shut out since.
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, statSync } from 'node:fs';
+// Puts a backup in the place of the data, and tells the operator what that leaves to do.
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import { systemClock } from '../../util/clock.js';
 import { StartError, messageOf } from '../../util/errors.js';
 import { syncFolder } from '../../util/files.js';
+import { printable } from '../../util/text.js';
 import type { Context } from '../context.js';
-import { changeCredentials, deleteAccount, revokePeer } from '../revocation.js';
 import type { Settings } from '../settings.js';
-import { Accounts } from '../store/accounts.js';
 import {
   BadDatabase,
   bufferIn,
   databaseIn,
+  describeFault,
   explainFailure,
-  hasDatabase,
-  openExisting,
   restoringIn,
   walIn,
 } from '../store/data-folder.js';
 import { codeOf } from '../store/database.js';
-import { migrate } from '../store/migrations.js';
-import { Peers } from '../store/peers.js';
 import { reachOrLock, requireOwner, withContext } from './access.js';
 import { copyData, countOf, describeLost } from './backup.js';
+import { carryOver, readAccess, type Access } from './carry-over.js';
 import { describePeer } from './verbs.js';
 
-const KINDS = ['device', 'node'] as const;
+const KEPT_PREFIX = 'replaced-';
 
-/** Reads who may get in, and who may not, from the database that is being replaced. Damage in its other tables does not matter. */
-function readAccess(dir: string) {
-  const db = openExisting(dir);
-  migrate(db);
-  const [accounts, peers] = [new Accounts(db, systemClock), new Peers(db, systemClock)];
-  const access = {
-    deletedIds: accounts.deletedIds(),
-    accounts: accounts.ids().map((id) => ({
-      account: accounts.get(id),
-      logins: new Set(accounts.logins(id).map(({ digest }) => digest)),
-      revoked: KINDS.flatMap((kind) => peers.list(id, kind)).filter(
-        (peer) => peer.revoked_at !== null,
-      ),
-    })),
-  };
-  db.close();
-  return access;
+/** Returns why the folder's database cannot be read, if it cannot. */
+function tryReadAccess(dir: string): Access | string {
+  try {
+    return readAccess(dir);
+  } catch (error) {
+    if (codeOf(error) === 'SQLITE_BUSY') throw explainFailure(dir, error);
+    return error instanceof BadDatabase ? error.message : `cannot be read (${messageOf(error)})`;
+  }
 }
 
-function carryOver(context: Context, access: ReturnType<typeof readAccess>): void {
-  const { accounts, peers } = context;
-  for (const id of access.deletedIds) deleteAccount(context, id);
-  for (const { account, logins, revoked } of access.accounts) {
-    const { id, password_hash, recovery_public_key, credentials_changed_at: changedAtMs } = account;
-    if (changedAtMs >= (accounts.find(id)?.credentials_changed_at ?? Infinity))
-      changeCredentials(context, id, { password_hash, recovery_public_key }, changedAtMs);
-    if (!accounts.find(id)) continue;
-    for (const login of accounts.logins(id))
-      if (!logins.has(login.digest)) accounts.revokeLogin(login);
-    for (const peer of revoked) {
-      // One that the backup does not know is added, so that a rebuild drops its key envelopes.
-      if (!peers.find(peer.id)) peers.addCopy(peer);
-      if (peers.findIn(id, peer.kind, peer.id)) revokePeer(context, peer);
-    }
-  }
+const listed = (title: string, lines: readonly string[]): string[] =>
+  lines.length > 0 ? [title, ...lines.map((line) => `  ${line}`)] : [];
+
+/** The accounts, and the active devices and nodes, that the restored data lacks. */
+function dropped({ accounts, peers }: Context, replaced: Access): string[] {
+  return replaced.accounts.flatMap(({ account, peers: later }) => {
+    if (!accounts.find(account.id)) return printable(`account  ${account.email}`);
+    return later
+      .filter(({ id, revoked_at }) => revoked_at === null && !peers.find(id))
+      .map(({ id, kind }) => printable(`${kind}  ${id}  ${account.email}`));
+  });
 }
 
 /** Brings the copy's access up to date, and returns the lines to print. */
 function prepare(context: Context, dir: string, lost: readonly string[]): string[] {
-  const { db, accounts, peers, pairings, catalogs } = context;
-  let access: ReturnType<typeof readAccess> | undefined;
-  let outcome = 'Revocations, logouts and new passwords since the backup still hold.';
-  try {
-    access = readAccess(dir);
-  } catch (error) {
-    if (codeOf(error) === 'SQLITE_BUSY') throw explainFailure(dir, error);
-    const cause =
-      error instanceof BadDatabase ? error.message : `cannot be read (${messageOf(error)})`;
-    outcome = `The old database ${cause}, so devices, nodes, logins and passwords are as they were at the backup.`;
-  }
+  const { db, accounts, peers, catalogs } = context;
+  const replaced = tryReadAccess(dir);
+  // What earlier restores kept knows of accounts that they dropped, and is all there is if one was cut short.
+  const keptEarlier = readdirSync(dir)
+    .filter((name) => name.startsWith(KEPT_PREFIX))
+    .sort()
+    .reverse()
+    .map((name) => tryReadAccess(join(dir, name)));
+  const sources = [replaced, ...keptEarlier].filter((source) => typeof source !== 'string');
+  const knownIds = new Set(
+    sources.flatMap((source) => [
+      ...source.deletedIds,
+      ...source.accounts.map(({ account }) => account.id),
+    ]),
+  );
+  const unknown = accounts.ids().filter((id) => !knownIds.has(id));
   db.transaction(() => {
     for (const bufferId of lost) catalogs.forgetBuffer(bufferId);
-    if (access) carryOver(context, access);
-    // A code that was unspent at the backup may have been spent since.
-    for (const id of accounts.ids()) pairings.revoke(id);
+    carryOver(context, sources);
   });
-  const active = KINDS.flatMap((kind) =>
-    accounts
-      .ids()
-      .flatMap((id) => peers.list(id, kind))
-      .filter(({ revoked_at }) => revoked_at === null)
-      .map((peer) => `  ${kind.padEnd(6)}  ${describePeer(context, peer)}`),
-  );
-  return [outcome, 'These are active. Revoke any that should not be:', ...active];
+  const active = accounts
+    .ids()
+    .flatMap((id) => peers.all(id))
+    .filter(({ revoked_at }) => revoked_at === null)
+    .map((peer) => `${peer.kind}  ${describePeer(context, peer)}`);
+  const doubtful = typeof replaced === 'string' ? accounts.ids() : unknown;
+  const cause = typeof replaced === 'string' ? replaced : 'does not know every account';
+  return [
+    ...listed(
+      `The old database ${cause}, so revocations, logouts and new passwords since the backup may be lost for:`,
+      doubtful.map((id) => printable(accounts.get(id).email)),
+    ),
+    ...(doubtful.length > 0
+      ? []
+      : ['Revocations, logouts and new passwords since the backup still hold.']),
+    ...listed('These are active. Revoke any that should not be:', active),
+    ...listed(
+      'These came after the backup, and must register, log in or be paired again:',
+      typeof replaced === 'string' ? [] : dropped(context, replaced),
+    ),
+  ];
+}
+
+/** A shard that is buffered may be on no node yet. */
+function describeLeftBehind(dir: string, kept: string): string[] {
+  const restored = new Set(readdirSync(bufferIn(dir)));
+  const names = existsSync(bufferIn(kept)) ? readdirSync(bufferIn(kept)) : [];
+  const { length } = names.filter((name) => !restored.has(name));
+  return length > 0
+    ? [
+        `That has ${countOf(length)} from after the backup, which no node may have: upload those files again.`,
+      ]
+    : [];
 }
 
 /** The folder itself stays, since it may be a mount point. A start refuses it for as long as it has no database. */
 async function swapIn(dir: string, staged: string): Promise<string> {
-  const time = new Date().toISOString().replace(/:|\.\d+Z/g, '');
-  const kept = mkdtempSync(join(dir, `replaced-${time}-`));
+  const time = new Date().toISOString().replaceAll(':', '');
+  const kept = mkdtempSync(join(dir, `${KEPT_PREFIX}${time}-`));
   for (const pathIn of [databaseIn, walIn, bufferIn])
     if (existsSync(pathIn(dir))) renameSync(pathIn(dir), pathIn(kept));
   await syncFolder(kept);
@@ -111,7 +129,8 @@ export async function restore(settings: Settings, backup: string): Promise<strin
   if (['', 'restoring'].includes(relative(dir, backup)))
     throw new StartError('name a backup, and not the data folder');
   try {
-    if (!hasDatabase(backup)) throw new StartError(`${backup} is no backup: it has no relay.db`);
+    if (!existsSync(databaseIn(backup)))
+      throw new StartError(`${backup} is no backup: name a folder that has relay.db`);
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     requireOwner(dir, statSync(existsSync(databaseIn(dir)) ? databaseIn(dir) : dir).uid);
     if (await reachOrLock(dir)) throw new StartError('the relay is running: stop it first');
@@ -129,18 +148,22 @@ export async function restore(settings: Settings, backup: string): Promise<strin
     );
   } catch (error) {
     rmSync(staged, { recursive: true, force: true });
-    const subject = error instanceof BadDatabase ? `${databaseIn(backup)} ` : '';
-    throw new StartError(`nothing is restored: ${subject}${messageOf(error)}`);
+    throw new StartError(`nothing is restored: ${describeFault(backup, error)}`);
   }
   const kept = await swapIn(dir, staged).catch((error: unknown) => {
     throw new StartError(`the restore is not complete, so run it again: ${messageOf(error)}`);
   });
   rmSync(staged, { recursive: true });
+  const hasKept = readdirSync(kept).length > 0;
+  if (!hasKept) rmSync(kept, { recursive: true });
   return [
-    `Restored the database and ${countOf(copied.shards)} from ${backup}.`,
+    `Restored the database and ${countOf(copied.shards)} from ${backup} into ${resolve(dir)}.`,
     ...describeLost(copied.lost),
-    `What it replaces is in ${resolve(kept)}.`,
+    hasKept
+      ? `What it replaces is in ${resolve(kept)}.`
+      : 'That folder had no data. If the relay keeps its data elsewhere, give --data-dir.',
+    ...describeLeftBehind(dir, kept),
     ...lines,
-    "Start the relay. Then call POST /rebuild with each account's login: its primary node brings back what happened since the backup.",
+    "Start the relay. Then have each account's owner call POST /rebuild: its primary node brings back what happened since the backup.",
   ].join('\n');
 }

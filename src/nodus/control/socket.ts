@@ -20,7 +20,7 @@ async function answer(context: Context, line: string, ended: AbortSignal): Promi
   try {
     const { verb, argument } = request.parse(JSON.parse(line));
     const text = await VERBS[verb](context, argument, ended);
-    if (verb !== 'ping') context.activity.log.info({ verb, argument }, 'a command has run');
+    if (text) context.activity.log.info({ verb, argument }, 'a command has run');
     return { text };
   } catch (error) {
     if (!(error instanceof StartError)) context.activity.failed('command', error);

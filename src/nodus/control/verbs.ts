@@ -88,6 +88,7 @@ export const VERBS = {
   /** Leaves `relay.db` and the shards as they are now, until the command that copies them has ended. */
   hold({ db, files, activity }, _argument, ended) {
     ended.throwIfAborted();
+    if (db.isHeld) throw new StartError('another backup is running');
     const releases = [db.holdMainFile(), files.hold()];
     ended.addEventListener('abort', () => {
       try {
@@ -96,6 +97,12 @@ export const VERBS = {
         activity.failed('backup', error);
       }
     });
+    return '';
+  },
+
+  /** A backup reads all of the database, and so may find damage that no request has met. */
+  'report-damage'({ db }) {
+    db.state = 'damaged';
     return '';
   },
 

@@ -1,5 +1,4 @@
 // What the routes that issue a login or add a peer share.
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { DAY_MS } from '../../util/clock.js';
@@ -97,7 +96,9 @@ export function issueLogin(
   // A thief's socket has this device's id too, so all of them close. This code tells a browser to
   // come back, and it must have its new cookie by then.
   function reopenSockets(): void {
-    const answered = once(output.response, 'close').then(() => sleep(COOKIE_TRANSIT_MS));
+    const answered = new Promise((resolve) => output.response.once('close', resolve)).then(() =>
+      sleep(COOKIE_TRANSIT_MS),
+    );
     for (const socket of hub.socketsOf(deviceId))
       socket.close(1012, 'the login has changed', answered);
   }

@@ -10,7 +10,7 @@ import { id, text } from '../protocol/fields.js';
 import { CURVE } from '../push/settings.js';
 import type { Prefs, Subscription } from '../store/subscriptions.js';
 
-/** It is also the most that Expo takes in one request. */
+/** Expo takes 100 messages in a request, so one request serves all of an account's phones. */
 const MAX_SUBSCRIPTIONS = 100;
 const OK = [200, { status: 'ok' }] as const;
 

@@ -144,13 +144,13 @@ export class PeerSocket implements Holding {
     return this.isOpen;
   }
 
-  /** Nothing more is handled or sent from now on. With `after`, the peer is told only once that has settled. */
+  /** Nothing more is handled or sent from now on. With `after`, the peer is told only once that resolves. */
   close(code: number, reason: string, after?: Promise<unknown>): void {
     if (this.#closedMs !== undefined) return;
     this.#closedMs = this.#context.clock.monotonicMs();
     this.#queue.length = this.#queuedBytes = 0;
     const sendFrame = (): void => this.#ws.close(code, reason);
-    if (after) after.then(sendFrame, sendFrame);
+    if (after) void after.then(sendFrame);
     else sendFrame();
     this.#ws.resume();
   }

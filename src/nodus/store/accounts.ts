@@ -96,14 +96,35 @@ export class Accounts {
     );
   }
 
+  retireKey(id: string, recoveryKey: string): void {
+    this.#db.run('INSERT OR IGNORE INTO retired_keys VALUES (?, ?)', id, recoveryKey);
+  }
+
+  /** True for a recovery key that the account has replaced, and not taken back. */
+  hasRetired(id: string, recoveryKey: string): boolean {
+    return this.#db.has(
+      `SELECT 1 FROM retired_keys CROSS JOIN accounts ON id = account_id
+       WHERE account_id = ? AND key = ? AND key IS NOT recovery_public_key`,
+      id,
+      recoveryKey,
+    );
+  }
+
   setSnapshotNode(id: string, nodeId: string): void {
     this.#db.run('UPDATE accounts SET snapshot_node = ? WHERE id = ?', nodeId, id);
   }
 
-  /** Leaves its events for `eraseSome`, and its catalogs for that of `Catalogs`. */
+  /** Its events and its catalogs may be large, so they are only marked, and erased later. */
   delete(id: string): void {
     this.#db.transaction(() => {
-      for (const table of ['logins', 'pairings', 'subscriptions', 'peers', 'origins'])
+      for (const table of [
+        'logins',
+        'pairings',
+        'subscriptions',
+        'peers',
+        'origins',
+        'retired_keys',
+      ])
         this.#db.run(`DELETE FROM ${table} WHERE account_id = ?`, id);
       this.#db.run('UPDATE catalogs SET account_id = NULL, is_live = 0 WHERE account_id = ?', id);
       this.#db.run('DELETE FROM accounts WHERE id = ?', id);

@@ -32,8 +32,11 @@ const PRAGMAS = `
   ${AUTO_CHECKPOINT}
 `;
 
-/** The database is missing, empty or damaged. The message ends a sentence that names the folder. */
+/** The database is missing, empty or damaged. Its message lacks the subject, which `describeFault` adds. */
 export class BadDatabase extends Error {}
+
+export const describeFault = (dir: string, error: unknown): string =>
+  error instanceof BadDatabase ? `${databaseIn(dir)} ${error.message}` : messageOf(error);
 
 const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
 
@@ -113,7 +116,7 @@ export function explainFailure(dir: string, error: unknown): StartError {
     return new StartError(`another program has ${databaseIn(dir)} open`, 'data_dir');
   return new StartError(
     error instanceof BadDatabase
-      ? `${databaseIn(dir)} ${error.message}, and nothing was deleted: run "nodus-relay restore <backup>", or move the folder away to start anew`
+      ? `${describeFault(dir, error)}, and nothing was deleted: run "nodus-relay restore <backup>", or move the folder away to start anew`
       : `cannot use ${dir}: ${messageOf(error)}`,
     'data_dir',
   );

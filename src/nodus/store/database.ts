@@ -55,6 +55,8 @@ interface Transaction {
 export class Database {
   /** It is `failing` from a failed statement until `retryIfFailing` succeeds. Damage is for good. */
   state: 'ok' | 'failing' | 'damaged' = 'ok';
+  /** True while a backup copies the main file. */
+  isHeld = false;
   /** Is given what a step of `afterCommit` throws. */
   onLateError: (error: unknown) => void = ignore;
   readonly #connection: Connection;
@@ -62,7 +64,6 @@ export class Database {
   #transaction: Transaction | undefined;
   #mustRollBack = false;
   #isClosed = false;
-  #holds = 0;
 
   constructor(path: string) {
     this.#connection = connect(path);
@@ -138,17 +139,18 @@ export class Database {
   retryIfFailing(): void {
     if (this.state !== 'failing') return;
     // After a checkpoint the log's space is used again, so that it need not grow.
-    if (this.#holds === 0) this.exec('PRAGMA wal_checkpoint');
+    if (!this.isHeld) this.exec('PRAGMA wal_checkpoint');
     this.run('INSERT OR REPLACE INTO health VALUES (1, random())');
     this.state = 'ok';
   }
 
   /** Leaves the main file complete and unchanged, for a backup to copy, until the result is called. Writes go to the log. */
   holdMainFile(): () => void {
-    if (this.#holds === 0) this.exec('PRAGMA wal_checkpoint; PRAGMA wal_autocheckpoint = 0');
-    this.#holds++;
+    this.exec('PRAGMA wal_checkpoint; PRAGMA wal_autocheckpoint = 0');
+    this.isHeld = true;
     return () => {
-      if (--this.#holds === 0 && !this.#isClosed) this.exec(AUTO_CHECKPOINT);
+      this.isHeld = false;
+      if (!this.#isClosed) this.exec(AUTO_CHECKPOINT);
     };
   }
 

@@ -217,13 +217,15 @@ UPDATE accounts SET
 
 -- A restore deletes these again. Their events are erased a little at a time.
 CREATE TABLE deleted_accounts (id TEXT PRIMARY KEY, is_erased INTEGER NOT NULL) STRICT;
+-- Recovery keys that were replaced. A rebuild does not bring their key envelopes back.
+CREATE TABLE retired_keys (account_id TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (account_id, key)) STRICT;
 CREATE TABLE allowed_emails (email TEXT PRIMARY KEY, expires_at INTEGER NOT NULL) STRICT;
 
 -- The primary is now the oldest active node.
 ALTER TABLE peers DROP COLUMN is_primary;
 ALTER TABLE peers ADD COLUMN is_reported_offline INTEGER NOT NULL DEFAULT 0;
 
--- No request can revoke a peer whose id is one of these, so they are refused from now on.
+-- These ids cannot be named in a URL, so their owner could never revoke such a peer. Revoke them here.
 CREATE TEMP TABLE hidden_peers AS SELECT id, account_id FROM peers
   WHERE id IN ('.', '..') OR (kind = 'device' AND id IN ('push-token', 'web-push'));
 UPDATE peers SET revoked_at = coalesce(revoked_at, unixepoch() * 1000) WHERE id IN (SELECT id FROM hidden_peers);

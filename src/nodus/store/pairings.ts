@@ -59,7 +59,7 @@ export class Pairings {
     return expiresAtMs;
   }
 
-  /** Revokes those that a peer made or is named in, or else all of the account's. An unknown maker may be any. */
+  /** Revokes all of an account's, or with `peerId` those that name that peer, were made by it, or record no maker. */
   revoke(accountId: string, peerId?: string): void {
     this.#db.run(
       `UPDATE pairings SET is_revoked = 1

@@ -91,6 +91,11 @@ export class Peers {
       .map((peer) => this.#withSighting(peer));
   }
 
+  /** Devices, and then nodes. */
+  all(accountId: string): Peer[] {
+    return [...this.list(accountId, 'device'), ...this.list(accountId, 'node')];
+  }
+
   activeNodes(accountId: string): Peer[] {
     return this.list(accountId, 'node').filter((node) => node.revoked_at === null);
   }

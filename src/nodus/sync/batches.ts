@@ -46,7 +46,7 @@ function checkBatch(sender: Identity, events: readonly SentEvent[], cursor: numb
 const DELETIONS = new Set(['TOMBSTONE_CREATED', 'FILE_DELETED', 'FOLDER_DELETED']);
 
 /** Where anyone may register, events count against the quota. A full buffer does not stop the deletions that would empty it. */
-function requireRoom(
+function requireQuota(
   { settings }: Context,
   catalog: Catalog,
   appended: readonly SentEvent[],
@@ -108,7 +108,7 @@ function applyBatch(
     }
   }
   if (sequence > cursor || hasSkipped) log.advance({ origin_id: sender.id, sequence }, appended);
-  if (appended.length > 0 || hasSkipped) requireRoom(context, catalog, appended);
+  if (appended.length > 0 || hasSkipped) requireQuota(context, catalog, appended);
   return { acked, appended, sequence };
 }
 

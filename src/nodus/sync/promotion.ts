@@ -113,8 +113,12 @@ export class Promotion {
   }
 
   #isRevoked(recipientId: string): boolean {
-    const peer = this.#context.peers.find(recipientId);
-    return peer?.account_id === this.#node.account_id && peer.revoked_at !== null;
+    const { peers, accounts } = this.#context;
+    const { account_id: accountId } = this.#node;
+    const peer = peers.find(recipientId);
+    return peer?.account_id === accountId
+      ? peer.revoked_at !== null
+      : accounts.hasRetired(accountId, recipientId);
   }
 
   #loadEnvelope(entity: Entity, record: Records['key_envelope' | 'folder_key_envelope']): void {
@@ -146,7 +150,7 @@ export class Promotion {
     });
   }
 
-  /** What another node's snapshot brought is in no event, so this node lacks it, in its later snapshots too. */
+  /** Keeps what an earlier primary's snapshot brought. No event has told this node of it, so none of its snapshots has it. */
   #inherit(live: Catalog, earlier: Item): void {
     const { items, tombstones } = this.#next;
     const known = items.find(earlier);
