@@ -30,6 +30,11 @@ const rules = [
     from: { path: '^src/nodus/' },
     to: { path: '^src/wire/', reachable: true },
   },
+  {
+    name: 'java-and-raw-can-be-removed',
+    from: { pathNot: '^src/client/((peer|options|index)\\.ts|java/|raw/)' },
+    to: { path: '^src/client/(java|raw)/' },
+  },
   { name: 'no-cycles', from: {}, to: { circular: true } },
   { name: 'no-unresolved-imports', from: {}, to: { couldNotResolve: true } },
   {

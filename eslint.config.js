@@ -26,4 +26,29 @@ export default defineConfig(
       '@typescript-eslint/switch-exhaustiveness-check': 'error',
     },
   },
+  {
+    files: ['src/{server,relay,net/memory,client/relay,client/paths}/**'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^(node:)?(net|tls)$', message: 'Use net/transport/.' }] },
+      ],
+    },
+  },
+  {
+    // `Peer` and `Presence` choose the clock, and the other parts are handed it.
+    files: ['src/client/**'],
+    ignores: ['src/client/peer.ts', 'src/client/presence/presence.ts'],
+    rules: {
+      'no-restricted-globals': ['error', 'setTimeout', 'setInterval', 'performance'],
+      'no-restricted-properties': ['error', { object: 'Date', property: 'now' }],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: 'ImportSpecifier[imported.name=/^(systemClock|setTimeout|setInterval)$/]',
+          message: 'Use the clock that is handed in.',
+        },
+      ],
+    },
+  },
 );

@@ -1,5 +1,5 @@
 import { messageOf } from '../util/errors.js';
-import { exchange } from '../net/exchange.js';
+import { exchange } from '../net/transport/exchange.js';
 import { FLAG } from '../wire/frame.js';
 import { namespaceOf } from '../wire/ids.js';
 import { decodeMessage, encodeMessage } from '../wire/messages.js';

@@ -7,6 +7,7 @@ import type { Tunnel } from '../tunnel/events.js';
 import { TUNNEL_NETWORK, parseInvite } from '../tunnel/invite.js';
 import { join } from '../tunnel/join.js';
 import { share } from '../tunnel/share.js';
+import { systemClock } from '../util/clock.js';
 import { StartError, messageOf } from '../util/errors.js';
 import { printable } from '../util/text.js';
 import { PROGRAM } from '../version.js';
@@ -64,9 +65,10 @@ export async function joinCommand(text: string, flags: JoinFlags): Promise<numbe
   if (!listen) throw new StartError('--listen takes a port, or host:port');
 
   const status = new TunnelStatus('host');
-  const tunnel = await join({ invite, listen, direct: flags.direct }, status).catch(
-    explained(`cannot reach the host through ${invite.relays.join(' or ')}`),
-  );
+  const tunnel = await join(
+    { clock: systemClock, invite, listen, direct: flags.direct },
+    status,
+  ).catch(explained(`cannot reach the host through ${invite.relays.join(' or ')}`));
   status.print(process.stdout, `${PROGRAM}: listening on ${formatEndpoint(tunnel.address)}`);
   return runUntilSignalled(tunnel, status);
 }

@@ -17,6 +17,9 @@ export class ProtocolError extends Error {
   override readonly name = 'ProtocolError';
 }
 
+export const timeoutError = (limitMs: number): Error =>
+  Object.assign(new Error(`no answer within ${limitMs} ms`), { code: 'ETIMEDOUT' });
+
 const STREAM_FAULTS = {
   'wrong-key': 'the other end does not hold the expected key',
   'no-record': 'there is no record that gives the key of this id',

@@ -4,7 +4,7 @@ import type { Clock } from '../util/clock.js';
 import { ByteReader, sized } from '../wire/bytes.js';
 import { PREFIX_BYTES } from '../wire/frame.js';
 import { WireError, tryDecode } from '../wire/rules.js';
-import { ProtocolError, StreamError } from './errors.js';
+import { ProtocolError, StreamError, timeoutError } from './errors.js';
 
 /** A relay holds a call for up to 10 s, while its host reserves again. */
 export const HANDSHAKE_MS = 15_000;
@@ -61,7 +61,7 @@ export async function handshake<T>(
 ): Promise<T> {
   let timeout: Error | undefined;
   const timer = clock.after(limitMs, () => {
-    timeout = Object.assign(new Error(`no answer within ${limitMs} ms`), { code: 'ETIMEDOUT' });
+    timeout = timeoutError(limitMs);
     socket.destroy();
   });
   try {

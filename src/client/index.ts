@@ -1,22 +1,16 @@
 export { Identity } from '../wire/identity.js';
 export type { NodeId } from '../wire/ids.js';
 export type { Candidate, Capabilities, PeerRecord } from '../wire/records.js';
-export type { PunchSignal } from './peer/raw-punch.js';
-export type { Drain } from './peer/drain.js';
-export type { Channel } from './channel/channel.js';
+export type { PunchSignal } from './relay/reservation.js';
+export type { Drain } from './relay/drain.js';
+export type { Channel } from './java/channel.js';
+export type { ChannelOptions } from './java/channels.js';
 export type { Stream } from './stream/stream.js';
 export { keyIdOf } from '../wire/key-id.js';
 export { ProtocolError, RefusedError, StreamError } from './errors.js';
-export type { Reservation } from './peer/listener.js';
-export type {
-  ChannelOptions,
-  Connection,
-  DialOptions,
-  ListenOptions,
-  PeerEvents,
-  PeerOptions,
-} from './peer/options.js';
-export { Peer } from './peer/peer.js';
+export type { Reservation } from './relay/reserve.js';
+export type { Connection, DialOptions, ListenOptions, PeerEvents, PeerOptions } from './options.js';
+export { Peer } from './peer.js';
 export { PresenceError } from './presence/http.js';
 export { openPresence, presenceId, sealPresence, signingSeed } from './presence/record.js';
 export type { PresenceRelay, Whereabouts } from './presence/record.js';
@@ -26,4 +20,4 @@ export {
   type PresenceEvents,
   type PresenceOptions,
 } from './presence/presence.js';
-export type { RegisterOptions } from './peer/registration.js';
+export type { RegisterOptions } from './relay/registration.js';

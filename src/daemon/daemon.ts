@@ -1,6 +1,8 @@
 import { resolve } from 'node:path';
 import { Directory } from '../directory/directory.js';
 import { formatEndpoint } from '../net/endpoint.js';
+import type { Transport } from '../net/transport/conn.js';
+import { tcp } from '../net/transport/tcp.js';
 import { Budget } from '../relay/budget.js';
 import { Relay } from '../relay/relay.js';
 import { Activity } from '../server/activity.js';
@@ -41,11 +43,12 @@ export async function startDaemon(
   clock: Clock,
   log: Logger,
   readSettings: () => Settings,
+  transport: Transport = tcp,
 ): Promise<Daemon> {
   const problems = new Problems(log);
   const folder = await openStateFolder(settings, log, problems);
   try {
-    return await startIn(folder, settings, { clock, log, problems }, readSettings);
+    return await startIn(folder, settings, { clock, log, problems }, readSettings, transport);
   } catch (error) {
     await folder.stop();
     throw error;
@@ -57,6 +60,7 @@ async function startIn(
   settings: Settings,
   { clock, log, problems }: Pick<Core, 'clock' | 'log' | 'problems'>,
   readSettings: () => Settings,
+  transport: Transport,
 ): Promise<Daemon> {
   const startedMs = clock.monotonicMs();
   const enabled = SERVICES.filter((service) => service.enabled(settings));
@@ -167,7 +171,7 @@ async function startIn(
     if (settings.relay_monthly_bytes > 0) await usageFile.checkWritable();
     for (const each of enabled)
       if (each.startsEarly) early.push(await each.start(daemon, settings));
-    await server.listen();
+    await server.listen(transport);
     for (const each of enabled)
       if (!each.startsEarly) late.push(await each.start(daemon, settings));
   }

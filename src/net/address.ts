@@ -4,6 +4,9 @@ import ipaddr from 'ipaddr.js';
 /** The key of every per-address limit: an IPv4 address, or an IPv6 /64. */
 export type Address = string & { readonly brand: 'Address' };
 
+/** Returns 4 or 6, or 0 for what is no IP address. */
+export const familyOf: (host: string) => number = isIP;
+
 /** Gives each IP address one spelling. An IPv4-mapped address becomes its IPv4 address. */
 export function canonicalIp(ip: string): string {
   if (!ip.includes(':')) return ip;

@@ -35,9 +35,3 @@ export function formatEndpoint({ host, port }: Endpoint): string {
 
 /** Rewrites an endpoint as `host:port`, without its scheme. */
 export const plainEndpoint = (text: string): string => formatEndpoint(requireEndpoint(text));
-
-/** The two ends of a connection. `local` is given if a load balancer stated it. */
-export interface Ends {
-  readonly remote: Endpoint;
-  readonly local?: Endpoint;
-}

@@ -4,7 +4,8 @@ import https from 'node:https';
 import { isIP } from 'node:net';
 import { connect } from 'node:tls';
 import { ignore } from '../util/errors.js';
-import { dial, type DialOptions } from './dial.js';
+import type { DialOptions } from './transport/conn.js';
+import { dial } from './transport/dial.js';
 
 export interface Body {
   readonly bytes: Buffer;

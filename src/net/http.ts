@@ -1,8 +1,9 @@
 import { createServer, type RequestListener, type Server } from 'node:http';
 import type { Socket } from 'node:net';
+import { systemClock } from '../util/clock.js';
 import { ignore } from '../util/errors.js';
 import { WireError, tryDecode } from '../wire/rules.js';
-import { readProxyHeader } from './proxy-header.js';
+import { awaitHeader, readProxyHeader } from './transport/proxy-header.js';
 
 /** Node buffers a response for each pipelined request, so a connection may make only a few. */
 const MAX_REQUESTS_PER_SOCKET = 16;
@@ -36,20 +37,19 @@ export function closeHttpServer(server: Server): void {
 export function skipProxyHeaders(server: Server, timeoutMs: number): void {
   const [serveHttp] = server.listeners('connection');
   server.removeAllListeners('connection').on('connection', (socket: Socket) => {
-    let bytes = Buffer.alloc(0);
-    const timeout = setTimeout(() => socket.destroy(), timeoutMs);
-    const onEnd = (): void => void socket.destroy();
-    const onData = (chunk: Buffer): void => {
-      bytes = Buffer.concat([bytes, chunk]);
-      const header = tryDecode(() => readProxyHeader(bytes));
-      if (!header) return;
-      clearTimeout(timeout);
-      socket.pause().off('data', onData).off('end', onEnd);
-      socket.unshift(header instanceof WireError ? bytes : bytes.subarray(header.length));
-      serveHttp?.call(server, socket);
-      socket.resume();
-    };
-    socket.on('data', onData).on('end', onEnd).on('error', ignore);
-    socket.on('close', () => clearTimeout(timeout));
+    awaitHeader(socket.on('error', ignore), {
+      clock: systemClock,
+      timeoutMs,
+      read(bytes) {
+        const header = tryDecode(() => readProxyHeader(bytes));
+        return header instanceof WireError ? { length: 0 } : header;
+      },
+      opened(_header, rest) {
+        socket.pause().unshift(rest);
+        serveHttp?.call(server, socket);
+        socket.resume();
+      },
+      refused: ignore,
+    });
   });
 }

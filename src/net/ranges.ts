@@ -42,8 +42,7 @@ export const firstIpOf = (range: string): string => range.replace(/\/.*/, '');
 export function overlapping(range: string): (address: Address) => boolean {
   const [ranges, containing] = [[range], addressOf(firstIpOf(range))];
   return (address) =>
-    address === containing ||
-    (range.includes('/') && isIP(firstIpOf(address)) !== 0 && inRanges(ranges, firstIpOf(address)));
+    address === containing || (range.includes('/') && inRanges(ranges, firstIpOf(address)));
 }
 
 /** The networks of a list, by address family and then by number of host bits. */

@@ -1,6 +1,6 @@
 import { randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
 import type { Payer } from '../net/connection-limiter.js';
-import { RoundRobin } from '../net/round-robin.js';
+import { Turns } from '../util/turns.js';
 import { MINUTE_MS, type Clock } from '../util/clock.js';
 import { ExpiringMap } from '../util/expiring-map.js';
 import { MAX_QUOTA_WINDOWS } from '../util/quota.js';
@@ -41,7 +41,7 @@ const NO_ACCOUNT = ['scrypt', ...COST, 'none', '0'.repeat(64)].join('$');
 /** Hashes one password at a time, taking the addresses in turn, and limits each address's wrong guesses. */
 export class Passwords {
   readonly #clock: Clock;
-  readonly #queue = new RoundRobin();
+  readonly #queue = new Turns();
   /** The times of each address's last failures. */
   readonly #failures: ExpiringMap<number[]>;
 
@@ -77,6 +77,6 @@ export class Passwords {
 
   async #inTurn<T>({ share }: Payer, work: () => Promise<T>): Promise<T> {
     if (this.#queue.waitingFor(share) >= MAX_WAITING) throw tooManyRequests();
-    return this.#queue.run(share, work);
+    return this.#queue.run(work, share);
   }
 }

@@ -1,7 +1,7 @@
 // Starts and stops the relay.
 import { mkdirSync } from 'node:fs';
 import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
-import { listen } from '../net/listen.js';
+import { listen } from '../net/transport/listen.js';
 import { waitUntil, type Clock } from '../util/clock.js';
 import { StartError } from '../util/errors.js';
 import { freeDescriptors } from '../util/files.js';

@@ -1,4 +1,4 @@
-import type { InputMark } from '../net/socket-account.js';
+import type { InputMark } from '../net/memory/account.js';
 import type { Clock } from '../util/clock.js';
 import { MonthlyCounts, type Usage } from './monthly-counts.js';
 import { periodAt, periodNamed, type Period } from './period.js';

@@ -156,7 +156,7 @@ export class CallQueue {
     // A caller that has hung up meanwhile has had its turn all the same.
     if (remote) this.remove(call, true);
     if (hasEnded) {
-      remote?.leg.account.socket.destroy();
+      remote?.leg.account.stream.destroy();
     } else if (remote) {
       circuits.open(call.pair, call.caller.bridge(), remote.leg, remote.limits);
     } else {

@@ -1,5 +1,5 @@
-import type { SocketAccount } from '../net/socket-account.js';
-import { READ_BYTES } from '../net/sockets.js';
+import type { SocketAccount } from '../net/memory/account.js';
+import { READ_BYTES } from '../net/transport/conn.js';
 import type { Clock, Timer } from '../util/clock.js';
 import type { Namespace } from '../wire/ids.js';
 import type { CircuitEnd } from '../wire/reasons.js';
@@ -77,7 +77,7 @@ export class Circuit implements Meter, CircuitInfo {
   start(caller: Leg, host: Leg): void {
     const closed = (): void => this.#legClosed();
     this.#context.openLegs += this.#legs.length;
-    for (const { socket } of this.#legs) socket.on('close', closed);
+    for (const { stream } of this.#legs) stream.on('close', closed);
     this.#toCaller.start(host.early);
     this.#toHost.start(caller.early);
   }
@@ -160,8 +160,10 @@ export class Circuit implements Meter, CircuitInfo {
   /** If one leg closes cleanly, the other may take as long as it needs to flush. */
   #legClosed(): void {
     this.#context.openLegs--;
-    const closed = this.#legs.map(({ socket }) => socket).filter((socket) => socket.destroyed);
-    const hasFailed = closed.some((socket) => !socket.readableEnded || !socket.writableFinished);
+    const closed = this.#legs.filter(({ stream }) => stream.destroyed);
+    const hasFailed = closed.some(
+      ({ stream }) => !stream.readableEnded || !stream.writableFinished,
+    );
     if (hasFailed) {
       this.#broken = true;
       this.#toHost.salvage();

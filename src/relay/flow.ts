@@ -1,6 +1,6 @@
 import type { ShareKey } from '../net/shares.js';
-import { UNTRACKED_BYTES, type SocketAccount } from '../net/socket-account.js';
-import { freeChunk } from './free-chunk.js';
+import { UNTRACKED_BYTES, type SocketAccount } from '../net/memory/account.js';
+import { freeChunk } from '../net/transport/free-chunk.js';
 import { Sender, type Shaper } from './shaper.js';
 
 export type Direction = 'toHost' | 'toCaller';
@@ -53,15 +53,14 @@ export class Flow {
 
   /** The end of input has been passed on. */
   get isFinished(): boolean {
-    return this.#to.socket.writableEnded;
+    return this.#to.stream.writableEnded;
   }
 
   start(early: Buffer): void {
-    const { socket } = this.#from;
-    socket.on('data', (chunk: Buffer) => this.#carry(chunk));
-    socket.on('end', () => {
-      // libuv reports a reset right behind data as an end. An empty write fails only after a reset.
-      if (socket.writable) socket.write('');
+    const { stream, conn } = this.#from;
+    stream.on('data', (chunk: Buffer) => this.#carry(chunk));
+    stream.on('end', () => {
+      conn.confirmEnd();
       this.#proceed();
     });
     if (early.length > 0) this.#carry(early);
@@ -73,14 +72,14 @@ export class Flow {
     if (this.#waitingBytes === 0) return;
     this.#to.sourcePays = this.#held !== undefined && !this.#stalled;
     // Even a tiny chunk is tracked, because the paused source's receive queue can grow behind it.
-    this.#to.hold(Math.max(UNTRACKED_BYTES, this.#waitingBytes + this.#from.socket.readableLength));
+    this.#to.hold(Math.max(UNTRACKED_BYTES, this.#waitingBytes + this.#from.stream.readableLength));
   }
 
   /** Stops if the destination has failed. If only the source has, its buffered input is still sent. */
   salvage(): void {
-    if (this.#to.socket.destroyed) this.stop();
-    if (!this.#from.socket.destroyed) return;
-    const unread = this.#from.socket.removeAllListeners('data').read() as Buffer | null;
+    if (this.#to.stream.destroyed) this.stop();
+    if (!this.#from.stream.destroyed) return;
+    const unread = this.#from.stream.removeAllListeners('data').read() as Buffer | null;
     if (unread) this.#carry(unread);
   }
 
@@ -96,7 +95,7 @@ export class Flow {
     if (this.#stopped) return;
     const allowed = this.#meter.admitRead(this.#direction, read.length);
     if (allowed === 0) {
-      this.#from.socket.pause();
+      this.#from.stream.pause();
       return;
     }
     const chunk = allowed < read.length ? read.subarray(0, allowed) : read;
@@ -118,24 +117,24 @@ export class Flow {
     this.#held = bytes < chunk.length ? chunk.subarray(bytes) : undefined;
     const allowed = this.#meter.admitWrite(this.#direction, bytes);
     if (allowed > 0) to.write(allowed < chunk.length ? chunk.subarray(0, allowed) : chunk);
-    if (to.socket.writableLength > 0 && !this.#stalled) this.#stall(chunk);
+    if (to.stream.writableLength > 0 && !this.#stalled) this.#stall(chunk);
     const isPending = this.#held !== undefined || this.#stalled;
     if (isPending || to.isWindowFull) {
-      this.#from.socket.pause();
+      this.#from.stream.pause();
       this.#waitingBytes = isPending ? chunk.buffer.byteLength : 1;
       this.account();
       if (!isPending) this.#proceed();
     } else {
-      freeChunk(chunk, this.#from.socket, to.socket);
+      freeChunk(chunk, this.#from.stream, to.stream);
     }
     this.#meter.progressed();
   }
 
   #stall(chunk: Buffer): void {
     this.#stalled = true;
-    this.#to.socket.once('drain', () => {
+    this.#to.stream.once('drain', () => {
       this.#stalled = false;
-      if (!this.#held) freeChunk(chunk, this.#from.socket, this.#to.socket);
+      if (!this.#held) freeChunk(chunk, this.#from.stream, this.#to.stream);
       this.#meter.progressed();
       this.#proceed();
     });
@@ -144,7 +143,7 @@ export class Flow {
   /** Resumes reading, or passes on the end of input, unless bytes are still waiting. */
   #proceed(): void {
     if (this.#held || this.#stalled || this.#stopped) return;
-    const hasEnded = this.#from.socket.readableEnded;
+    const hasEnded = this.#from.stream.readableEnded;
     if (this.#to.isWindowFull && !hasEnded) {
       this.#to.afterWindow(() => this.#proceed());
       return;
@@ -152,6 +151,6 @@ export class Flow {
     this.#waitingBytes = 0;
     this.#to.hold(0);
     if (hasEnded) this.#to.end(() => this.#meter.progressed());
-    else this.#from.socket.resume();
+    else this.#from.stream.resume();
   }
 }

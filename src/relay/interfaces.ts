@@ -3,7 +3,7 @@ import type { EventEmitter } from 'node:events';
 import type { Address } from '../net/address.js';
 import type { Payer } from '../net/connection-limiter.js';
 import type { ShareKey } from '../net/shares.js';
-import type { SocketAccount } from '../net/socket-account.js';
+import type { SocketAccount } from '../net/memory/account.js';
 import type { Clock } from '../util/clock.js';
 import type { Scheduled } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';

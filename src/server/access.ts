@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { familyOf } from '../net/address.js';
 import { firstIpOf, inRanges, overlapping } from '../net/ranges.js';
 import type { Party } from '../relay/interfaces.js';
 import type { CoreSettings } from './settings.js';
@@ -30,8 +30,7 @@ export class Access {
   /** Of a peer that came through another daemon, only the IPv4 address or the IPv6 /64 is known. */
   excludes({ ip, address }: Party): boolean {
     if (ip !== undefined) return !this.allows(ip);
-    if (!isIP(firstIpOf(address))) return false;
-    if (isIP(address)) return !this.allows(address);
+    if (familyOf(address) !== 0) return !this.allows(address);
     const { allowed_addresses: allowed } = this.#settings;
     const isListed = (range: string): boolean => overlapping(range)(address);
     const mayBeAllowed = !this.isUnlisted(firstIpOf(address)) || allowed.some(isListed);

@@ -1,7 +1,7 @@
 import type { Address } from '../net/address.js';
 import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
 import type { ShareKey } from '../net/shares.js';
-import type { SocketAccount } from '../net/socket-account.js';
+import type { SocketAccount } from '../net/memory/account.js';
 import type { Leg, RemoteReservation, Reservation } from '../relay/interfaces.js';
 import type { Activity } from './activity.js';
 import type { Replies } from './replies.js';

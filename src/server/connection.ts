@@ -1,11 +1,10 @@
-import type { Socket } from 'node:net';
-import { canonicalIp } from '../net/address.js';
+import type { Duplex } from 'node:stream';
 import type { ConnectionLimiter, Payer } from '../net/connection-limiter.js';
-import type { Endpoint, Ends } from '../net/endpoint.js';
-import type { MemoryGuard } from '../net/memory-guard.js';
-import { opensLikeProxyHeader } from '../net/proxy-header.js';
-import type { SocketAccount } from '../net/socket-account.js';
-import { KEEPALIVE_MS, READ_BYTES, reset } from '../net/sockets.js';
+import type { Endpoint } from '../net/endpoint.js';
+import type { MemoryGuard } from '../net/memory/guard.js';
+import { opensLikeProxyHeader } from '../net/transport/proxy-header.js';
+import type { SocketAccount } from '../net/memory/account.js';
+import { READ_BYTES, type Conn } from '../net/transport/conn.js';
 import type { Call, Caller, Holder, Leg, Reservation } from '../relay/interfaces.js';
 import type { Relay } from '../relay/relay.js';
 import type { Clock, Timer } from '../util/clock.js';
@@ -53,9 +52,8 @@ export class Connection
   heapIndex = UNSCHEDULED;
   readonly remote: Endpoint;
   readonly account: SocketAccount;
-  readonly #socket: Socket;
+  readonly #stream: Duplex;
   readonly #reader = new FrameReader();
-  readonly #local: Endpoint | undefined;
   #state: State = 'open';
   /** Set while a reply waits for the budget's pace. */
   #delayedReply: Timer | undefined;
@@ -63,13 +61,11 @@ export class Connection
   #call: Call | undefined;
   #callHeader: Header | undefined;
 
-  constructor(socket: Socket, ends: Ends, payer: Payer, context: ConnectionContext) {
-    super(ends.remote.host, payer, context);
-    this.remote = ends.remote;
-    this.#local = ends.local;
-    this.#socket = socket;
-    this.account = context.memory.open(socket, payer.share);
-    socket.on('data', this.#serve).on('end', this.#serve);
+  constructor(conn: Conn, payer: Payer, context: ConnectionContext) {
+    super(conn.remote.host, payer, context);
+    this.remote = conn.remote;
+    this.#stream = conn.stream.on('data', this.#serve).on('end', this.#serve);
+    this.account = context.memory.open(conn, payer.share);
     this.#restartTimeout();
   }
 
@@ -91,22 +87,21 @@ export class Connection
   }
 
   get backlogged(): boolean {
-    return this.#socket.writableLength > 0;
+    return this.#stream.writableLength > 0;
   }
 
   get local(): Endpoint {
-    const { localAddress = '', localPort = 0 } = this.#socket;
-    return this.#local ?? { host: canonicalIp(localAddress), port: localPort };
+    return this.account.conn.local;
   }
 
   send(packet: Buffer): void {
     if (!this.context.replies.spend(packet.length)) {
-      this.#socket.destroy();
+      this.#stream.destroy();
       return;
     }
     this.account.write(packet);
     // Only the first write to stall needs to ask for a wake-up.
-    if (this.#socket.writableLength === packet.length) this.#socket.once('drain', this.#serve);
+    if (this.#stream.writableLength === packet.length) this.#stream.once('drain', this.#serve);
     if (this.backlogged) this.#recordBuffers();
   }
 
@@ -129,7 +124,7 @@ export class Connection
   reserved(reservation: Reservation): void {
     this.#enter('reserve');
     this.#reservation = reservation;
-    this.#socket.setKeepAlive(true, KEEPALIVE_MS);
+    this.account.conn.keepAlive();
   }
 
   /** Returns false, after refusing the frame, if this connection cannot make a call. */
@@ -139,7 +134,7 @@ export class Connection
       return false;
     }
     this.#callHeader = header;
-    this.#socket.setKeepAlive(true, KEEPALIVE_MS);
+    this.account.conn.keepAlive();
     this.context.timeouts.delete(this);
     return true;
   }
@@ -150,7 +145,7 @@ export class Connection
 
   displace(): void {
     this.context.activity.displaced('connections');
-    reset(this.#socket);
+    this.account.conn.reset();
     this.close();
   }
 
@@ -178,7 +173,7 @@ export class Connection
 
   /** A connection that has sent nothing is a health probe, so it is not counted as a refusal. */
   timeOut(): void {
-    if (this.#socket.bytesRead === 0) this.close();
+    if (this.account.socket.bytesRead === 0) this.close();
     else this.refuse('request-timeout');
   }
 
@@ -211,7 +206,7 @@ export class Connection
   /** Releases everything but the socket, and returns the unread input. */
   #detach(): Buffer {
     const { relay, timeouts } = this.context;
-    this.#socket.off('data', this.#serve).off('end', this.#serve);
+    this.#stream.off('data', this.#serve).off('end', this.#serve);
     timeouts.delete(this);
     this.#delayedReply?.cancel();
     this.#delayedReply = undefined;
@@ -224,9 +219,9 @@ export class Connection
   }
 
   #recordBuffers(): void {
-    const socket = this.#socket;
-    const inSocket = this.midRequest && socket.isPaused() ? READ_BYTES : 0;
-    this.account.hold(this.#reader.heldBytes + inSocket + socket.writableLength);
+    const stream = this.#stream;
+    const inSocket = this.midRequest && stream.isPaused() ? READ_BYTES : 0;
+    this.account.hold(this.#reader.heldBytes + inSocket + stream.writableLength);
   }
 
   /** Runs on input, on the end of input, when a stalled reply has left, and when it is scheduled. */
@@ -262,8 +257,8 @@ export class Connection
   #awaitRequest(): void {
     if (this.#reader.hasFrame) {
       this.#readAhead();
-    } else if (!this.#socket.readableEnded) {
-      if (this.#socket.isPaused()) this.#socket.resume();
+    } else if (!this.#stream.readableEnded) {
+      if (this.#stream.isPaused()) this.#stream.resume();
       if (this.#reservation) this.#awaitCall(this.#reservation);
     } else if (this.midRequest) {
       this.refuse('malformed');
@@ -283,7 +278,7 @@ export class Connection
   }
 
   #readAhead(): void {
-    if (this.#reader.size >= READ_AHEAD_BYTES) this.#socket.pause();
+    if (this.#reader.size >= READ_AHEAD_BYTES) this.#stream.pause();
   }
 
   /** Returns the current time, which saves the caller a second read of the clock. */

@@ -1,5 +1,5 @@
 import type { ShareKey } from '../net/shares.js';
-import type { InputMark } from '../net/socket-account.js';
+import type { InputMark } from '../net/memory/account.js';
 import type { Relay } from '../relay/relay.js';
 import type { Quotas } from './quotas.js';
 

@@ -1,4 +1,5 @@
 import { formatEndpoint } from '../net/endpoint.js';
+import { usableRoute } from '../net/transport/route.js';
 import { requestTypeOf, type Refusal, type RequestType } from '../wire/reasons.js';
 import type { Directory } from '../directory/directory.js';
 import { answerTo, isRequest, peekHeader, readHeader, type Header } from '../wire/frame.js';
@@ -9,7 +10,6 @@ import { WireError, tryDecode } from '../wire/rules.js';
 import type { Connection, ConnectionContext, FrameHandler } from './connection.js';
 import type { Quotas } from './quotas.js';
 import { refusalPacket } from './refusals.js';
-import { usableRoute } from './routes.js';
 
 const MAX_PUNCH_BYTES = 4096;
 /** About the sizes of a RelayIncoming and of the grant that its host then needs. The caller pays for both. */

@@ -1,20 +1,19 @@
-import type { Socket } from 'node:net';
-import { addressOf, canonicalIp, type Address } from '../net/address.js';
+import { addressOf, type Address } from '../net/address.js';
 import { ConnectionLimiter, type Payer } from '../net/connection-limiter.js';
-import type { Endpoint, Ends } from '../net/endpoint.js';
-import { MemoryGuard } from '../net/memory-guard.js';
+import { MemoryGuard } from '../net/memory/guard.js';
 import { inRanges } from '../net/ranges.js';
 import { shareKeyOf } from '../net/shares.js';
+import type { Conn, Transport } from '../net/transport/conn.js';
+import { awaitHeader, behindProxy } from '../net/transport/proxy-header.js';
 import type { Party } from '../relay/interfaces.js';
 import { Deadlines } from '../util/deadlines.js';
-import { ignore } from '../util/errors.js';
 import { LinkedList, type ListNode } from '../util/linked-list.js';
 import { isAllowed } from '../wire/ids.js';
 import type { Refusal } from '../wire/reasons.js';
 import { Access } from './access.js';
 import { Connection, type ConnectionContext } from './connection.js';
 import { Listeners } from './listeners.js';
-import { awaitProxyHeader } from './proxy-handshake.js';
+import { readOpening } from './opening.js';
 import { Quotas } from './quotas.js';
 import { Replies } from './replies.js';
 import { RequestScheduler } from './request-scheduler.js';
@@ -39,7 +38,7 @@ export class Server {
   readonly #descriptors: number;
   #connections = 0;
   /** The sockets whose PROXY header has not arrived yet, oldest first. */
-  readonly #awaitingHeader = new LinkedList<Socket>();
+  readonly #awaitingHeader = new LinkedList<Conn>();
 
   constructor(core: Omit<RequestContext, 'quotas' | 'replies'>, descriptors: number) {
     const { clock, settings, activity, relay } = core;
@@ -87,13 +86,12 @@ export class Server {
     };
   }
 
-  async listen(): Promise<void> {
+  async listen(transport: Transport): Promise<void> {
     const { settings, activity } = this.#context;
-    await this.listeners.open(
-      bindEndpoints(settings),
-      (socket) => this.#accept(socket),
-      (error) => activity.failed('accept', error),
-    );
+    await this.listeners.open(transport, bindEndpoints(settings), {
+      accept: (conn) => this.#accept(conn),
+      failed: (error) => activity.failed('accept', error),
+    });
     for (const { port } of this.listeners.addresses) this.memory.ports.add(port);
   }
 
@@ -136,65 +134,57 @@ export class Server {
     this.#context.relay.closeAll('draining', 'drain-timeout');
   }
 
-  #accept(socket: Socket): void {
-    socket.on('error', ignore);
-    const { remoteAddress, remotePort } = socket;
-    if (remoteAddress === undefined || remotePort === undefined) {
-      // The peer reset the connection before its address could be read.
-      socket.destroy();
-      return;
-    }
+  #accept(conn: Conn): void {
     const { clock, settings } = this.#context;
-    const remote = { host: canonicalIp(remoteAddress), port: remotePort };
+    const { handlers } = this.#requests;
     let connection: Connection | undefined;
     this.#connections++;
-    socket.on('close', () => {
+    conn.stream.on('close', () => {
       this.#connections--;
       connection?.socketClosed();
     });
-    const isProxied = inRanges(settings.proxy_protocol_from, remote.host);
-    const mayBeExempt = this.#requests.handlers.size > 0 && this.access.isUnlisted(remote.host);
+    const isProxied = inRanges(settings.proxy_protocol_from, conn.remote.host);
+    const mayBeExempt = handlers.size > 0 && this.access.isUnlisted(conn.remote.host);
     if (!isProxied && !mayBeExempt) {
-      connection = this.#admit(socket, { remote });
+      connection = this.#admit(conn);
       return;
     }
-    const awaiting = this.#addAwaitingHeader(socket);
-    awaitProxyHeader(socket, {
+    const awaiting = this.#addAwaitingHeader(conn);
+    awaitHeader(conn.stream, {
       clock,
       timeoutMs: isProxied ? settings.request_timeout_seconds * 1000 : UNLISTED_MS,
-      exemptKinds: this.#requests.handlers,
-      needsProof: mayBeExempt,
-      opened: ({ ends, length }, rest) => {
+      read: (bytes) => readOpening(bytes, handlers, mayBeExempt),
+      opened: (header, rest) => {
         this.#awaitingHeader.delete(awaiting);
-        connection = this.#admit(socket, (isProxied && ends) || { remote }, length === 0);
+        connection = this.#admit(isProxied ? behindProxy(conn, header) : conn, header.length === 0);
         if (rest.length > 0) connection?.resume(rest);
       },
-      refused: (reason) => this.#reject(socket, isProxied ? reason : 'denied', remote),
+      refused: (reason) => this.#reject(conn, isProxied ? reason : 'denied'),
     });
   }
 
-  #addAwaitingHeader(socket: Socket): ListNode<Socket> {
+  #addAwaitingHeader(conn: Conn): ListNode<Conn> {
     const waiting = this.#awaitingHeader;
     const room =
       Math.max(0, this.maxConnections - this.#context.limiter.size) + SPARE_PROXY_SOCKETS;
-    const node = waiting.add(socket);
-    socket.on('close', () => waiting.delete(node));
+    const node = waiting.add(conn);
+    conn.stream.on('close', () => waiting.delete(node));
     for (const oldest of waiting.size > room ? waiting : []) {
-      if (oldest.destroyed) continue;
-      this.#reject(oldest, 'connection-limit', { host: oldest.remoteAddress ?? '', port: 0 });
+      if (oldest.stream.destroyed) continue;
+      this.#reject(oldest, 'connection-limit');
       break;
     }
     return node;
   }
 
-  #admit(socket: Socket, ends: Ends, isExempt = false): Connection | undefined {
-    const address = addressOf(ends.remote.host);
+  #admit(conn: Conn, isExempt = false): Connection | undefined {
+    const ip = conn.remote.host;
+    const address = addressOf(ip);
     const payer = { address, share: shareKeyOf(address) };
-    const ip = ends.remote.host;
     const isServed = isExempt ? !this.access.isDenied(ip) : this.access.allows(ip);
     const refusal = isServed ? this.#refusalOf(payer) : 'denied';
-    if (!refusal) return new Connection(socket, ends, payer, this.#context);
-    this.#reject(socket, refusal, ends.remote);
+    if (!refusal) return new Connection(conn, payer, this.#context);
+    this.#reject(conn, refusal);
     return undefined;
   }
 
@@ -206,8 +196,8 @@ export class Server {
     return limiter.makeRoom(share, this.maxConnections) ? undefined : 'connection-limit';
   }
 
-  #reject(socket: Socket, reason: Refusal, { host }: Endpoint): void {
-    this.#context.activity.refused(reason, host);
-    socket.destroy();
+  #reject({ stream, remote }: Conn, reason: Refusal): void {
+    this.#context.activity.refused(reason, remote.host);
+    stream.destroy();
   }
 }

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
-import { READ_BYTES, reset } from '../net/sockets.js';
+import { READ_BYTES } from '../net/transport/conn.js';
+import { reset } from '../net/transport/tcp.js';
 import { ignore } from '../util/errors.js';
 import { TYPE } from './frames.js';
 

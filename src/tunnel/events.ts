@@ -16,5 +16,3 @@ export interface Observer {
 export interface Tunnel {
   close(): Promise<void>;
 }
-
-export const LOCAL_SOCKET = { allowHalfOpen: true, noDelay: true };

@@ -2,21 +2,22 @@ import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { Peer, keyIdOf } from '../client/index.js';
 import type { Endpoint } from '../net/endpoint.js';
-import { listen } from '../net/listen.js';
-import { reset } from '../net/sockets.js';
-import { pause, systemClock } from '../util/clock.js';
+import { listen } from '../net/transport/listen.js';
+import { SOCKET_OPTIONS, reset } from '../net/transport/tcp.js';
+import { backoffMs } from '../util/backoff.js';
+import { pause, type Clock, type Timer } from '../util/clock.js';
 import { ignore } from '../util/errors.js';
-import { LOCAL_SOCKET, type Link, type Observer, type Tunnel } from './events.js';
+import { type Link, type Observer, type Tunnel } from './events.js';
 import { worldOf, type Invite } from './invite.js';
 import { MAX_CONNECTIONS, Multiplexer } from './multiplexer.js';
 
 const ANSWER_MS = 15_000;
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 4000;
+const RETRY = { firstMs: 250, longestMs: 4000 };
 /** A connection that comes while the host is away waits this long for it. */
 const WAIT_MS = 30_000;
 
 export interface JoinOptions {
+  readonly clock: Clock;
   readonly invite: Invite;
   /** Without a port, the shared one's number is used. */
   readonly listen: { readonly host: string; readonly port?: number | undefined };
@@ -28,11 +29,11 @@ export async function join(
   options: JoinOptions,
   observer: Observer,
 ): Promise<Tunnel & { address: Endpoint }> {
-  const { invite, direct } = options;
+  const { clock, invite, direct } = options;
   const peer = new Peer(worldOf(invite));
   const host = { id: keyIdOf(invite.publicKey), publicKey: invite.publicKey };
   const stopping = new AbortController();
-  const waiting = new Map<Socket, NodeJS.Timeout>();
+  const waiting = new Map<Socket, Timer>();
 
   async function call(): Promise<Link & { port: number }> {
     const token = invite.secret;
@@ -40,14 +41,13 @@ export async function join(
       ? (await peer.connect(host, { token })).stream
       : await peer.dial(host, { token });
     const multiplexer = new Multiplexer(stream);
-    const timeout = setTimeout(
-      () => stream.destroy(new Error('the host does not say what it shares')),
-      ANSWER_MS,
+    const timeout = clock.after(ANSWER_MS, () =>
+      stream.destroy(new Error('the host does not say what it shares')),
     );
     const port = await new Promise<number>((resolve, reject) => {
       multiplexer.once('port', resolve);
       stream.once('close', () => reject(stream.errored ?? new Error('the host has left')));
-    }).finally(() => clearTimeout(timeout));
+    }).finally(() => timeout.cancel());
     return { stream, multiplexer, port };
   }
 
@@ -59,14 +59,14 @@ export async function join(
     };
     // A stream without a path may turn out to have lost its host, and would take the connection with it.
     if (link.stream.route !== undefined) link.multiplexer.open(socket);
-    else if (waiting.size < MAX_CONNECTIONS) waiting.set(socket, setTimeout(giveUp, WAIT_MS));
+    else if (waiting.size < MAX_CONNECTIONS) waiting.set(socket, clock.after(WAIT_MS, giveUp));
     else giveUp();
   }
 
   function openWaiting(): void {
     if (link.stream.route === undefined) return;
     for (const [socket, timeout] of waiting) {
-      clearTimeout(timeout);
+      timeout.cancel();
       link.multiplexer.open(socket);
     }
     waiting.clear();
@@ -74,11 +74,7 @@ export async function join(
 
   async function stayLinked(): Promise<void> {
     const { signal } = stopping;
-    for (
-      let delayMs = FIRST_RETRY_MS;
-      !signal.aborted;
-      delayMs = Math.min(2 * delayMs, LONGEST_RETRY_MS)
-    ) {
+    for (let failures = 1; !signal.aborted; failures++) {
       if (!link.stream.destroyed) {
         observer.linked(link);
         openWaiting();
@@ -87,15 +83,15 @@ export async function join(
         observer.notice(
           'waiting for the host; if it restarts without --key, you need its new invite',
         );
-        delayMs = FIRST_RETRY_MS;
+        failures = 1;
       }
-      await pause(systemClock, delayMs, signal);
+      await pause(clock, backoffMs(RETRY, failures), signal);
       link = await call().catch(() => link);
     }
   }
 
   let link = await call();
-  const server = createServer({ ...LOCAL_SOCKET, pauseOnConnect: true }, accept);
+  const server = createServer({ ...SOCKET_OPTIONS, pauseOnConnect: true }, accept);
   const close = async (): Promise<void> => {
     stopping.abort();
     server.close();

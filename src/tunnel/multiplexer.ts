@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { reset } from '../net/sockets.js';
+import { reset } from '../net/transport/tcp.js';
 import { ignore } from '../util/errors.js';
 import { Connection, FIRST_WINDOW_BYTES, type ConnectionOwner } from './connection.js';
 import { TYPE, TunnelFrameParser, encodeHeader } from './frames.js';

@@ -1,10 +1,11 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { Peer, type Identity, type Stream } from '../client/index.js';
-import { dial } from '../net/dial.js';
+import { dial } from '../net/transport/dial.js';
+import { SOCKET_OPTIONS } from '../net/transport/tcp.js';
 import { formatEndpoint, type Endpoint } from '../net/endpoint.js';
 import { messageOf } from '../util/errors.js';
-import { LOCAL_SOCKET, type Observer, type Tunnel } from './events.js';
+import { type Observer, type Tunnel } from './events.js';
 import { TYPE } from './frames.js';
 import { SECRET_BYTES, formatInvite, worldOf } from './invite.js';
 import { Multiplexer } from './multiplexer.js';
@@ -33,7 +34,7 @@ export async function share(
 
   async function dialService(): Promise<Socket> {
     try {
-      return await dial(service, { ...LOCAL_SOCKET, timeoutMs: SERVICE_DIAL_MS });
+      return await dial(service, { ...SOCKET_OPTIONS, timeoutMs: SERVICE_DIAL_MS });
     } catch (error) {
       observer.notice(
         `cannot reach the service at ${formatEndpoint(service)}: ${messageOf(error)}`,

@@ -68,3 +68,11 @@ export async function waitUntil(
   }
   return true;
 }
+
+/** Resolves to what `work` does, or to undefined if that takes longer than `limitMs`. */
+export function within<T>(clock: Clock, limitMs: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = clock.after(limitMs, () => resolve(undefined));
+    void work.then(resolve, reject).finally(() => timer.cancel());
+  });
+}

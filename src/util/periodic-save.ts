@@ -1,6 +1,7 @@
 import { every, type Clock, type Timer } from './clock.js';
 import { messageOf } from './errors.js';
 import type { Problems } from './problems.js';
+import { Turns } from './turns.js';
 
 /** Allowing for a slow write, a killed process loses less than 10 s of changes. */
 const SAVE_INTERVAL_MS = 5000;
@@ -20,22 +21,19 @@ export class PeriodicSave {
   readonly #problems: Problems;
   readonly #state: Saveable;
   readonly #timer: Timer;
-  #lastWrite = Promise.resolve<string | undefined>(undefined);
-  #writes = 0;
+  readonly #writes = new Turns();
 
   constructor(clock: Clock, problems: Problems, state: Saveable, intervalMs = SAVE_INTERVAL_MS) {
     this.#problems = problems;
     this.#state = state;
     this.#timer = every(clock, intervalMs, () => {
-      if (this.#writes === 0) void this.flush();
+      if (this.#writes.size === 0) void this.flush();
     });
   }
 
   /** Saves any change, after the write in progress. Resolves to the cause if that fails. */
   flush(): Promise<string | undefined> {
-    this.#writes++;
-    this.#lastWrite = this.#lastWrite.then(() => this.#save()).finally(() => this.#writes--);
-    return this.#lastWrite;
+    return this.#writes.run(() => this.#save());
   }
 
   /** Saves one last time. */

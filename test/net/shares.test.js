@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import t from 'tap';
 import { addressOf } from '#dist/net/address.js';
 import { ConnectionLimiter } from '#dist/net/connection-limiter.js';
-import { chargesOf, inResetOrder } from '#dist/net/memory-victims.js';
+import { chargesOf, inResetOrder } from '#dist/net/memory/victims.js';
 import { Shares, shareKeyOf } from '#dist/net/shares.js';
 
 t.test('a share belongs to an IPv4 address, or to an IPv6 /48', async (t) => {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { PassThrough } from 'node:stream';
 import t from 'tap';
-import { MemoryGuard } from '#dist/net/memory-guard.js';
+import { MemoryGuard } from '#dist/net/memory/guard.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { Flow } from '#dist/relay/flow.js';
 import { until } from '../support/wait.js';
@@ -19,9 +19,8 @@ t.test(
     const from = new PassThrough();
     const to = new PassThrough({ highWaterMark: 1 << 20 });
     const memory = new MemoryGuard(new FakeClock(), {});
-    new Flow('toHost', memory.open(from, 'a'), memory.open(to, 'b'), UNLIMITED).start(
-      Buffer.alloc(0),
-    );
+    const open = (stream, share) => memory.open({ stream, socket: {} }, share);
+    new Flow('toHost', open(from, 'a'), open(to, 'b'), UNLIMITED).start(Buffer.alloc(0));
     const sent = randomBytes(64 * 1024);
     const expected = Buffer.from(sent);
     from.write(sent);

@@ -1,7 +1,7 @@
 // Valid inputs for the parsers of streams, channels and tunnels, from which the fuzzer starts.
 import { Identity } from 'nodera-rendezvous';
-import { CircuitHandshake } from '#dist/client/channel/circuit-handshake.js';
-import { encodeDirectHello } from '#dist/client/channel/direct-handshake.js';
+import { CircuitHandshake } from '#dist/client/java/circuit-handshake.js';
+import { encodeDirectHello } from '#dist/client/java/direct-handshake.js';
 import { openingOf } from '#dist/client/stream/encryption.js';
 import { FRAME, encodeData, encodeFrame } from '#dist/client/stream/frames.js';
 import { encodeMessage } from '#dist/client/stream/messages.js';

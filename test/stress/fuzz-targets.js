@@ -1,8 +1,8 @@
 // What the fuzzer calls. A decoder may refuse with a WireError; any other error is a finding.
 import assert from 'node:assert/strict';
 import { isIP } from 'node:net';
-import { verifyDirectHello } from '#dist/client/channel/direct-handshake.js';
-import { isHello } from '#dist/client/channel/circuit-handshake.js';
+import { verifyDirectHello } from '#dist/client/java/direct-handshake.js';
+import { isHello } from '#dist/client/java/circuit-handshake.js';
 import { decodeOpening, encodeOpening } from '#dist/client/handshake.js';
 import { FrameParser } from '#dist/client/stream/frames.js';
 import * as streamMessages from '#dist/client/stream/messages.js';
@@ -11,7 +11,7 @@ import { formatInvite, parseInvite } from '#dist/tunnel/invite.js';
 import { StartError } from '#dist/util/errors.js';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.js';
-import { readProxyHeader } from '#dist/net/proxy-header.js';
+import { readProxyHeader } from '#dist/net/transport/proxy-header.js';
 import * as records from '#dist/wire/records.js';
 import { WireError, tryDecode } from '#dist/wire/rules.js';
 

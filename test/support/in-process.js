@@ -5,6 +5,7 @@ import { loadSettings } from '#dist/daemon/settings.js';
 import { createLog } from '#dist/util/log.js';
 import { scratch } from './binary.js';
 import { FakeClock } from './fake-clock.js';
+import { MemoryTransport } from './memory-transport.js';
 import { newId, newNamespace } from './records.js';
 import { Dialler } from './wire.js';
 
@@ -16,12 +17,13 @@ export function memoryLog(level = 'info') {
   return { log: createLog(level, output), lines };
 }
 
-/** Runs the whole daemon on real sockets, in this process, on a clock that the test moves. */
+/** Runs the whole daemon in this process, on a clock that the test moves. It has real sockets unless `TRANSPORT=memory`. */
 export async function startOnFakeClock(t, changes = {}, clock = new FakeClock()) {
   const identity_file = join(scratch(t), 'identity.bin');
   const settings = settingsWith({ bind_addr: '127.0.0.1:0', identity_file, ...changes });
   const { log, lines } = memoryLog();
-  const daemon = await startDaemon(settings, clock, log, () => settings);
+  const memory = process.env.TRANSPORT === 'memory' ? new MemoryTransport() : undefined;
+  const daemon = await startDaemon(settings, clock, log, () => settings, memory);
   async function stop() {
     const ticking = setInterval(() => clock.advance(500), 1);
     daemon.relay.circuits.endAll('drain-timeout');
@@ -34,7 +36,7 @@ export async function startOnFakeClock(t, changes = {}, clock = new FakeClock())
     ...daemon,
     reload: (more) => daemon.reload({ ...settings, ...more }),
     stop,
-    net: new Dialler(t, daemon.server.listeners.addresses[0].port),
+    net: new Dialler(t, daemon.server.listeners.addresses[0].port, undefined, memory),
     lines,
     settings,
     ns: newNamespace(),

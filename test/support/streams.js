@@ -2,20 +2,20 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Identity } from 'nodera-rendezvous';
 import { handshake, readFrame } from '#dist/client/handshake.js';
-import { Caller } from '#dist/client/stream/caller.js';
+import { OutgoingStream } from '#dist/client/paths/outgoing-stream.js';
 import { Encryption, isOpening } from '#dist/client/stream/encryption.js';
-import { StreamHost } from '#dist/client/stream/host.js';
+import { StreamTable } from '#dist/client/stream/table.js';
 import { FakeClock } from './fake-clock.js';
 import { newPipe } from './pipe.js';
 
 const [CALLER, HOST] = [Identity.generate(), Identity.generate()];
 
-/** `nextPath()` gives each new path's `tampers` and ceilings, or throws if there is to be none. */
+/** `nextPath()` gives each new path's `tampers`, `links` and ceilings, or throws if there is to be none. */
 export function inMemory(nextPath = () => ({})) {
   const clock = new FakeClock();
   const rig = { clock, accepted: [], paths: 0 };
   rig.restartHost = () =>
-    (rig.host = new StreamHost({
+    (rig.host = new StreamTable({
       clock,
       encryption: new Encryption(HOST),
       direct: false,
@@ -26,8 +26,8 @@ export function inMemory(nextPath = () => ({})) {
   rig.restartHost();
 
   async function call(route, opening) {
-    const { tampers, ...ceilings } = nextPath(rig.paths++);
-    const [near, far] = (rig.pipe = newPipe(tampers));
+    const { tampers, links, ...ceilings } = nextPath(rig.paths++);
+    const [near, far] = (rig.pipe = newPipe({ tampers, links }));
     handshake(clock, far, async () => {
       if (!isOpening(await readFrame(far), 'call')) throw new Error('no opening');
       await rig.host.accept(far, { direct: false, route, ...ceilings });
@@ -35,11 +35,11 @@ export function inMemory(nextPath = () => ({})) {
     near.write(opening);
     return { socket: near, answer: await handshake(clock, near, () => readFrame(near)) };
   }
-  rig.caller = new Caller({
+  rig.caller = new OutgoingStream({
     clock,
     id: CALLER.id,
     encryption: new Encryption(CALLER),
-    transport: { relays: () => ['memory:1'], call },
+    calls: { relays: () => ['memory:1'], call },
     target: { id: HOST.id },
     token: Buffer.alloc(0),
   });

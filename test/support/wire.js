@@ -94,8 +94,9 @@ export class Wire {
 export class Dialler {
   #wires = new Set();
 
-  constructor(t, port, host = '127.0.0.1') {
-    Object.assign(this, { port, host, route: `${host}:${port}` });
+  /** With `memory`, a MemoryTransport, it dials that and opens no socket. */
+  constructor(t, port, host = '127.0.0.1', memory = undefined) {
+    Object.assign(this, { port, host, memory, route: `${host}:${port}` });
     t.teardown(() => this.hangUp());
   }
 
@@ -104,11 +105,14 @@ export class Dialler {
   }
 
   async open(from) {
-    const { host, port } = this;
-    const socket = connect({ host, port, localAddress: from, allowHalfOpen: true, noDelay: true });
+    const { host, port, memory } = this;
+    const socket = memory
+      ? await memory.connect({ host, port }, from)
+      : connect({ host, port, localAddress: from, allowHalfOpen: true, noDelay: true });
     const wire = new Wire(socket);
     this.#wires.add(wire);
     socket.on('close', () => this.#wires.delete(wire));
+    if (memory) return wire;
     await once(socket, 'connect').catch((error) => {
       if (error.code !== 'ECONNRESET') throw error;
     });

@@ -1,12 +1,7 @@
-import ipaddr from 'ipaddr.js';
 import { formatEndpoint, parseEndpoint } from '../../net/endpoint.js';
 import { addressesOf } from '../../net/lookup.js';
-import type { Reservation } from '../peer/listener.js';
-
-function isPublic(route: string): boolean {
-  const host = parseEndpoint(route)?.host ?? '';
-  return ipaddr.isValid(host) && ipaddr.process(host).range() === 'unicast';
-}
+import { rangeOf } from '../dial-policy.js';
+import type { Reservation } from '../relay/reserve.js';
 
 /**
  * Says where a friend on another network reaches the relay. That is its advertised route, as `ip:port`.
@@ -19,5 +14,5 @@ export async function publicRouteOf({ route, address }: Reservation): Promise<st
   const routes = hosts.map((host) => formatEndpoint({ host, port: endpoint.port }));
   const dialledFirst = routes.includes(address) ? [address] : [...routes, address];
   // A name that is private here may be public elsewhere.
-  return dialledFirst.find(isPublic) ?? route;
+  return dialledFirst.find((each) => rangeOf(each) === 'unicast') ?? route;
 }

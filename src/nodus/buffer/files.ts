@@ -4,6 +4,7 @@ import { open, rm, statfs, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { syncFolder } from '../../util/files.js';
+import { Turns } from '../../util/turns.js';
 import type { Activity } from '../activity.js';
 import { MIB } from '../settings.js';
 import { bufferIn } from '../store/data-folder.js';
@@ -22,7 +23,7 @@ export class BufferFiles {
   readonly #activity: Activity;
   readonly #unwanted = new Set<string>();
   #isHeld = false;
-  #removed = Promise.resolve();
+  readonly #removals = new Turns();
   /** What the uploads in progress have still to write. */
   #expectedBytes = 0;
 
@@ -89,14 +90,13 @@ export class BufferFiles {
   /** Resolves once these files, and any that were asked for earlier, are gone or held. It never rejects. */
   remove(ids: readonly string[] = []): Promise<void> {
     for (const id of ids) this.#unwanted.add(id);
-    this.#removed = this.#removed.then(async () => {
+    return this.#removals.run(async () => {
       for (const id of this.#unwanted) {
         if (this.#isHeld) return;
         this.#unwanted.delete(id);
         await this.#unlink(id);
       }
     });
-    return this.#removed;
   }
 
   /** Keeps every file, for a backup to copy, until the result is called. */

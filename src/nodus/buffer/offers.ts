@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { backoffMs } from '../../util/backoff.js';
 import { HOUR_MS, MINUTE_MS, type Clock } from '../../util/clock.js';
 import type { Activity } from '../activity.js';
 import { HttpError } from '../protocol/errors.js';
@@ -17,7 +18,7 @@ export const MAX_UNANSWERED = 4;
 const MAX_UNANSWERED_BYTES = 9 * MIB;
 /** A slot that is offered again has several tokens. Past this many, a node's oldest is dropped. */
 const MAX_TOKENS = 256;
-const [FIRST_RETRY_MS, LONGEST_RETRY_MS] = [MINUTE_MS, 6 * HOUR_MS];
+const RETRY = { firstMs: MINUTE_MS, longestMs: 6 * HOUR_MS };
 const LOGGED_FAILURES = 3;
 const TOKEN_MS = 10 * MINUTE_MS;
 const RECEIVING_MS = 30 * MINUTE_MS;
@@ -176,7 +177,7 @@ export class Offers {
   #countFailure(queue: Queue, shard: BufferedShard, cause: string | undefined): void {
     const { buffer_id, node_id: node, file_id: file, version_number, shard_index } = shard;
     const count = (queue.failures.get(buffer_id)?.count ?? 0) + 1;
-    const waitMs = count === 1 ? 0 : Math.min(FIRST_RETRY_MS * 2 ** (count - 2), LONGEST_RETRY_MS);
+    const waitMs = count === 1 ? 0 : backoffMs(RETRY, count - 1);
     queue.unanswered.delete(buffer_id);
     queue.failures.set(buffer_id, { count, dueMs: this.#clock.monotonicMs() + waitMs });
     if (count < LOGGED_FAILURES) return;

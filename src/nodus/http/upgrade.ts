@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { WebSocketServer, type WebSocket } from 'ws';
 import type { Payer } from '../../net/connection-limiter.js';
-import { RoundRobin } from '../../net/round-robin.js';
+import { Turns } from '../../util/turns.js';
 import type { Context } from '../context.js';
 import { receiveText } from '../messages/dispatch.js';
 import { abortSnapshotOn } from '../messages/snapshots.js';
@@ -49,7 +49,7 @@ export class Upgrades {
       clock,
       activity,
       ceiling: context.socketBytes,
-      turns: new RoundRobin(),
+      turns: new Turns(),
       onText: (socket, frame, isOverRate) => receiveText(context, socket, frame, isOverRate),
       onBinary(socket, data) {
         const frame = readShardFrame(data);

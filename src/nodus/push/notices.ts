@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { RoundRobin } from '../../net/round-robin.js';
+import { Turns } from '../../util/turns.js';
 import { MINUTE_MS, type Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
@@ -36,9 +36,9 @@ export class Notices {
   readonly #clock: Clock;
   readonly #db: Database;
   readonly #activity: Activity;
-  readonly #turns = new RoundRobin<string>(MAX_DELIVERIES);
-  /** The accounts with deliveries, and how many of those wait or are under way. */
-  readonly #queues = new Map<string, { readonly turns: RoundRobin<string>; size: number }>();
+  readonly #turns = new Turns(MAX_DELIVERIES);
+  /** For each account that has deliveries. */
+  readonly #queues = new Map<string, Turns>();
   /** The accounts that have had a `sync_complete` in the last minute. */
   readonly #lately: ExpiringMap<true>;
 
@@ -96,16 +96,12 @@ export class Notices {
     recipients: S[],
     push: Push<S>,
   ): Promise<void> {
-    const queue = this.#queues.get(accountId) ?? {
-      turns: new RoundRobin(MAX_PER_ACCOUNT),
-      size: 0,
-    };
+    const queue = this.#queues.get(accountId) ?? new Turns(MAX_PER_ACCOUNT);
     this.#queues.set(accountId, queue);
-    queue.size++;
-    await queue.turns.run(accountId, () =>
-      this.#turns.run(accountId, () => this.#deliver(accountId, recipients, push)),
+    await queue.run(() =>
+      this.#turns.run(() => this.#deliver(accountId, recipients, push), accountId),
     );
-    if (--queue.size === 0) this.#queues.delete(accountId);
+    if (queue.size === 0 && this.#queues.get(accountId) === queue) this.#queues.delete(accountId);
   }
 
   /** It never rejects. */

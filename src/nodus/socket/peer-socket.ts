@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import type { WebSocket } from 'ws';
 import type { ByteCeiling, Holding } from '../../net/byte-ceiling.js';
-import type { RoundRobin } from '../../net/round-robin.js';
+import type { Turns } from '../../util/turns.js';
 import type { ShareKey } from '../../net/shares.js';
 import type { Clock } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
@@ -45,7 +45,7 @@ export interface SocketContext {
   readonly clock: Clock;
   readonly activity: Activity;
   readonly ceiling: ByteCeiling;
-  readonly turns: RoundRobin;
+  readonly turns: Turns;
   /** Returns the task to run in its turn, or nothing if the message has been dealt with. */
   onText(socket: PeerSocket, frame: Buffer, isOverRate: boolean): Task | undefined;
   onBinary(socket: PeerSocket, frame: Buffer): void;
@@ -229,7 +229,7 @@ export class PeerSocket implements Holding {
     this.#isWorking = true;
     while (this.#queue.length > 0) {
       // One message is handled in each turn of the event loop, so an address gains nothing by more sockets.
-      await this.#context.turns.run(this.share, () => setImmediate());
+      await this.#context.turns.run(() => setImmediate(), this.share);
       const task = this.#queue.shift();
       await task?.run();
       this.#queuedBytes = Math.max(0, this.#queuedBytes - (task?.bytes ?? 0));

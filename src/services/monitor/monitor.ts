@@ -3,7 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { every } from '../../util/clock.js';
 import { requireEndpoint } from '../../net/endpoint.js';
 import { closeHttpServer, createHttpServer, skipProxyHeaders } from '../../net/http.js';
-import { listen } from '../../net/listen.js';
+import { listen } from '../../net/transport/listen.js';
 import type { Host, Service } from '../service.js';
 import { by, gauge, type StatusSnapshot } from '../status.js';
 import { charts } from './charts.js';

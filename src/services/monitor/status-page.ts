@@ -7,7 +7,7 @@ import {
   routesText,
   usedText,
 } from '../../admin/status-text.js';
-import { MAX_WAITING_BYTES } from '../../net/memory-guard.js';
+import { MAX_WAITING_BYTES } from '../../net/memory/guard.js';
 import { duration, size } from '../../util/text.js';
 import { PROGRAM } from '../../version.js';
 import { REFUSALS, type Refusal } from '../../wire/reasons.js';

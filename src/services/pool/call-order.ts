@@ -1,4 +1,3 @@
-import type { ShareKey } from '../../net/shares.js';
 import { MAX_WAIT_MS } from '../../relay/call-queue.js';
 import type { Call, Contender, ReservationInfo } from '../../relay/interfaces.js';
 import type { Relay } from '../../relay/relay.js';
@@ -23,7 +22,7 @@ export class CallOrder {
 
   /** Records that a call has begun, or ceased, to wait at another member. */
   update(call: WaitingCall, isWaiting: boolean): void {
-    const { namespace, target, name, share = name as ShareKey } = call;
+    const { namespace, target, name, share } = call;
     const host = hostKeyOf(namespace, target);
     const calls = this.#remoteCalls.get(host) ?? new Map<string, Contender>();
     const nowMs = this.#relay.clock.monotonicMs();

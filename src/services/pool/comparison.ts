@@ -1,5 +1,6 @@
-const INTERVAL_MS = 2000;
-const LONGEST_INTERVAL_MS = 300_000;
+import { backoffMs } from '../../util/backoff.js';
+
+const INTERVAL = { firstMs: 2000, longestMs: 300_000 };
 /** After this many repairs in a row, the difference is one that repairs cannot end, such as a lower limit. */
 const PROMPT_REPAIRS = 3;
 
@@ -11,8 +12,8 @@ export class Comparison {
 
   /** Call it when the totals differ. Returns true if the buckets should be asked for now. */
   begin(nowMs: number): boolean {
-    const backOff = 2 ** Math.max(0, this.#repairs - PROMPT_REPAIRS);
-    if (nowMs - this.#lastMs < Math.min(backOff * INTERVAL_MS, LONGEST_INTERVAL_MS)) return false;
+    if (nowMs - this.#lastMs < backoffMs(INTERVAL, 1 + this.#repairs - PROMPT_REPAIRS))
+      return false;
     this.#lastMs = nowMs;
     return true;
   }

@@ -1,4 +1,4 @@
-import type { SocketAccount } from '../../net/socket-account.js';
+import type { SocketAccount } from '../../net/memory/account.js';
 import type { Clock } from '../../util/clock.js';
 import type { Bus } from './bus.js';
 
@@ -21,7 +21,7 @@ export class LegActivity {
   add({ member, ticket }: { member: string; ticket: number }, leg: SocketAccount): void {
     const name = `${member} ${ticket}`;
     this.#legs.set(name, leg);
-    leg.socket.once('close', () => this.#legs.delete(name));
+    leg.stream.once('close', () => this.#legs.delete(name));
   }
 
   /** Call it every second or so. A leg's source is the peer at this member. */

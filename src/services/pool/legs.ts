@@ -2,8 +2,7 @@
 // an encrypted request one way, a RelayReservation back, and from then on the circuit's own bytes.
 import type { Address } from '../../net/address.js';
 import { shareKeyOf } from '../../net/shares.js';
-import { request } from '../../net/exchange.js';
-import { CIRCUIT_SOCKET, KEEPALIVE_MS } from '../../net/sockets.js';
+import { request } from '../../net/transport/exchange.js';
 import type { Relay } from '../../relay/relay.js';
 import type { Connection } from '../../server/connection.js';
 import { NO_GRANT } from '../../server/refusals.js';
@@ -26,8 +25,8 @@ export interface LegRequest {
   readonly member: string;
   readonly ticket: number;
   readonly pair: Pair;
-  /** Who pays for the circuit. Release 1.0.0 does not say. */
-  readonly caller?: Address;
+  /** Who pays for the circuit. */
+  readonly caller: Address;
 }
 
 export class Legs {
@@ -61,7 +60,7 @@ export class Legs {
       leg.refuse('denied', header);
       return;
     }
-    const { pair, ticket, caller = 'unknown' as Address } = call;
+    const { pair, ticket, caller } = call;
     leg.actFor({ address: caller, share: shareKeyOf(caller) });
     const listed = relay.index.list(pair.namespace, pair.target);
     const reservation = listed.find((each) => each.holder && each.ticket === ticket);
@@ -82,17 +81,16 @@ export class Legs {
 
   /** Resolves to the other member's reason if it declines, and rejects if it cannot be asked. */
   async open(route: string, call: LegRequest) {
-    const keepAlive = { keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS };
-    const options = { ...CIRCUIT_SOCKET, ...keepAlive, timeoutMs: 2000, maxReplyBytes: 1024 };
+    const options = { unbuffered: true, timeoutMs: 2000, maxReplyBytes: 1024 };
     const packet = encodePacket(LEG_KIND, [field.bytes(1, this.#cipher.encrypt(call))]);
-    const { socket, reply, rest } = await request(route, packet, options);
+    const { conn, reply, rest } = await request(route, packet, options);
     const answer = tryDecode(() => decodeMessage(reply));
     const isGrant = !(answer instanceof WireError) && answer?.type === 'reservation';
-    if (!isGrant || !answer.body.accepted) socket.destroy();
+    if (!isGrant || !answer.body.accepted) conn.stream.destroy();
     if (!isGrant) throw new Error('what answers there is not a member');
     const grant = answer.body;
     if (!grant.accepted) return grant.reason;
     const maxDurationMs = grant.maxDurationMs + DURATION_MARGIN_MS;
-    return { socket, early: rest, limits: { ...grant, maxDurationMs, isForwarded: true as const } };
+    return { conn, early: rest, limits: { ...grant, maxDurationMs, isForwarded: true as const } };
   }
 }

@@ -34,7 +34,7 @@ export interface LocalTables {
 export class Member {
   route = '';
   isPresent = false;
-  state: NonNullable<Summary['state']> = 'ready';
+  state: Summary['state'] = 'ready';
   readonly #id: string;
   readonly #clock: Clock;
   readonly #bus: Bus;
@@ -112,7 +112,7 @@ export class Member {
     this.#tables.dropReservations();
   }
 
-  #receiveBroadcast({ number, route, facts, state = 'ready', digest }: Broadcast): void {
+  #receiveBroadcast({ number, route, facts, state, digest }: Broadcast): void {
     if (number <= this.#sequence) return;
     const wasPresent = this.isPresent;
     const isNext = number === this.#sequence + 1;
@@ -129,7 +129,7 @@ export class Member {
     if (!wasPresent || !isNext) this.#catchUp();
     if (!this.#isPulling) this.#syncedMs = this.#heardMs;
     for (const update of facts) this.#tables.apply(update);
-    if (digest !== undefined) this.#compare(digest);
+    this.#compare(digest);
   }
 
   #compare(total: number): void {

@@ -10,8 +10,8 @@ export const POOL_VERSION = 1;
 export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
   /** Unique in the pool. */
   readonly name: string;
-  /** Whose call it is, and whether it has gone through. Older members say neither. */
-  readonly share?: ShareKey;
+  readonly share: ShareKey;
+  /** Once it has ceased to wait: whether it has gone through. */
   readonly isBridged?: boolean;
 }
 
@@ -23,11 +23,11 @@ export type Update =
   | ({ readonly type: 'waiting'; readonly isWaiting: boolean } & WaitingCall)
   | ({ readonly type: 'punched'; readonly goSignalMs: number; readonly frame?: string } & Pair);
 
-/** What a member says of itself in each broadcast. Release 1.0.0 says neither. */
+/** What a member says of itself in each broadcast. */
 export interface Summary {
-  readonly state?: 'starting' | 'ready' | 'draining' | 'budget-exhausted';
+  readonly state: 'starting' | 'ready' | 'draining' | 'budget-exhausted';
   /** The total of its directory's digest. */
-  readonly digest?: number;
+  readonly digest: number;
 }
 
 /** Goes to every member, with a sequence number, at least once a second. */

@@ -236,9 +236,9 @@ export class Pool implements Service {
       const answer = await this.#legs.open(route, request);
       this.#legCounts[typeof answer === 'string' ? 'declined' : 'bridged']++;
       if (typeof answer === 'string') return undefined;
-      const { socket, early, limits } = answer;
-      const account = this.#host.server.memory.open(socket, shareKeyOf(hostAddress));
-      socket.once('close', () => account.closed());
+      const { conn, early, limits } = answer;
+      const account = this.#host.server.memory.open(conn, shareKeyOf(hostAddress));
+      conn.stream.once('close', () => account.closed());
       this.#legActivity.add(request, account);
       return { leg: { party: { address: hostAddress }, account, early }, limits };
     } catch (error) {

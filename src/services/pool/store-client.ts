@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { createClient } from '@redis/client';
-import { reachableAddress } from '../../net/dial.js';
+import { reachableAddress } from '../../net/transport/dial.js';
 import { hostOf, serverNameOf } from '../../net/http-request.js';
 import { StartError, messageOf } from '../../util/errors.js';
 import type { Settings } from './settings.js';

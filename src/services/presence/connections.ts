@@ -4,7 +4,7 @@ import { addressOf, canonicalIp, type Address } from '../../net/address.js';
 import { ConnectionLimiter, type Payer, type Slot } from '../../net/connection-limiter.js';
 import { inRanges } from '../../net/ranges.js';
 import { shareKeyOf, type ShareKey } from '../../net/shares.js';
-import type { InputMark } from '../../net/socket-account.js';
+import type { InputMark } from '../../net/memory/account.js';
 import type { Host } from '../service.js';
 import { MAX_CONNECTIONS, type Settings } from './settings.js';
 

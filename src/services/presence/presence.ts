@@ -1,6 +1,6 @@
 import { requireEndpoint } from '../../net/endpoint.js';
 import { closeHttpServer, setHttpTimeout } from '../../net/http.js';
-import { listen } from '../../net/listen.js';
+import { listen } from '../../net/transport/listen.js';
 import { total, zeroes } from '../../util/counts.js';
 import { deriveSecret } from '../../wire/identity.js';
 import type { Host, Service } from '../service.js';

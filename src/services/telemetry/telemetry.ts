@@ -6,7 +6,7 @@ import { printable } from '../../util/text.js';
 import type { Activity } from '../../server/activity.js';
 import { PROGRAM, VERSION } from '../../version.js';
 import { sized } from '../../wire/bytes.js';
-import { exchange } from '../../net/exchange.js';
+import { exchange } from '../../net/transport/exchange.js';
 import type { Host, Service } from '../service.js';
 import { PunchWindow } from './punch-window.js';
 

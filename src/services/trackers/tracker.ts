@@ -1,7 +1,8 @@
 import type { Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { printable } from '../../util/text.js';
-import { exchange } from '../../net/exchange.js';
+import { exchange } from '../../net/transport/exchange.js';
+import { backoffMs } from '../../util/backoff.js';
 import type { Bodies } from '../../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../../wire/messages.js';
 import type { Lifecycle } from '../../wire/records.js';
@@ -36,7 +37,7 @@ export class Tracker {
   readonly #host: Host;
   #exchanges = Promise.resolve();
   #unfinished = 0;
-  #retryMs = MIN_INTERVAL_MS;
+  #failures = 0;
   #next: Timer | undefined;
   #lifecycle: Lifecycle = 'serving';
   #drainDeadlineMs = 0;
@@ -95,13 +96,11 @@ export class Tracker {
         this.replacements = verifiedReplacements(ack.entries, identity, this.#host.clock.wallMs());
       }
       this.#setState(ack.accepted ? 'up' : 'refusing', ack.accepted ? '' : ack.reason);
-      this.#retryMs = MIN_INTERVAL_MS;
+      this.#failures = 0;
       return ack.nextAnnounceAfterSeconds * 1000;
     } catch (error) {
       this.#setState('down', messageOf(error));
-      const delayMs = this.#retryMs;
-      this.#retryMs = Math.min(2 * delayMs, 60_000);
-      return delayMs;
+      return backoffMs({ firstMs: MIN_INTERVAL_MS, longestMs: 60_000 }, ++this.#failures);
     }
   }
 

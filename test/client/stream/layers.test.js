@@ -23,7 +23,7 @@ t.test('encryption proves both keys, and shows the wire nothing', async (t) => {
   const [caller, host] = [Identity.generate(), Identity.generate()];
   const seen = [];
   const record = (chunk) => seen.push(chunk ?? Buffer.alloc(0)) && [chunk];
-  const [near, far] = newPipe([record, record]);
+  const [near, far] = newPipe({ tampers: [record, record] });
   const hosting = new Encryption(host).asHost(far);
   const ends = await Promise.all([
     new Encryption(caller).asCaller(near, await readFrame(near)),

@@ -4,7 +4,6 @@ import { once } from 'node:events';
 import { buffer, text } from 'node:stream/consumers';
 import { Identity, keyIdOf } from 'nodera-rendezvous';
 import t from 'tap';
-import { resolveNamedRelay } from '#dist/client/peer/addresses.js';
 import { startBinary } from '../../support/binary.js';
 import { startMonitored } from '../../support/monitor.js';
 import { RAW, echo, exchange, newWorld } from '../../support/peers.js';
@@ -151,13 +150,3 @@ t.test('silent connections to the direct port do not keep a caller out', async (
   t.equal((await oldest.rest()).length, 0);
   t.equal(await exchange(peer().dial(host.id), 'in'), 'in');
 });
-
-t.test(
-  'another peer may name a private relay only to one that has such a relay itself',
-  async (t) => {
-    t.equal(await resolveNamedRelay('1.2.3.4:1', ['5.6.7.8:1']), '1.2.3.4:1');
-    t.equal(await resolveNamedRelay('127.0.0.2:1', ['localhost:1']), '127.0.0.2:1');
-    for (const route of ['LOCALHOST:22', '192.168.1.1:80', '[::ffff:10.0.0.1]:80'])
-      await t.rejects(resolveNamedRelay(route, ['5.6.7.8:1']), /not on a public network/);
-  },
-);

@@ -1,0 +1,102 @@
+// Opens channels to Java peers, and answers theirs.
+import type { Duplex } from 'node:stream';
+import { ignore } from '../../util/errors.js';
+import type { NodeId } from '../../wire/ids.js';
+import { isKeyId, keyIdOf, mayHaveKey } from '../../wire/key-id.js';
+import { handOver, type Handler, type OtherProtocol } from '../acceptor.js';
+import type { PeerContext } from '../context.js';
+import { StreamError } from '../errors.js';
+import { handshake } from '../handshake.js';
+import { RelayCalls } from '../relay/calls.js';
+import { dial } from '../relay/connection.js';
+import { bestDirectAddress, type Target } from '../relay/records.js';
+import type { Channel } from './channel.js';
+import { CircuitHandshake, isHello } from './circuit-handshake.js';
+import { isChallenge, openDirectChannel } from './direct-handshake.js';
+
+/** A Java caller may have to wait 30 s, until its record is looked for. */
+const ANSWER_MS = 45_000;
+
+export interface ChannelOptions {
+  /** The only relay to call through. */
+  readonly relay?: string;
+  /** Dials the address in the record, over which nothing is encrypted. */
+  readonly direct?: boolean;
+}
+
+/** `ownRoute` is where this peer says that it listens, in a direct channel's handshake. */
+export async function openChannel(
+  context: PeerContext,
+  given: Target,
+  options: ChannelOptions,
+  ownRoute: string,
+): Promise<Channel> {
+  const { clock, identity, relays, records } = context;
+  const target = await records.withKey(
+    options.direct && !given.candidates ? { ...given, ...(await records.find(given.id)) } : given,
+  );
+  const identify = (publicKey: Buffer, id = target.id): NodeId => {
+    const isTarget =
+      id === target.id && (target.publicKey?.equals(publicKey) ?? mayHaveKey(id, publicKey));
+    if (!isTarget) throw new StreamError('wrong-key');
+    return id;
+  };
+  if (options.direct) {
+    const address = bestDirectAddress(target.candidates);
+    if (!address) throw new StreamError('no-address');
+    const { stream } = await dial(context, address);
+    return handshake(clock, stream, () =>
+      openDirectChannel(stream, { clock, identity, ownRoute, identify }),
+    );
+  }
+  const calls = new RelayCalls(context, target, options.relay);
+  return relays.first(async (relay) => {
+    const own = new CircuitHandshake(identity);
+    const { socket, answer } = await calls.call(relay, own.hello);
+    return handshake(clock, socket, () => own.finish(clock, socket, answer, identify));
+  }, calls.relays());
+}
+
+/** `claimed` is the source of a circuit, and is undefined on a direct connection. */
+function answer(
+  context: PeerContext,
+  socket: Duplex,
+  first: Buffer,
+  ownRoute: string,
+  claimed?: NodeId,
+): Promise<Channel> {
+  const { clock, identity, records } = context;
+  const closing = new AbortController();
+  socket.once('close', () => closing.abort());
+  const identify = async (
+    publicKey: Buffer,
+    id = claimed ?? keyIdOf(publicKey),
+  ): Promise<NodeId> => {
+    const expected = isKeyId(id)
+      ? publicKey
+      : await records.keyOfCaller(id, publicKey, closing.signal);
+    if (socket.destroyed) throw new StreamError('closed');
+    if (!expected) throw new StreamError('no-record');
+    if (!expected.equals(publicKey) || !mayHaveKey(id, publicKey))
+      throw new StreamError('wrong-key');
+    return id;
+  };
+  if (!claimed) return openDirectChannel(socket, { clock, identity, ownRoute, identify }, first);
+  const own = new CircuitHandshake(identity);
+  return own.finish(clock, socket, first, async (publicKey) => {
+    const id = await identify(publicKey);
+    socket.write(own.hello);
+    return id;
+  });
+}
+
+export const acceptChannels =
+  (context: PeerContext, onChannel: Handler<Channel>, ownRoute: () => string): OtherProtocol =>
+  (socket, first, claimed) => {
+    if (!(claimed ? isHello(first) : isChallenge(first))) return undefined;
+    const work = (): Promise<Channel> => answer(context, socket, first, ownRoute(), claimed);
+    return handshake(context.clock, socket, work, ANSWER_MS).then(
+      (channel) => () =>
+        handOver(context, onChannel, channel.on('error', ignore), channel.remote.id),
+    );
+  };

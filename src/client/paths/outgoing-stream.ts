@@ -1,0 +1,118 @@
+// The calling end of a stream. It opens the first path, and each later one that its selector asks for.
+import { within } from '../../util/clock.js';
+import { ProtocolError, RefusedError, StreamError } from '../errors.js';
+import type { RelayCalls } from '../relay/calls.js';
+import { CallerHandshakes, type CallerParts, type Secured } from '../stream/caller-handshake.js';
+import { openingOf } from '../stream/encryption.js';
+import type { Message } from '../stream/messages.js';
+import type { Session } from '../stream/session.js';
+import type { DirectSearch } from './direct-search.js';
+import { Race } from './race.js';
+import { PathSelector, type Search } from './selector.js';
+
+/** If a relay holds a call for this long, the next relay is tried beside it. */
+const NEXT_RELAY_MS = 1500;
+
+export interface OutgoingParts extends CallerParts {
+  readonly calls: Pick<RelayCalls, 'relays' | 'call'>;
+  /** It is absent if no direct path is wanted. */
+  readonly searchDirect?: DirectSearch | undefined;
+}
+
+export class OutgoingStream {
+  readonly #parts: OutgoingParts;
+  readonly #stopping = new AbortController();
+  readonly #handshakes: CallerHandshakes;
+  #selector: PathSelector | undefined;
+  /** The relays that the host has named, and the one through which it was last reached. */
+  #hostRelays: readonly string[] = [];
+  #lastRelay = '';
+  #isHostDirect = false;
+
+  constructor(parts: OutgoingParts) {
+    this.#parts = parts;
+    this.#handshakes = new CallerHandshakes(parts, this.#stopping.signal);
+  }
+
+  /** Opens a circuit. Resolves once the host has proved its key, and the stream is on that circuit. */
+  async open(): Promise<Session> {
+    const { clock, calls } = this.#parts;
+    const race = new Race<Secured>(this.#stopping.signal);
+    const attempts: Promise<void>[] = [];
+    for (const route of calls.relays(this.#selector && [this.#lastRelay, ...this.#hostRelays])) {
+      const attempt = race.add(async (signal) => {
+        const { socket, answer } = await calls.call(route, openingOf('call'), signal);
+        return this.#handshakes.secure(socket, { direct: false, route }, answer);
+      });
+      attempts.push(attempt);
+      await within(clock, NEXT_RELAY_MS, Promise.race([attempt, race.winner]));
+    }
+    void Promise.all(attempts).then(() => race.end());
+    const winner = await race.winner;
+    if (!winner) throw mostSpecific(race.errors);
+    return this.#join(winner);
+  }
+
+  /** No further path is opened. */
+  stop(): void {
+    this.#stopping.abort();
+    this.#selector?.stop();
+    this.#handshakes.session?.stopResuming();
+  }
+
+  #join(secured: Secured): Promise<Session> {
+    return this.#handshakes.join(secured, (session, { relays, direct }) => {
+      this.#hostRelays = relays;
+      this.#isHostDirect = direct;
+      if (!secured.info.direct) this.#lastRelay = secured.info.route;
+      this.#selector ??= this.#follow(session);
+    });
+  }
+
+  #follow(session: Session): PathSelector {
+    const { clock, searchDirect } = this.#parts;
+    const selector = new PathSelector(clock, {
+      path: () => session.path,
+      call: () =>
+        this.open().catch((error: unknown) => {
+          session.pathFault = error;
+          throw error;
+        }),
+      wantsDirect: () => this.#isHostDirect && searchDirect !== undefined,
+      search: () => this.#search(session, searchDirect as DirectSearch),
+    });
+    if (this.#stopping.signal.aborted) selector.stop();
+    session.on('over', () => this.stop()).on('review', () => selector.review());
+    session.on('message', (message) => this.#receive(session, message));
+    return selector;
+  }
+
+  #receive({ path }: Session, message: Message): void {
+    if (message.type !== 'relays') return;
+    this.#hostRelays = message.relays;
+    if (!message.leave || path?.info.direct !== false) return;
+    this.#lastRelay = '';
+    path.isExpiring = true;
+    this.#selector?.review();
+  }
+
+  #search(session: Session, searchDirect: DirectSearch): Search {
+    const race = new Race<Secured>(this.#stopping.signal);
+    const punch = searchDirect(session, race, (socket, route) => {
+      socket.write(openingOf('call'));
+      return this.#handshakes.secure(socket, { direct: true, route });
+    });
+    const moved = race.winner
+      .then((winner) => winner && this.#join(winner))
+      .then(Boolean, () => false);
+    return { moved, punch, end: () => race.end() };
+  }
+}
+
+/** What a host did says more than a relay's refusal, and that says more than a relay that is down. */
+function mostSpecific(errors: readonly unknown[]): unknown {
+  const byType = [StreamError, ProtocolError, RefusedError].flatMap((type) =>
+    errors.filter((error) => error instanceof type),
+  );
+  return byType[0] ?? errors[0] ?? new StreamError('no-path');
+}

@@ -1,0 +1,93 @@
+// Reaching another peer through a relay.
+import type { Duplex } from 'node:stream';
+import { canonicalRoute, distinctRoutes } from '../../net/transport/route.js';
+import { peekHeader } from '../../wire/frame.js';
+import type { NodeId } from '../../wire/ids.js';
+import type { Pair } from '../../wire/message-types.js';
+import { decodeBody, encodeMessage } from '../../wire/messages.js';
+import type { Candidate } from '../../wire/records.js';
+import { WireError, tryDecode } from '../../wire/rules.js';
+import type { PeerContext } from '../context.js';
+import { relayFilter } from '../dial-policy.js';
+import { RefusedError, StreamError } from '../errors.js';
+import { handshake, readFrame } from '../handshake.js';
+import { RelayConnection, dial, newRequest } from './connection.js';
+import type { Target } from './records.js';
+
+export const pairWith = ({ namespace, identity }: PeerContext, target: NodeId): Pair => ({
+  namespace,
+  source: identity.id,
+  target,
+});
+
+/** A relay that takes no calls for now is tried last. */
+export function noteRefusal({ relays }: PeerContext, relay: string, reason: string): void {
+  if (reason === 'draining' || reason === 'budget-exhausted') relays.avoid(relay);
+}
+
+/** The reserved connection is not used for this, because it may become a circuit at any moment. */
+export function sendPunch(
+  context: PeerContext,
+  target: NodeId,
+  candidates: readonly Candidate[],
+): Promise<void> {
+  const signal = { ...pairWith(context, target), candidates, goSignalMs: 0 };
+  return context.relays.first((relay) =>
+    RelayConnection.use(context, relay, (connection) => connection.tell('punch', signal)),
+  );
+}
+
+/** Places calls to one host. */
+export class RelayCalls {
+  readonly #context: PeerContext;
+  readonly #target: Target;
+  /** The relay that the application has named for this host, if any. */
+  readonly #chosen: readonly string[];
+
+  constructor(context: PeerContext, target: Target, chosen: string | undefined) {
+    this.#context = context;
+    this.#target = target;
+    this.#chosen = chosen === undefined ? [] : [chosen];
+  }
+
+  /**
+   * Returns the relays to try, in order. `known` are those at which an open stream expects its host.
+   * Without them it is a first call, which goes only to the chosen relay if there is one.
+   */
+  relays(known?: readonly string[]): string[] {
+    if (!known && this.#chosen.length > 0) return [...this.#chosen];
+    const recorded = (this.#target.candidates ?? [])
+      .filter(({ kind }) => kind === 'relay')
+      .map(({ address }) => address);
+    const own = [...this.#chosen, ...this.#context.relays.order];
+    return distinctRoutes([...(known ?? []), ...own, ...recorded.slice(0, 4)]);
+  }
+
+  /** Calls the host and sends `opening`. Resolves once the host's first frame has arrived. */
+  async call(
+    relay: string,
+    opening: Buffer,
+    signal?: AbortSignal,
+  ): Promise<{ socket: Duplex; answer: Buffer }> {
+    const context = this.#context;
+    const own = [...context.relays.order, ...this.#chosen.map(canonicalRoute)];
+    const allows = own.includes(canonicalRoute(relay))
+      ? undefined
+      : await relayFilter(context.clock, own);
+    const { stream: socket } = await dial(context, relay, { signal, allows });
+    const request = newRequest();
+    const connect = encodeMessage('connect', pairWith(context, this.#target.id), request);
+    socket.write(Buffer.concat([connect, opening]));
+    return handshake(context.clock, socket, async () => {
+      const answer = await readFrame(socket).catch((error: unknown) => {
+        throw error instanceof StreamError ? new RefusedError('closed') : error;
+      });
+      // The host never sees the correlation id, so a frame with it is the relay's Nack.
+      if (peekHeader(answer)?.correlation !== request.correlation) return { socket, answer };
+      const nack = tryDecode(() => decodeBody('nack', answer));
+      const reason = nack instanceof WireError ? 'closed' : nack.detail;
+      noteRefusal(context, relay, reason);
+      throw new RefusedError(reason);
+    });
+  }
+}

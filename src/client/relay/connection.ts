@@ -1,0 +1,106 @@
+import { randomBytes } from 'node:crypto';
+import type { Conn, DialOptions, Transport } from '../../net/transport/conn.js';
+import type { Clock } from '../../util/clock.js';
+import { ignore } from '../../util/errors.js';
+import { FLAG, PREFIX_BYTES, peekHeader, type Envelope } from '../../wire/frame.js';
+import type { Namespace } from '../../wire/ids.js';
+import type { Bodies, Message, MessageType } from '../../wire/message-types.js';
+import { decodeMessage, encodeMessage } from '../../wire/messages.js';
+import { MAX_FRAME_BYTES, WireError, tryDecode } from '../../wire/rules.js';
+import { ProtocolError, RefusedError, timeoutError } from '../errors.js';
+import { readExactly } from '../handshake.js';
+
+/** How a peer reaches the network. */
+export interface Network {
+  readonly clock: Clock;
+  readonly transport: Transport;
+  /** For connecting, and then for each answer. */
+  readonly timeoutMs: number;
+  readonly localAddress: string | undefined;
+}
+
+export const dial = (
+  { transport, timeoutMs, localAddress }: Network,
+  route: string,
+  options?: Partial<DialOptions>,
+): Promise<Conn> => transport.dial(route, { timeoutMs, localAddress, ...options });
+
+export const newRequest = (): Envelope => ({
+  flags: FLAG.request,
+  correlation: randomBytes(8).readBigUInt64BE(),
+});
+
+/** A connection to a service. It never reads past a frame, so it can become a circuit. */
+export class RelayConnection {
+  readonly conn: Conn;
+  readonly #network: Network;
+  #gotResponse = false;
+
+  constructor(network: Network, conn: Conn) {
+    this.conn = conn;
+    this.#network = network;
+  }
+
+  /** Runs `work` on a connection of its own. */
+  static async use<T>(
+    network: Network,
+    route: string,
+    work: (connection: RelayConnection) => Promise<T>,
+  ): Promise<T> {
+    const connection = new RelayConnection(network, await dial(network, route));
+    return work(connection).finally(() => connection.close());
+  }
+
+  close(): void {
+    this.conn.stream.destroy();
+  }
+
+  async ask<Q extends MessageType, A extends MessageType>(
+    type: Q,
+    body: Bodies[Q],
+    expected: A,
+  ): Promise<Bodies[A]> {
+    this.conn.stream.write(encodeMessage(type, body, newRequest()));
+    const reply = await this.#answer();
+    if (!reply) throw new RefusedError('closed');
+    if (reply.type !== expected) throw new ProtocolError(`got ${reply.type} for ${type}`);
+    return reply.body as Bodies[A];
+  }
+
+  /** Sends a message that has no reply. A service that closes without a Nack has accepted it. */
+  async tell<Q extends MessageType>(type: Q, body: Bodies[Q]): Promise<void> {
+    this.conn.stream.end(encodeMessage(type, body, newRequest()));
+    await this.#answer();
+  }
+
+  /** A service that flags its replies as responses also gives a Nack for every refused request. */
+  async explainsRefusals(namespace: Namespace): Promise<boolean> {
+    await this.ask('discover', { namespace, cursor: 0, limit: 1 }, 'peers').catch(ignore);
+    return this.#gotResponse;
+  }
+
+  /** The next message of a known kind, or undefined once the connection is over. */
+  async next(): Promise<Message | undefined> {
+    for (;;) {
+      const length = (await readExactly(this.conn.stream, PREFIX_BYTES))?.readUInt32BE();
+      if (length === undefined) return undefined;
+      if (length === 0 || length > MAX_FRAME_BYTES) throw new ProtocolError('not a Nodera frame');
+      const frame = await readExactly(this.conn.stream, length);
+      if (!frame) return undefined;
+      const message = tryDecode(() => decodeMessage(frame));
+      if (message instanceof WireError) throw new ProtocolError(message.message);
+      this.#gotResponse ||= peekHeader(frame)?.flags === FLAG.response;
+      if (message) return message;
+    }
+  }
+
+  async #answer(): Promise<Message | undefined> {
+    const { clock, timeoutMs } = this.#network;
+    const timer = clock.after(timeoutMs, () => this.conn.stream.destroy(timeoutError(timeoutMs)));
+    const reply = await this.next().finally(() => timer.cancel());
+    if (reply?.type === 'nack') throw new RefusedError(reply.body.detail);
+    const error: NodeJS.ErrnoException | null = this.conn.stream.errored;
+    if (!reply && error?.code === 'ETIMEDOUT') throw error;
+    return reply;
+  }
+}
