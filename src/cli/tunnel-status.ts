@@ -24,7 +24,7 @@ export class TunnelStatus implements Observer {
     const { stream } = link;
     let shownPath = '';
     const showPath = (): void => {
-      // A new circuit through the same relay is no news.
+      // A new circuit through the same relay is not reported.
       if (stream.destroyed || pathOf(link) === shownPath) return;
       shownPath = pathOf(link);
       this.notice(this.#describe(link));

@@ -60,7 +60,7 @@ export function parseInvite(text: string): Invite {
   };
 }
 
-/** Each tunnel has a world of its own, which only its invite and its relays can name. */
+/** Each tunnel has its own namespace, known only to its relays and to those who hold the invite. */
 export const worldOf = ({ relays, networkId, secret }: Invite) => ({
   relays,
   networkId,

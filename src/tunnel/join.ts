@@ -57,7 +57,7 @@ export async function join(
       waiting.delete(socket);
       reset(socket);
     };
-    // A stream without a path may turn out to have lost its host, and would take the connection with it.
+    // Without a path the connection waits. If the host has restarted, this stream will fail, and the next serves it.
     if (link.stream.route !== undefined) link.multiplexer.open(socket);
     else if (waiting.size < MAX_CONNECTIONS) waiting.set(socket, clock.after(WAIT_MS, giveUp));
     else giveUp();

@@ -10,7 +10,7 @@ export const MAX_CONNECTIONS = 1024;
 /** The connections' windows share this much. */
 const ALL_WINDOWS_BYTES = 16 * 1024 * 1024;
 const MAX_WINDOW_BYTES = 4 * 1024 * 1024;
-/** Only a peer that asks for answers and never reads them can make this many writes wait. */
+/** Bounds the frames that pile up for a peer that sends but never reads. */
 const MAX_BACKLOG_WRITES = 20_000;
 
 /** Carries many TCP connections over one stream. Only the guest opens them. */

@@ -58,7 +58,7 @@ export async function share(
       peer.reservation ? `reachable at ${peer.relay ?? ''}` : 'no relay is reachable: trying again',
     ),
   );
-  // With a record, the relay gives calls to this address, even if another reserves under the same id.
+  // Registering stops a stranger from taking calls by reserving under this id.
   await peer
     .register()
     .catch((error: unknown) => observer.notice(`cannot register: ${messageOf(error)}`));

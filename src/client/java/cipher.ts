@@ -7,7 +7,7 @@ export const OVERHEAD_BYTES = NONCE_BYTES + TAG_BYTES;
 /** At least this many of the latest nonces are remembered, and at most twice as many. */
 const REMEMBERED_NONCES = 250_000;
 
-/** The format has no counter. A repeated or reflected message shows only by a nonce that has been seen. */
+/** The format has no message counter, so repeats and reflections are detected by remembering nonces. */
 export class MessageCipher {
   readonly #key: Buffer;
   #nonces = new Set<string>();

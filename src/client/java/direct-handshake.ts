@@ -85,7 +85,7 @@ export async function openDirectChannel(
     throw new ProtocolError("the other end does not speak the Java peer's protocol");
   socket.write(encodeDirectHello(identity, ownRoute, theirs.subarray(1)));
   const remote = verifyDirectHello(await readFrame(socket), challenge);
-  // Two connections to this peer can be made to answer each other's challenges.
+  // An attacker with two connections could have this peer sign its own challenge, so its own key is refused.
   if (remote.publicKey.equals(identity.publicKey)) throw new StreamError('wrong-key');
   await identify(remote.publicKey, remote.id);
   return new Channel(clock, socket, remote);

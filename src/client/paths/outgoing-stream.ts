@@ -109,7 +109,7 @@ export class OutgoingStream {
   }
 }
 
-/** What a host did says more than a relay's refusal, and that says more than a relay that is down. */
+/** Picks the most useful error: the host's own, then a relay's refusal, then an unreachable relay. */
 function mostSpecific(errors: readonly unknown[]): unknown {
   const byType = [StreamError, ProtocolError, RefusedError].flatMap((type) =>
     errors.filter((error) => error instanceof type),

@@ -10,7 +10,7 @@ export type CircuitState =
   | 'direct'
   /** Opens a circuit, since there is no path or the present one will end soon. */
   | 'calling'
-  /** Has just moved to a new circuit. It delays the next call, so that tiny ceilings cause no tight loop. */
+  /** Has just moved to a new circuit. The next call waits, or a relay with a tiny byte limit would be called in a tight loop. */
   | 'settling'
   /** Waits after a failed call. */
   | 'backingOff';

@@ -17,7 +17,7 @@ const CLOCK_TOLERANCE_MS = 5000;
 const isAccepted = ({ status, body }: Answer): boolean => status === 200 && body.ok === true;
 
 export interface PresenceOptions {
-  /** What stands before `/v1/presence`, such as `https://relay.example.org/api`. */
+  /** The part of the URL before `/v1/presence`, such as `https://relay.example.org/api`. */
   readonly url: string;
   /** A static X25519 key, as 32 raw bytes. Default: a new one. */
   readonly privateKey?: Uint8Array;
@@ -64,7 +64,7 @@ export class Presence extends EventEmitter<PresenceEvents> {
   /** Posts one record, which lasts just under ten minutes. */
   async publish(friend: Uint8Array, relays: readonly PresenceRelay[]): Promise<void> {
     let answer = await this.#post(friend, relays);
-    // An accepted record that is early lapses too soon. One that is late cannot be replaced until it is due.
+    // The expiry follows the server's clock. Too early, the record lapses soon; too late, it blocks the next post.
     const behindMs = answer.dateMs + 500 - this.#serverNowMs();
     const isWrong = isAccepted(answer)
       ? behindMs > CLOCK_TOLERANCE_MS
@@ -168,7 +168,7 @@ export class Presence extends EventEmitter<PresenceEvents> {
     return relays;
   }
 
-  /** An unknown path gets the same 404 as a missing record. But the API itself refuses a bad id with 400. */
+  /** Tells a wrong URL from a missing record, which both give 404: only the real API answers a bad id with 400. */
   async #confirmApi(): Promise<void> {
     if (this.#isApiConfirmed) return;
     const answer = await callApi(`${this.#endpoint}/0`, this.#timeoutMs);

@@ -13,6 +13,6 @@ export async function publicRouteOf({ route, address }: Reservation): Promise<st
   const hosts = await addressesOf(endpoint.host).catch(() => []);
   const routes = hosts.map((host) => formatEndpoint({ host, port: endpoint.port }));
   const dialledFirst = routes.includes(address) ? [address] : [...routes, address];
-  // A name that is private here may be public elsewhere.
+  // The name is kept as a last resort, since it may resolve to a public address for the friend.
   return dialledFirst.find((each) => rangeOf(each) === 'unicast') ?? route;
 }

@@ -106,7 +106,7 @@ export function openPresence(
     );
     return readWhereabouts(JSON.parse(new TextDecoder().decode(plaintext)));
   } catch {
-    // A bad point, a bad tag or bad JSON: whichever it was, the blob is not to be believed.
+    // An invalid key, a wrong tag and malformed JSON all mean that the sender did not seal it.
     return undefined;
   }
 }

@@ -11,7 +11,7 @@ import type { Callback } from '../stream/stream.js';
 /** The first 22 bytes of a Nack are known in advance, except for the last byte of its length. */
 const KNOWN_BYTES = 22;
 const LENGTH_BYTE = 3;
-/** A Nack is written in one piece, so a look-alike that stops short of one is the host's data. */
+/** Bytes that begin like a Nack count as the host's data if the rest does not follow in this time. */
 const REST_OF_NACK_MS = 100;
 
 export interface Service {

@@ -20,7 +20,7 @@ export class RawConnections {
     this.puncher = new HolePuncher(context);
   }
 
-  /** A relay confirms no call, so a refusal arrives later, and only makes the next call start at another relay. */
+  /** Resolves before the relay has answered. If it then refuses, the next call starts at another relay. */
   dial(target: NodeId, relay?: string): Promise<Duplex> {
     const context = this.#context;
     const { clock, relays, namespace } = context;

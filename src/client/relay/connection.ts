@@ -73,7 +73,7 @@ export class RelayConnection {
     await this.#answer();
   }
 
-  /** A service that flags its replies as responses also gives a Nack for every refused request. */
+  /** Whether the service sends a Nack when it refuses. One that does also sets the response flag on replies. */
   async explainsRefusals(namespace: Namespace): Promise<boolean> {
     await this.ask('discover', { namespace, cursor: 0, limit: 1 }, 'peers').catch(ignore);
     return this.#gotResponse;

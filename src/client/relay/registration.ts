@@ -21,7 +21,7 @@ export interface RegisterOptions {
 const DEFAULT_REFRESH_MS = 60_000;
 const REFRESHES_PER_LIFE = 5;
 const RETRY_MS = 5000;
-/** Records in quick succession run a few milliseconds ahead. More than this, and the clock was put back. */
+/** An issue time further ahead than this means that the local clock has been put back. */
 const AHEAD_MS = 1000;
 
 /** Keeps a peer's record listed. Its steps run one at a time, so that none undoes a later one. */

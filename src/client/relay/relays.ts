@@ -82,7 +82,7 @@ export class Relays {
     try {
       return await work(route);
     } catch (error) {
-      // Other failures are quick, so they are not worth remembering.
+      // Only a timeout is remembered, because other failures cost little time.
       if ((error as NodeJS.ErrnoException).code === 'ETIMEDOUT') this.avoid(route);
       throw error;
     }

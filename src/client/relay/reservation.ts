@@ -12,9 +12,9 @@ import { verifiedDrain, type Drain } from './drain.js';
 import { reserve, type Reservation, type Reserved } from './reserve.js';
 
 const RETRY = { firstMs: 250, longestMs: 8000, jitter: 0.25 };
-/** A clock that runs ahead of the service's must not make reservations look spent at once. */
+/** A reservation is kept for at least this long, in case the local clock is ahead of the relay's. */
 const SHORTEST_HOLD_MS = 30_000;
-/** Callers ask their first relay first, and Java callers ask no other. So a host returns to it when it is back. */
+/** How often a host tries to return to a preferred relay. Java callers ask only their first relay. */
 const RETURN_MS = 15_000;
 
 export interface PunchSignal {

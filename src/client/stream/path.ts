@@ -10,7 +10,7 @@ const DEAD_SECONDS = 12;
 const RETIREMENT_SECONDS = 5;
 const CLOSE_MS = 2000;
 const BACKLOG_BYTES = 256 * 1024;
-/** Only a peer that asks for answers and never reads them can make this many frames wait. */
+/** Bounds the pongs and acks that pile up for a peer that sends but never reads. */
 const MAX_UNFLUSHED_FRAMES = 10_000;
 
 export interface PathInfo {
@@ -94,7 +94,7 @@ export class Path {
     this.#count(frame.length);
   }
 
-  /** Call it once a second. `isSpare`: it has been replaced, and nothing sent has just been acknowledged. */
+  /** Call it once a second. `isSpare` means that it has been replaced, and that no data was acknowledged in that second. */
   tick(isSpare: boolean): void {
     const { maxDurationMs = 0 } = this.info;
     this.#spareSeconds = isSpare ? this.#spareSeconds + 1 : 0;

@@ -88,6 +88,6 @@ export class ReceiveBuffer {
   }
 }
 
-/** A small piece must not keep a large read alive. */
+/** Copies a small piece, since a slice would keep its whole read in memory. */
 const compact = (bytes: Buffer): Buffer =>
   bytes.length < JOINED_BYTES ? Buffer.from(bytes) : bytes;

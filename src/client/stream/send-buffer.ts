@@ -69,7 +69,7 @@ export class SendBuffer<Path> {
     this.frames.splice(0, firstKept === -1 ? Infinity : firstKept);
   }
 
-  /** Cuts off what is acknowledged of the first frame. A path may not last long enough for all of it. */
+  /** Drops the acknowledged part of the first frame, so that short-lived paths still make progress. */
   trim(): void {
     const [first] = this.frames;
     if (!first || first.offset === this.acknowledged) return;

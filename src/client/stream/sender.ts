@@ -56,7 +56,7 @@ export class Sender {
     for (const frame of this.buffer.frames) if (!frame.path) this.#send(frame);
   }
 
-  /** Nothing more can be delivered. A write fails now or later, and so does an end that leaves bytes behind. */
+  /** Fails the pending write and all later ones. `end` fails too, if any bytes were not delivered. */
   fail(error: Error): void {
     const write = this.#write;
     const { hasUndelivered } = this;

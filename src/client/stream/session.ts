@@ -12,7 +12,7 @@ import { Sender } from './sender.js';
 import { Stream, type Callback, type Carrier, type RemotePeer } from './stream.js';
 
 const GIVE_UP_SECONDS = 120;
-/** A caller that has all that it needs waits only this long to learn that the host has too. */
+/** How long the caller of a complete stream waits for the host's `bye`. */
 const FAREWELL_SECONDS = 10;
 const MAX_PATHS = 4;
 
@@ -105,7 +105,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     this.fail(new StreamError('reset'));
   }
 
-  /** Ends the session. The application is told only if something is, or later would be, lost. */
+  /** Ends the session. The application gets the error only if data is lost, or when it next writes. */
   fail(error: Error): void {
     if (!this.#stop()) return;
     const { stream } = this;
@@ -170,7 +170,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     this.#advance();
   }
 
-  /** The last acknowledgement may have been lost with a path too. */
+  /** Sends again what may have been lost with a path: the last ack, and unacknowledged data. */
   #resend(): void {
     this.#receiver.acknowledge();
     this.#sender.resend();
@@ -183,7 +183,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     for (const old of this.#paths.slice(0, -1)) {
       if (old.sentUpTo <= this.#sender.buffer.acknowledged) old.retire();
     }
-    // The caller stays until it hears this, because only it can open a path for a lost acknowledgement.
+    // The caller waits for this. Only it can open a new path, which is needed if its last ack was lost.
     if (this.#isHost && this.isComplete) {
       this.path?.send(encodeFrame(FRAME.bye));
       this.#stop();
@@ -203,7 +203,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     const hasAdvanced = acknowledged > this.#acknowledgedAtTick;
     this.#acknowledgedAtTick = acknowledged;
     for (const path of [...this.#paths]) path.tick(path !== this.path && !hasAdvanced);
-    // Paths that open, and then deliver nothing, are no better than none.
+    // Time on paths that deliver nothing counts as time without a path.
     const isStuck = !this.path || (acknowledged < offset && !hasAdvanced);
     this.#stuckSeconds = isStuck ? this.#stuckSeconds + 1 : 0;
     if (this.#stuckSeconds > (this.isComplete ? FAREWELL_SECONDS : GIVE_UP_SECONDS)) {

@@ -60,7 +60,7 @@ export class Stream extends Duplex {
     return this.#carrier.bytesWritten;
   }
 
-  /** Node's own would destroy the stream at its end, and with it any reply. Leaving early still does. */
+  /** Unlike Node's iterator, this leaves the stream open for a reply after its end. A `break` destroys it. */
   override async *[Symbol.asyncIterator](): NodeJS.AsyncIterator<Buffer> {
     try {
       yield* this.iterator({ destroyOnReturn: false });

@@ -34,7 +34,7 @@ export class StreamTable {
   readonly #parts: StreamTableParts;
   /** By the caller's key and its name for the stream, so that no other key can resume one. */
   readonly #streams = new Map<string, { readonly session: Session; path: number }>();
-  /** The latest streams that ended well. Their callers may not have heard that. */
+  /** The latest streams that completed. A caller that missed the `bye` comes back, and is told `finished`. */
   readonly #finished = new Set<string>();
   #isStopped = false;
 
@@ -69,7 +69,7 @@ export class StreamTable {
     for (const { session } of this.#streams.values()) session.stopResuming();
   }
 
-  /** Resolves to the last message for a path that is not taken. */
+  /** Attaches the path to its stream, or resolves to the message with which it is turned down. */
   async #join(
     { socket, publicKey }: Encrypted,
     hello: Hello,
