@@ -78,6 +78,7 @@ async function startIn(
   const core = { clock, log, problems, identity, activity, directory, relay, server };
   const ownRecord = new OwnRecord(core, settings);
   const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems, resetDay);
+  const usageSaver = usageFile.saver;
   const budgetWatch = new BudgetWatch(clock, budget, problems);
 
   // It is saved while holders are still connected, since closing them starts their back-off.
@@ -89,7 +90,7 @@ async function startIn(
   };
 
   const early: Service[] = [];
-  const late: Service[] = [activity, usageFile, budgetWatch, ownRecord, server, directoryFile];
+  const late: Service[] = [activity, usageSaver, budgetWatch, ownRecord, server, directoryFile];
   const running = (): Service[] => [...early, ...late];
   let requestDrain: Host['drain'];
   const drainRequested = new Promise<DrainReason>((resolve) => (requestDrain = resolve));
@@ -107,7 +108,7 @@ async function startIn(
       budget.setUsed(bytes);
       budgetWatch.reload();
       relay.enforceBudget();
-      return usageFile.saver.flush();
+      return usageSaver.flush();
     },
     reload(wanted) {
       if (wanted.relay_monthly_bytes > 0 && folder.fault) throw unsavableCount(folder.fault);

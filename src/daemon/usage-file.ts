@@ -73,10 +73,6 @@ export class UsageFile {
     });
   }
 
-  stop(): Promise<void> {
-    return this.saver.stop();
-  }
-
   get #content(): string {
     const { usage, resetDay } = this.#budget;
     const stored: StoredUsage = resetDay === 1 ? { months: usage } : { months: usage, resetDay };

@@ -181,11 +181,6 @@ export class Directory extends EventEmitter<{
     return registration.record.event === 'unregister' ? undefined : this.#room.make(registration);
   }
 
-  /** Anyone can replay a record that they have discovered. That must not move it to their address. */
-  #isReplay({ held, element, address }: Registration): boolean {
-    return held?.element === element && held.address !== address;
-  }
-
   /** The records keep their bindings. */
   #remove(leases: readonly Lease[]): void {
     for (const lease of leases) {
@@ -213,8 +208,9 @@ export class Directory extends EventEmitter<{
   }
 
   #list(registration: Registration): void {
-    if (this.#isReplay(registration)) return;
-    const { namespace, id, key, record, element, ip, address, nowMs, wallMs } = registration;
+    const { namespace, id, key, record, element, ip, address, held, nowMs, wallMs } = registration;
+    // Anyone can replay a record that they have discovered. That must not move it to their address.
+    if (held?.element === element && held.address !== address) return;
     const lifeMs = Math.min(
       this.#settings.registration_ttl_seconds * 1000,
       record.expiresAtMs - wallMs,

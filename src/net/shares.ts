@@ -32,10 +32,6 @@ export class Shares<Items> {
     this.#lightUse = lightUse;
   }
 
-  get size(): number {
-    return this.#byKey.size;
-  }
-
   get heavyCount(): number {
     return this.#heavy.size;
   }

@@ -23,7 +23,7 @@ export interface CircuitContext {
   /** How many sockets of live or ended circuits are not closed yet. */
   openLegs: number;
   lastId: number;
-  ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void;
+  ended(circuit: Circuit, reason: CircuitEnd): void;
 }
 
 /** Pipes two legs together, until a limit or a peer ends the circuit. */
@@ -98,11 +98,6 @@ export class Circuit implements Meter, CircuitInfo {
     return this.#isHolding || (this.#isForwarded && !this.#toCaller.isFinished);
   }
 
-  account(): void {
-    this.#toHost.account();
-    this.#toCaller.account();
-  }
-
   /** The read that reaches the ceiling crosses whole: a Java peer silently loses half a message. */
   admitRead(direction: Direction, bytes: number): number {
     this.#context.budget.countInput(this.#legs[direction === 'toHost' ? 0 : 1]);
@@ -131,7 +126,9 @@ export class Circuit implements Meter, CircuitInfo {
   }
 
   /** Adds `elapsedMs` to the idle time unless a byte has moved, and returns the idle time. */
-  addIdleTime(elapsedMs: number): number {
+  tick(elapsedMs: number): number {
+    this.#toHost.account();
+    this.#toCaller.account();
     // Waiting for a shaper is not idleness, and nor is reading from the kernel's queue.
     const isActive = this.#active || this.#isHolding || this.#legs.some((leg) => leg.hasDrained);
     this.#idleMs = isActive ? 0 : this.#idleMs + elapsedMs;
@@ -147,14 +144,13 @@ export class Circuit implements Meter, CircuitInfo {
   end(reason: CircuitEnd): void {
     if (this.#ended) return;
     this.#ended = true;
-    const { clock } = this.#context;
     this.#deadline.cancel();
     this.#toHost.stop();
     this.#toCaller.stop();
     const [caller, host] = this.#legs;
     caller.close(this.#callerLingerMs);
     host.close();
-    this.#context.ended(this, reason, clock.monotonicMs() - this.startedMs);
+    this.#context.ended(this, reason);
   }
 
   /** If one leg closes cleanly, the other may take as long as it needs to flush. */

@@ -62,18 +62,17 @@ export class Circuits implements CircuitContext {
     for (const circuit of this.#live) circuit.end(reason);
   }
 
-  ended(circuit: Circuit, reason: CircuitEnd, durationMs: number): void {
+  ended(circuit: Circuit, reason: CircuitEnd): void {
     this.#live.delete(circuit);
     if (this.#live.size === 0) this.#idleCheck?.cancel();
-    this.#relay.emit('circuitEnded', reason, durationMs, circuit);
+    this.#relay.emit('circuitEnded', reason, this.clock.monotonicMs() - circuit.startedMs, circuit);
   }
 
   /** Idle time is counted in checks, so time for which the process was stopped is not counted. */
   #checkIdle(): void {
     const limitMs = this.settings.circuit_idle_timeout_seconds * 1000;
     for (const circuit of this.#live) {
-      circuit.account();
-      if (circuit.addIdleTime(IDLE_CHECK_MS) >= limitMs) circuit.end('idle-timeout');
+      if (circuit.tick(IDLE_CHECK_MS) >= limitMs) circuit.end('idle-timeout');
     }
   }
 }

@@ -1,4 +1,3 @@
-import { timingSafeEqual } from 'node:crypto';
 import { hmac } from '@noble/hashes/hmac.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import { sized, u64 } from '../wire/bytes.js';
@@ -21,6 +20,3 @@ export function proofOf(key: Uint8Array, grant: Grant): Buffer {
   ]);
   return Buffer.from(hmac(sha256, key, covered));
 }
-
-export const proofHolds = (key: Uint8Array, grant: Grant, proof: Buffer): boolean =>
-  timingSafeEqual(proofOf(key, grant), proof);

@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { Deadlines, UNSCHEDULED } from '../util/deadlines.js';
 import { hexBytes, type Namespace, type NodeId } from '../wire/ids.js';
 import type { Holder, RelayContext, Reservation } from './interfaces.js';
-import { proofHolds, proofOf } from './proof.js';
+import { proofOf } from './proof.js';
 import type { ReservationIndex } from './reservation-index.js';
 
 type EndReason = 'used' | 'expired' | 'closed';
@@ -84,7 +84,7 @@ export class Reservations {
   }
 
   proofHolds(reservation: Reservation): boolean {
-    return proofHolds(this.#hmacKey, reservation, hexBytes(reservation.proof));
+    return timingSafeEqual(proofOf(this.#hmacKey, reservation), hexBytes(reservation.proof));
   }
 
   #release(reservation: Reservation, reason: EndReason): void {

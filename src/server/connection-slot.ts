@@ -2,7 +2,7 @@ import type { Address } from '../net/address.js';
 import type { ConnectionLimiter, Payer, Slot } from '../net/connection-limiter.js';
 import type { ShareKey } from '../net/shares.js';
 import type { SocketAccount } from '../net/memory/account.js';
-import type { Leg, RemoteReservation, Reservation } from '../relay/interfaces.js';
+import type { RemoteReservation, Reservation } from '../relay/interfaces.js';
 import type { Activity } from './activity.js';
 import type { Replies } from './replies.js';
 import type { CoreSettings } from './settings.js';
@@ -74,11 +74,6 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
     const delayMs = this.context.replies.admit(this.share, bytes);
     if (delayMs !== 'quota') this.context.activity.emit('charged', this.address, bytes);
     return delayMs;
-  }
-
-  protected asLeg(early: Buffer): Leg {
-    const { account, address, ip, lingerMs } = this;
-    return { party: { address, ip }, account, early, lingerMs };
   }
 
   protected chargeSlotTo({ address, share }: Payer): void {

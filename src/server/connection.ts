@@ -18,7 +18,7 @@ import { refusalPacket } from './refusals.js';
 import type { Replies } from './replies.js';
 import type { RequestScheduler, Waiter } from './request-scheduler.js';
 import type { CoreSettings } from './settings.js';
-import { DISPLACEMENT_RANK, nextState, servesRequests, type Event, type State } from './states.js';
+import { DISPLACEMENT_RANK, TRANSITIONS, type Event, type State } from './states.js';
 
 /** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
@@ -180,8 +180,9 @@ export class Connection
   bridge(caller?: Payer): Leg {
     this.#enter('bridge');
     if (caller) this.chargeSlotTo(caller);
+    const { account, address, ip, lingerMs } = this;
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return this.asLeg(Buffer.from(this.#detach()));
+    return { party: { address, ip }, account, early: Buffer.from(this.#detach()), lingerMs };
   }
 
   close(): void {
@@ -194,11 +195,11 @@ export class Connection
   }
 
   get #mayServe(): boolean {
-    return servesRequests(this.#state) && !this.#delayedReply;
+    return (this.#state === 'open' || this.#state === 'reserved') && !this.#delayedReply;
   }
 
   #enter(event: Event): boolean {
-    const next = nextState(this.#state, event);
+    const next = TRANSITIONS[this.#state][event];
     if (next) this.#state = next;
     return next !== undefined;
   }

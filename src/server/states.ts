@@ -14,19 +14,14 @@ export type State =
 
 export type Event = 'reserve' | 'call' | 'bridge' | 'close';
 
-const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
+/** An event that a state does not list cannot happen in that state. */
+export const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
   open: { reserve: 'reserved', call: 'calling', close: 'closed' },
   reserved: { reserve: 'reserved', bridge: 'bridged', close: 'closed' },
   calling: { bridge: 'bridged', close: 'closed' },
   bridged: {},
   closed: {},
 };
-
-/** Returns undefined if the event cannot happen in that state. */
-export const nextState = (state: State, event: Event): State | undefined =>
-  TRANSITIONS[state][event];
-
-export const servesRequests = (state: State): boolean => state === 'open' || state === 'reserved';
 
 /** When connections run short, idle ones are displaced first, and a circuit only as a last resort. */
 export const DISPLACEMENT_RANK: Record<State, number> = {

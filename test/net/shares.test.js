@@ -23,7 +23,7 @@ t.test('the largest share is known through any changes', async (t) => {
       amounts[key] = amount;
       const most = Math.max(...amounts);
       assert.equal(shares.largest?.amount, most > 64 ? most : undefined);
-      assert.equal(shares.size, amounts.filter(Boolean).length);
+      assert.equal([...shares.all()].length, amounts.filter(Boolean).length);
     }
   });
   t.doesNotThrow(() => fc.assert(property, { seed: 11 }));
