@@ -8,7 +8,7 @@ const REVIEW_MS = 1000;
 const WARN_SHARE = 0.8;
 /** Until this much is used, one burst could make the forecast wrong. */
 const FORECAST_SHARE = 0.1;
-/** The count crosses the line back and forth, so pacing is reported as over only after this long. */
+/** Pacing goes on and off as usage nears its threshold, so its end is reported only after this long. */
 const PACING_QUIET_MS = 60_000;
 
 const RAISE = 'If your provider allows more, raise relay_monthly_bytes and reload.';
@@ -77,7 +77,7 @@ export class BudgetWatch {
     this.#reviews.cancel();
   }
 
-  /** The average of the period or of the last day, whichever is higher. Neither spans under an hour. */
+  /** The higher of the period's average rate and the last day's. Each is taken over at least an hour. */
   get #bytesPerMs(): number {
     const { usedBytes, totalBytes, period } = this.#budget;
     const [oldest = { atMs: 0, totalBytes }] = this.#samples;
@@ -98,7 +98,7 @@ export class BudgetWatch {
     this.#reportOutlook();
   }
 
-  /** A budget with pacing lasts in any case. */
+  /** Warns if the budget is forecast to run out early. A paced budget cannot, so it gets no warning. */
   #reportOutlook(): void {
     const { runsOutAt, usedBytes, limitBytes } = this.summary;
     const isTooEarly = usedBytes < FORECAST_SHARE * limitBytes;
@@ -123,7 +123,7 @@ export class BudgetWatch {
 
   #reportPacing(nowMs: number): void {
     const { pace, relayPace, month, usedBytes, leftBytes } = this.#budget;
-    // The reserve is paced too, but that says no more than that the budget is spent.
+    // The reserve is paced too, but the `budget-spent` problem already covers that.
     if (leftBytes === 0) {
       this.#pace = null;
       this.#problems.clear(PACED);

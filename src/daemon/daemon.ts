@@ -81,7 +81,7 @@ async function startIn(
   const usageSaver = usageFile.saver;
   const budgetWatch = new BudgetWatch(clock, budget, problems);
 
-  // It is saved while holders are still connected, since closing them starts their back-off.
+  // Save before reserved peers are disconnected, or their reconnect back-off would grow during the save.
   const directoryFile: Service = {
     stop() {
       server.stopRequests();
@@ -160,7 +160,7 @@ async function startIn(
     };
   }
 
-  /** With its budget spent, a daemon is worth reaching only for a directory that no other serves. */
+  /** A daemon with a spent budget still serves the directory, so it stays ready unless another one can. */
   function isReady(): boolean {
     if (relay.unavailable === 'draining' || relay.budget.isExhausted) return false;
     if (relay.unavailable && running().some((service) => service.hasStandIn?.())) return false;

@@ -33,7 +33,7 @@ export async function saveDirectory(core: Core, path: string): Promise<void> {
   }
 }
 
-/** The file is removed, so that a later crash cannot bring back what has changed since. */
+/** Loads the file and deletes it, so that a start after a later crash does not load stale records. */
 export async function restoreDirectory(core: Core, path: string): Promise<void> {
   const { clock, directory, identity, log } = core;
   try {

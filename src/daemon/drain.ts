@@ -28,7 +28,8 @@ export async function drain(host: Host, services: Service[], reason: DrainReason
   relay.drain(notice.packet);
   for (const service of services) service.drain?.(reason, deadlineMs);
 
-  // With nowhere to go, holders stay until the exit: each refusal would double a Java peer's back-off.
+  // If there is no other relay, keep reserved peers connected: each refused retry doubles a Java peer's
+  // back-off.
   if (notice.namesOthers) relay.closeHolders();
   await waitUntil(clock, graceMs, () => {
     if (services.some((service) => service.hasStandIn?.())) {

@@ -44,7 +44,7 @@ export class OwnRecord {
     return Math.max(this.#settings.registration_ttl_seconds * 1000, SHORTEST_LIFE_MS);
   }
 
-  /** Where peers are told to find this daemon. There is none if it would have to guess at a wildcard address. */
+  /** The advertised routes. Without any, the bound addresses, or none if one of them is a wildcard. */
   get routes(): readonly string[] {
     const { advertised_routes: advertised } = this.#settings;
     const bound = this.#core.server.listeners.addresses;

@@ -10,7 +10,7 @@ const PAUSED = {
   cure: 'Run "admin resume".',
 };
 
-/** Pauses the relay, and sends reserved peers on as soon as they have somewhere to go. */
+/** Pauses the relay, and disconnects reserved peers as soon as another relay or daemon can take them. */
 export class Pause {
   readonly #host: Host;
   readonly #settings: Settings;

@@ -1,4 +1,4 @@
-// Gathers every part's settings into one schema. A test holds the example file to it.
+// Gathers every part's settings into one schema. A test checks the example file against it.
 import { DIRECTORY_SETTINGS } from '../directory/settings.js';
 import { RELAY_SETTINGS } from '../relay/settings.js';
 import { SERVER_SETTINGS, type CoreSettings } from '../server/settings.js';

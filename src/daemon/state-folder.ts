@@ -54,7 +54,7 @@ export async function openStateFolder(
   }
 }
 
-/** Setting `state_dir` must lose nothing, least of all the month's count. */
+/** Moves a state file from the identity's folder, so that setting `state_dir` keeps the month's count. */
 function takeOver(from: string, to: string, log: Logger): void {
   if (existsSync(to) || !existsSync(from)) return;
   try {

@@ -1,5 +1,5 @@
-// Keeps two daemons off one set of state files. Node has no flock, so each daemon listens on a Unix
-// socket of its own in the folder, and then tries the others. A killed daemon's socket refuses.
+// Stops two daemons from using the same state files. Node has no flock, so each listens on its own Unix
+// socket in the folder, then connects to the others. A dead daemon's socket refuses the connection.
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { readdir, rm } from 'node:fs/promises';
@@ -45,7 +45,7 @@ export async function lockState(dir: string, name: string): Promise<() => Promis
 
 const close = (server: Server): Promise<unknown> => new Promise((resolve) => server.close(resolve));
 
-/** Removes the sockets that nothing listens on. */
+/** Returns the first socket that something listens on, and removes the dead ones found before it. */
 async function findLive(
   folder: SocketFolder,
   files: readonly string[],

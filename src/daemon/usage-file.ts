@@ -65,7 +65,7 @@ export class UsageFile {
     });
   }
 
-  /** Throws a StartError if the count can never be saved. A full disk may be emptied, so it passes. */
+  /** Throws a StartError if the file cannot be written, unless the disk is full, which may be temporary. */
   async checkWritable(): Promise<void> {
     await this.#write().catch((error: unknown) => {
       const { code } = error as NodeJS.ErrnoException;

@@ -64,7 +64,7 @@ export class Bindings {
     else this.#keep(binding, DAY_MS);
   }
 
-  /** Takes over a lapsed binding from another copy of the directory, if the id is unbound here. */
+  /** Adds a binding with no records, from another copy of the directory, unless the id is bound here. */
   remember({ id, key, boundAtMs }: Ownership, lifeMs: number): void {
     if (this.#byId.has(id)) return;
     const binding = this.hold(id, key, boundAtMs);

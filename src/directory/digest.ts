@@ -7,8 +7,8 @@ const SIGNATURE_BYTES = 64;
 export const bucketOf = (id: NodeId): number => parseInt(id.slice(-3), 16) % BUCKETS;
 
 /**
- * Sums up the live records, so that two copies of the directory can find where they differ. It only
- * detects faults: a peer that forges a collision hides nothing but a difference in its own records.
+ * A checksum of the live records, by bucket, so that two copies of the directory can find where they
+ * differ. It need not be cryptographic: a forged collision hides only the forger's own records.
  */
 export class Digest {
   readonly buckets = new Int32Array(BUCKETS);
@@ -16,7 +16,7 @@ export class Digest {
 
   /** Adds a lease that is not in the digest, or removes one that is. */
   toggle({ id, element, address }: Lease): void {
-    // A record's signature is as good as a hash of it.
+    // The signature already depends on the whole record, so hashing 8 bytes of it is enough.
     const start = element.length - SIGNATURE_BYTES;
     let hash = 0;
     for (let i = start; i < start + 8; i++) hash = mix(hash, element.charCodeAt(i));

@@ -21,7 +21,7 @@ import type { DirectorySettings } from './settings.js';
 import { natOf, natPairOf } from './nat.js';
 import { Replica, leaseUpdate, type DirectoryUpdate } from './replica.js';
 
-/** A registration under way, with what several steps need worked out once. */
+/** A registration being checked, with the values that several admission steps need. */
 interface Registration extends RecordKey, Newcomer {
   readonly record: PeerRecord;
   readonly ip: string;
@@ -181,7 +181,7 @@ export class Directory extends EventEmitter<{
     return registration.record.event === 'unregister' ? undefined : this.#room.make(registration);
   }
 
-  /** The records keep their bindings. */
+  /** Removes records and tells the other copies. The ids stay bound to their keys. */
   #remove(leases: readonly Lease[]): void {
     for (const lease of leases) {
       const { id, world, binding, issuedAtMs } = lease;

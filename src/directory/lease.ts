@@ -12,7 +12,7 @@ export interface World {
   readonly opener: ShareKey;
   readonly byId: Map<NodeId, Lease>;
   readonly order: PageOrder<Lease>;
-  /** How many of its records belong to light users other than the opener. */
+  /** How many of its records are from addresses, other than the opener, with at most `LIGHT_USE` records. */
   lightRecords: number;
 }
 
@@ -38,9 +38,9 @@ export interface Lease extends LeaseData, Scheduled {
   shareIndex: number;
 }
 
-/** Every record may take this many bytes in a page. A Java peer's takes about 330. */
+/** A record's bytes beyond this size count as excess. A Java peer's record takes about 330 in a page. */
 const RECORD_ALLOWANCE_BYTES = 448;
-/** What all records together may take beyond their allowances. Without it they could take 800 MiB. */
+/** The limit on all records' excess bytes together. Without it they could take 800 MiB. */
 export const MAX_EXCESS_BYTES = 32 * 1024 * 1024;
 
 export const excessBytesOf = (element = ''): number =>

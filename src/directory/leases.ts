@@ -82,7 +82,7 @@ export class Leases {
       Object.assign(lease, { element, issuedAtMs, admittedAtMs, address, nat });
     } else {
       const binding = this.#bindings.hold(given.id, given.key, given.boundAtMs);
-      // Spelled out: V8 stores the fields of a literal inside the object, and spread ones outside.
+      // List every field: V8 stores a literal's fields inside the object, but spread ones outside it.
       lease = {
         id: binding.id,
         world,
@@ -106,8 +106,8 @@ export class Leases {
   }
 
   /**
-   * Goes world by world in the order of pages, which is the cheapest for another copy to insert. It can
-   * be read a little at a time, and may then yield a lease that has since been removed.
+   * Yields every lease, world by world in page order, which is the cheapest for another copy to insert.
+   * If the caller pauses between items, it may get a lease that has since been removed.
    */
   *all(): Iterable<Lease> {
     for (const { order, byId } of this.#worlds.values()) yield* order.slice(0, byId.size);
@@ -140,7 +140,7 @@ export class Leases {
     return this.#deadlines.expireDue(nowMs, SWEEP_PER_REQUEST);
   }
 
-  /** Clears lapsed leases until `isFull` is false. Returns true if it stays full without them. */
+  /** Clears lapsed leases until `isFull` is false. Returns true if it is still full when none is left. */
   staysFull(nowMs: number, isFull: () => boolean): boolean {
     while (isFull()) {
       if (!this.sweep(nowMs)) return isFull();

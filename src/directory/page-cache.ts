@@ -1,7 +1,7 @@
 import type { Namespace } from '../wire/ids.js';
 
 const MAX_CACHED_PAGE_BYTES = 8 * 1024 * 1024;
-/** A small packet is a slice of a shared slab, and may keep all of it alive. */
+/** A small packet is a slice of Node's pooled buffer, and may keep all of that alive. */
 const costOf = (packet: Buffer): number => packet.buffer.byteLength;
 
 /** Caches each namespace's encoded first page, which is the only one that Java peers ask for. */

@@ -12,8 +12,8 @@ interface Item {
 export class PageOrder<T extends Item> {
   readonly shares = new Shares(() => new SortedList<T>());
   /**
-   * The first rounds, each in order of id. Only the few heavy addresses reach the later ones, so those
-   * are worked out on demand. That keeps the cost of a change from growing with an address's records.
+   * The first `LIGHT_USE` rounds, each in order of id. Few addresses have more records than that, so
+   * later rounds are computed on demand. This bounds the cost of adding or deleting a record.
    */
   readonly #rounds: SortedList<T>[] = [];
 

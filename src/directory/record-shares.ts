@@ -5,7 +5,7 @@ import { excessBytesOf, type Lease, type World } from './lease.js';
 export class RecordShares {
   readonly records = new Shares<Lease[]>(() => []);
   readonly largeRecords = new Shares(() => new Set<Lease>());
-  /** A namespace is held by its opener, for as long as no other light user has a record there. */
+  /** A namespace counts against the address that opened it, but only while its `lightRecords` is 0. */
   readonly namespaces = new Shares(() => new Set<World>());
 
   addWorld(world: World): void {
@@ -22,7 +22,7 @@ export class RecordShares {
     if (share.amount <= LIGHT_USE) this.#countAsLight(key, [lease], 1);
     else if (share.amount === LIGHT_USE + 1) this.#countAsLight(key, share.items, -1);
     lease.shareIndex = share.items.length;
-    // A literal has no spare capacity, and most addresses never get a second record.
+    // `push` would allocate spare capacity, and most addresses never get a second record.
     if (lease.shareIndex === 0) share.items = [lease];
     else share.items.push(lease);
     if (excessBytesOf(lease.element) > 0) this.largeRecords.add(key, 1).items.add(lease);

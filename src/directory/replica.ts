@@ -13,17 +13,17 @@ import type { Leases, NewLease } from './leases.js';
 import type { Newcomer, Room } from './room.js';
 import type { DirectorySettings } from './settings.js';
 
-/** Each copy admits on its own, so together they can pass a limit. Merging stops at this multiple. */
+/** Copies admit records independently, so together they can pass a limit. Merges may reach this multiple. */
 const OVERSHOOT = 1.25;
 
-/** A record this close to its end is not worth a repair, and may just have lapsed at the other copy. */
+/** A repair skips records that expire this soon: they may just have lapsed at the other copy. */
 const SHORTEST_REPAIRED_MS = 3000;
 
 export type LeaseUpdate = NewLease & { readonly type: 'lease'; readonly lifeMs: number };
 export type DepartureUpdate = RecordKey & {
   readonly type: 'departure';
   readonly issuedAtMs: number;
-  /** Absent for one that has just been made. */
+  /** How much longer to remember it. Absent for a new departure, which gets the full time. */
   readonly lifeMs?: number;
 };
 /** A record that was removed to make room. Unlike a departure, it does not block a later one. */

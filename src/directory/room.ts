@@ -25,7 +25,10 @@ export interface Newcomer {
 
 type Displace = (table: DirectoryTable, leases: readonly Lease[]) => void;
 
-/** An address's highest id in a world. Removing that one moves none of its others to another round. */
+/**
+ * Returns an address's record with the highest id in a world. It is the address's last in page order,
+ * so it is the cheapest to remove: the address's other records stay in their rounds.
+ */
 const lastInPages = (share: Share<SortedList<Lease>> | undefined): Lease[] | undefined =>
   share?.items.slice(share.amount - 1, 1);
 
@@ -50,7 +53,7 @@ export class Room {
     const { max_records_per_namespace, max_namespaces, max_records } = this.#settings;
     const world = leases.world(namespace, nowMs);
 
-    // A displacement from a world, or of a world, also makes room among all records.
+    // These two displacements also lower the total count, so `max_records` needs no check after them.
     if (world && world.byId.size >= max_records_per_namespace) {
       const largest = world.order.shares.toDisplace(share);
       return this.#take('world_records', lastInPages(largest)) ? undefined : 'namespace-full';

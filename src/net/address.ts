@@ -24,7 +24,7 @@ export function isWildcard(host: string): boolean {
   return isIP(host) !== 0 && ['0.0.0.0', '::'].includes(canonicalIp(host));
 }
 
-/** Labs use the ranges that are set aside for documentation as public ones. */
+/** The documentation ranges count as public, because test networks use them as public addresses. */
 const DOCUMENTATION = /^(192\.0\.2\.|198\.51\.100\.|203\.0\.113\.|2001:db8:)/;
 
 export function isPublicIp(ip: string): boolean {

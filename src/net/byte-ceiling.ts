@@ -5,11 +5,11 @@ export interface Holding {
   readonly share: ShareKey;
   /** Only the ceiling changes it. */
   bytes: number;
-  /** Ends the holder, which must not hold anything afterwards. */
+  /** Closes the connection or transfer, which must not hold any bytes afterwards. */
   drop(): void;
 }
 
-/** Limits what all holders hold together. Past it, the address with the most loses its fullest holder. */
+/** Limits the total held. Over the limit, it drops the largest holding of the address with the most. */
 export class ByteCeiling {
   readonly #limitBytes: number;
   readonly #shares = new Shares(() => new Set<Holding>(), 0);

@@ -17,7 +17,7 @@ export interface Slot {
   displace(): void;
 }
 
-/** Limits connections, in all and per address. When it is full, the address with the most pays. */
+/** Limits connections, in all and per address. When it is full, the address with the most loses one. */
 export class ConnectionLimiter {
   readonly #byAddress = new Map<Address, number>();
   readonly #shares = new Shares(() => new LinkedList<Slot>());

@@ -25,7 +25,7 @@ export function createHttpServer(timeoutMs: number, listener: RequestListener): 
 
 export function setHttpTimeout(server: Server, timeoutMs: number): void {
   server.headersTimeout = server.requestTimeout = timeoutMs;
-  // This one drops a client that stops reading. It is longer, so that a slow request gets its 408.
+  // `timeout` drops a client that stops reading. It is longer, so that a slow request gets its 408.
   server.timeout = timeoutMs + 1000;
 }
 

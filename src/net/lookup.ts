@@ -1,5 +1,5 @@
-// Resolves names as the system does, but never asks twice at once, and does not wait for a slow answer
-// when it has an earlier one.
+// Resolves names through the system. Concurrent lookups of a name share one query, and if that is slow,
+// the name's previous answer is used.
 import { ADDRCONFIG } from 'node:dns';
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';

@@ -1,5 +1,5 @@
-// The one rule of fairness: what is shared is shared by address, and when it runs short the address
-// that holds the most pays.
+// Every shared resource is counted by address. When one runs short, the address that holds the most
+// gives some up.
 import { Heap, NOT_IN_HEAP, type HeapItem } from '../util/heap.js';
 import type { Address } from './address.js';
 

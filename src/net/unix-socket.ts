@@ -7,7 +7,7 @@ import { ignore } from '../util/errors.js';
 
 const MAX_CONNECTIONS = 16;
 
-/** Node silently cuts a longer path. This is the least that the supported systems allow. */
+/** Node silently truncates a longer socket path. This is the lowest limit among the supported systems. */
 const MAX_PATH_BYTES = 103;
 
 /** Opens a folder, so that Unix sockets in it have short paths. Close it after the sockets. */
@@ -26,7 +26,10 @@ export async function openSocketFolder(dir: string) {
 
 export type SocketFolder = Awaited<ReturnType<typeof openSocketFolder>>;
 
-/** Resolves to a function that closes the socket. Only this process's user, and root, can connect. The caller must have locked `dir`. */
+/**
+ * Listens on a socket that only this user and root can use, and resolves to a function that closes it.
+ * The caller must have locked `dir`.
+ */
 export async function listenPrivately(
   dir: string,
   file: string,
@@ -36,7 +39,7 @@ export async function listenPrivately(
   let isPrivate = false;
   const clients = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true }, (socket) => {
-    // A client that came before the mode was set may be anybody.
+    // A client that connected before the chmod could be any user.
     if (!isPrivate) socket.destroy();
     clients.add(socket.on('close', () => clients.delete(socket)));
     serve(socket.on('error', ignore));

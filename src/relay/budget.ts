@@ -5,20 +5,20 @@ import { periodAt, periodNamed, type Period } from './period.js';
 import type { RelaySettings } from './settings.js';
 
 const MIN_PACED_BYTES = 10e9;
-/** The part of an allowance that may be used at once, at the start of its time. */
+/** The fraction of the budget, or of the reserve, that may be used at once before pacing starts. */
 const UP_FRONT = 0.1;
 const RESERVE_SHARE = 0.02;
 const MIN_RESERVE_BYTES = 100e6;
 const MIN_USEFUL_BYTES = 1024;
 
 /**
- * Counts every byte sent for peers against `relay_monthly_bytes`, and works out the pace at which the
- * rest lasts. After the budget comes a small reserve, for everything but circuits.
+ * Counts every byte sent for peers against `relay_monthly_bytes`, and works out the rate at which the
+ * rest would last the period. Once it is spent, a small reserve serves everything but circuits.
  */
 export class Budget {
   /** Called when a write spends the last of the budget. */
   onSpent = (): void => undefined;
-  /** All that has been counted since the start, whatever the period. */
+  /** The bytes counted since the daemon started, over all periods. */
   totalBytes = 0;
   /** The `budget_reset_day` by which the counts are kept. */
   resetDay: number;
@@ -30,7 +30,7 @@ export class Budget {
   #offsetMs = NaN;
   /** The wall time from which the reserve is paced, once the budget is spent. */
   #spentAtMs: number | undefined;
-  /** While the count is below this line, nothing is slowed. */
+  /** Traffic is paced while `usedBytes` is at or above this threshold, which rises through the period. */
   #lineBytes = Infinity;
   #pace = Infinity;
 
@@ -75,7 +75,7 @@ export class Budget {
     return this.leftWithReserveBytes < MIN_USEFUL_BYTES;
   }
 
-  /** The rate, in bytes per second, to which traffic is held. It is Infinity below the line. */
+  /** The rate, in bytes per second, to which traffic is limited. It is Infinity while nothing is paced. */
   get pace(): number {
     return this.usedBytes < this.#lineBytes ? Infinity : this.#pace;
   }
@@ -85,7 +85,7 @@ export class Budget {
     return this.#countsInput ? this.pace / 2 : this.pace;
   }
 
-  /** True if traffic will be slowed, where it would otherwise spend the budget early. */
+  /** True if pacing is enabled, and the budget is large enough to be paced. */
   get hasPacing(): boolean {
     return this.#settings.budget_pacing && this.limitBytes >= MIN_PACED_BYTES;
   }
@@ -109,7 +109,7 @@ export class Budget {
   /** If input is billed, counts what the socket has received since the last call, and returns that. */
   countInput(mark: InputMark): number {
     const bytes = mark.socket.bytesRead - mark.countedInputBytes;
-    // The mark moves even while input is free, so that a reload does not bill the socket's past.
+    // Advance the mark even if input is not billed, so that a reload does not bill earlier input.
     mark.countedInputBytes += bytes;
     if (!this.#countsInput) return 0;
     this.spend(bytes);
@@ -122,7 +122,7 @@ export class Budget {
     this.update();
   }
 
-  /** Follows the calendar and the settings. Call it every second or so. */
+  /** Recomputes the period and the pace from the clock and the settings. Call it about once a second. */
   update(): void {
     const wallMs = this.#clock.wallMs();
     const offsetMs = wallMs - this.#clock.monotonicMs();
@@ -145,7 +145,7 @@ export class Budget {
     this.#pace = Math.max(1, (1000 * leftBytes) / (endMs - wallMs));
   }
 
-  /** The bytes are not dated, so the whole count is kept if any of it may belong to the new period. */
+  /** Bytes have no timestamps, so the whole count is kept if the old period overlaps the new one. */
   #changeResetDay(): void {
     const { month, startMs } = this.period;
     const overlaps = periodNamed(this.month, this.resetDay).endMs > startMs;

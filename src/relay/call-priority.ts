@@ -6,15 +6,15 @@ import type { HostKey } from './reservation-index.js';
 
 /** A host is not keeping up once a call has waited this long. */
 const BACKLOG_MS = 2000;
-/** Long enough for a slow host to get round a full queue. */
+/** How long a served address is remembered: long enough for a slow host to serve a full queue. */
 const MEMORY_MS = 30_000;
 const MAX_REMEMBERED = 20_000;
 
 const keyOf = (host: HostKey, share: ShareKey): string => `${host} ${share}`;
 
 /**
- * Picks a host's next call: the earliest, unless there is a backlog. Then addresses take turns, or a few
- * could keep a slow host busy for the whole of every other call's wait.
+ * Picks a host's next call: normally the earliest. During a backlog, addresses take turns instead.
+ * Otherwise a few addresses could keep a slow host busy until everyone else's calls time out.
  */
 export class CallPriority {
   readonly #clock: Clock;

@@ -19,11 +19,11 @@ interface CallContext extends RelayContext {
   readonly circuits: Circuits;
 }
 
-/** Matches each call with a reservation, and holds it meanwhile if the host is about to reserve. */
+/** Matches each call with a reservation, and queues it while its host is expected to reserve again. */
 export class CallQueue {
   readonly priority: CallPriority;
   readonly #context: CallContext;
-  /** In order of arrival. A call that is being forwarded is in no queue, but keeps its deadline. */
+  /** Each host's calls, in order of arrival. A call leaves its queue while it is being forwarded. */
   readonly #queues = new Map<HostKey, Call[]>();
   readonly #deadlines: Deadlines<Call>;
 
@@ -57,7 +57,7 @@ export class CallQueue {
     return call;
   }
 
-  /** Gives the calls that wait for this id every reservation that can take one now. */
+  /** Connects this id's waiting calls, for as long as it has a reservation that can take one. */
   match(namespace: Namespace, id: NodeId): void {
     const { index, source } = this.#context;
     const host = hostKeyOf(namespace, id);
@@ -78,7 +78,7 @@ export class CallQueue {
     }
   }
 
-  /** Unlike `match`, it is safe to call in the middle of a match. */
+  /** Defers `match` to a timer, so this is safe to call while a match is running. */
   matchSoon(namespace: Namespace, id: NodeId): void {
     if (!this.#queues.has(hostKeyOf(namespace, id))) return;
     this.#context.clock.after(0, () => this.match(namespace, id));
@@ -110,7 +110,7 @@ export class CallQueue {
     for (const call of this.#deadlines.all()) this.#refuse(call, reason);
   }
 
-  /** A call whose host became known during the look-up delay gets the full wait. */
+  /** Refuses the call, unless its host turned up during `lookupDelayMs`: then it gets the full wait. */
   #timeOut(call: Call): void {
     const fullWaitMs = call.arrivedMs + MAX_WAIT_MS;
     const isKnown = this.#context.index.choose(call.pair.namespace, call.pair.target);
@@ -144,7 +144,7 @@ export class CallQueue {
     call.caller.refuseCall(reason);
   }
 
-  /** If another call gets the reservation first, this one returns to its queue here. */
+  /** Sends the call to the daemon that holds the reservation, and queues it again if that fails. */
   async #forward(call: Call, reservation: RemoteReservation): Promise<void> {
     const { index, circuits } = this.#context;
     this.#dequeue(call);
@@ -153,7 +153,7 @@ export class CallQueue {
     index.startGracePeriod(reservation, true);
     const remote = await reservation.dial(call);
     const hasEnded = call.heapIndex === UNSCHEDULED;
-    // A caller that has hung up meanwhile has had its turn all the same.
+    // The reservation is used even if the caller has hung up since, so count the call as served.
     if (remote) this.remove(call, true);
     if (hasEnded) {
       remote?.leg.account.stream.destroy();
@@ -165,7 +165,7 @@ export class CallQueue {
   }
 }
 
-/** If several addresses tie for the most waiting calls, the latest of all their calls is chosen. */
+/** Returns the newest call among those of the address, or addresses, with the most calls waiting. */
 function latestOfBusiestAddress(queue: readonly Call[]): Call | undefined {
   const shares = new Shares(() => undefined, 0);
   for (const { share } of queue) shares.add(share, 1);

@@ -9,7 +9,7 @@ import type { CircuitInfo, CircuitLimits, Leg, Party } from './interfaces.js';
 import type { RelaySettings } from './settings.js';
 import { Shaper } from './shaper.js';
 
-/** After this long without a byte, or a quarter of the idle timeout, the kernel's queues are checked. */
+/** A circuit idle for this long, or a quarter of the idle timeout, has its kernel queues sampled. */
 const QUIET_MS = 2000;
 
 /** What all circuits share. */
@@ -45,7 +45,7 @@ export class Circuit implements Meter, CircuitInfo {
   #ownShaper: Shaper | undefined;
   #bytesLeft: number;
   #idleMs = 0;
-  /** Set for each chunk, which is cheaper than reading the clock. */
+  /** True if a chunk has moved since the last tick. A flag is cheaper than reading the clock each time. */
   #active = true;
   /** One leg has failed. The circuit lasts until the shaper has released what was read from it. */
   #broken = false;
@@ -98,11 +98,11 @@ export class Circuit implements Meter, CircuitInfo {
     return this.#isHolding || (this.#isForwarded && !this.#toCaller.isFinished);
   }
 
-  /** The read that reaches the ceiling crosses whole: a Java peer silently loses half a message. */
+  /** The read that passes the byte limit is allowed whole: a Java peer silently loses half a message. */
   admitRead(direction: Direction, bytes: number): number {
     this.#context.budget.countInput(this.#legs[direction === 'toHost' ? 0 : 1]);
     const ownLimit = this.#bytesLeft > 0 ? this.#bytesLeft + READ_BYTES : 0;
-    // Bytes from the daemon that holds the reservation have already passed its meter.
+    // The daemon that holds the reservation has already applied the limit to the bytes that it sends.
     const isMeteredRemotely = this.#isForwarded && direction === 'toCaller';
     const allowed = isMeteredRemotely ? bytes : Math.min(bytes, ownLimit);
     this.#bytesLeft -= allowed;
@@ -125,11 +125,11 @@ export class Circuit implements Meter, CircuitInfo {
     if (this.#context.budget.leftBytes === 0) this.end('budget-exhausted');
   }
 
-  /** Adds `elapsedMs` to the idle time unless a byte has moved, and returns the idle time. */
+  /** Records the buffered bytes, and returns the idle time, which grows by `elapsedMs` if nothing moved. */
   tick(elapsedMs: number): number {
     this.#toHost.account();
     this.#toCaller.account();
-    // Waiting for a shaper is not idleness, and nor is reading from the kernel's queue.
+    // A circuit is also active while it waits for a shaper, or a peer reads what the kernel has queued.
     const isActive = this.#active || this.#isHolding || this.#legs.some((leg) => leg.hasDrained);
     this.#idleMs = isActive ? 0 : this.#idleMs + elapsedMs;
     this.#active = false;

@@ -68,7 +68,7 @@ export class Circuits implements CircuitContext {
     this.#relay.emit('circuitEnded', reason, this.clock.monotonicMs() - circuit.startedMs, circuit);
   }
 
-  /** Idle time is counted in checks, so time for which the process was stopped is not counted. */
+  /** Each check adds a fixed time, so a process that was suspended does not time its circuits out. */
   #checkIdle(): void {
     const limitMs = this.settings.circuit_idle_timeout_seconds * 1000;
     for (const circuit of this.#live) {

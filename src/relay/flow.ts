@@ -10,7 +10,7 @@ export interface Meter {
   /** A chunk passes the circuit's own shaper, if it has one, and then the one that all share. */
   readonly ownShaper: Shaper | undefined;
   readonly sharedShaper: Shaper;
-  /** Returns how much of one read the byte ceiling allows. */
+  /** Returns how much of one read the reservation's byte limit allows. */
   admitRead(direction: Direction, bytes: number): number;
   /** Returns how many of `bytes` the budget allows, and counts those as sent. */
   admitWrite(direction: Direction, bytes: number): number;
@@ -18,7 +18,7 @@ export interface Meter {
   progressed(): void;
 }
 
-/** One direction of a circuit. It reads on only once the kernel has taken the last chunk. */
+/** One direction of a circuit. It reads the next chunk only once the kernel has taken the last. */
 export class Flow {
   readonly #direction: Direction;
   readonly #from: SocketAccount;
@@ -30,7 +30,7 @@ export class Flow {
   #held: Buffer | undefined;
   /** The destination has not taken all that was written to it. */
   #stalled = false;
-  /** The memory behind the last chunk, for as long as the flow is paused. */
+  /** While the flow is paused, the size of the buffer that the last chunk keeps alive. Otherwise 0. */
   #waitingBytes = 0;
   #stopped = false;
 
@@ -75,7 +75,7 @@ export class Flow {
     this.#to.hold(Math.max(UNTRACKED_BYTES, this.#waitingBytes + this.#from.stream.readableLength));
   }
 
-  /** Stops if the destination has failed. If only the source has, its buffered input is still sent. */
+  /** Call it when a leg fails. Stops if that is the destination; if the source, sends what it had buffered. */
   salvage(): void {
     if (this.#to.stream.destroyed) this.stop();
     if (!this.#from.stream.destroyed) return;

@@ -22,7 +22,7 @@ export interface Party {
 export interface Leg {
   readonly party: Party;
   readonly account: SocketAccount;
-  /** Bytes that were read behind the connection's last frame. */
+  /** Bytes that were read after the connection's last frame. They are the circuit's first data. */
   readonly early: Buffer;
   /** Overrides how long the peer may take to read what is left when the circuit ends. */
   readonly lingerMs?: number | undefined;
@@ -37,14 +37,14 @@ export interface Holder {
   /** True while the socket has output that the kernel has not taken. */
   readonly backlogged: boolean;
   send(packet: Buffer): void;
-  /** Gives up the socket, whose slot `caller` pays for from now on. */
+  /** Hands the socket over to a circuit. From now on it counts against `caller`'s connection limit. */
   bridge(caller: Payer): Leg;
   close(): void;
 }
 
 /** The connection that sent a RelayConnect. */
 export interface Caller extends Payer {
-  /** Returns false if the caller's address has no slot left for the host's leg. */
+  /** Returns false if the host's leg would put the caller's address over its connection limit. */
   claimHostSlot(host: Reservation | RemoteReservation): boolean;
   refuseCall(reason: Refusal): void;
   bridge(): Leg;
@@ -71,8 +71,8 @@ export interface ReservationInfo {
   /** The sort key: the grant's wall time, later than any known stamp, plus a random fraction. */
   readonly stampMs: number;
   /**
-   * The stamps of the reservations from the same address that this one supersedes. Comparing times
-   * instead would let a used reservation, whose release has not arrived yet, oust a live one.
+   * The `stampMs` of each reservation from the same address that this one supersedes. Keeping just the
+   * newest would be wrong: it may be a used one whose release has not reached this daemon yet.
    */
   readonly replaces: readonly number[];
 }
@@ -80,18 +80,18 @@ export interface ReservationInfo {
 /** A reservation held by one of this daemon's connections. It keeps the terms that it was granted. */
 export interface Reservation extends ReservationInfo, Terms, Scheduled {
   readonly holder: Holder;
-  /** In hex, because a small Buffer would keep a whole slab alive for as long as the reservation. */
+  /** In hex, because a small Buffer would keep Node's whole pooled buffer alive with the reservation. */
   readonly proof: string;
   /** The holder was sent a PunchSync, on which a Java peer closes and reserves again. */
   punched: boolean;
 }
 
 export interface CircuitLimits extends Pick<Terms, 'maxBytes' | 'maxDurationMs'> {
-  /** The host's leg goes to another daemon, which does the metering. */
+  /** The host's leg goes to another daemon, which enforces the limits. */
   readonly isForwarded?: true;
 }
 
-/** What can be seen of a circuit from outside. */
+/** The read-only view of a circuit that services get. */
 export interface CircuitInfo {
   /** A serial number. */
   readonly id: number;

@@ -3,15 +3,15 @@ export type Usage = Readonly<Record<string, number>>;
 
 const MONTHS_KEPT = 12;
 
-/** Keeps each month's count apart, whatever the wall clock does. One is never copied into another. */
+/** Keeps a byte count for each month, and keeps the counts right when the wall clock is set. */
 export class MonthlyCounts {
   month: string;
-  /** The count that the budget goes by. */
+  /** The current month's count, which the budget is checked against. */
   usedBytes: number;
   readonly #otherMonths: Map<string, number>;
-  /** The part of `usedBytes` that belongs to a later month, which the clock has moved back from. */
+  /** The part of `usedBytes` carried over from a later month when the clock was set back. Not saved. */
   #borrowedBytes = 0;
-  /** If the clock jumped into this month: where from, and what the count was then. */
+  /** Set if the clock jumped into this month: the month it left, and `usedBytes` just after the jump. */
   #jump: { readonly from: string; readonly usedBytes: number } | undefined;
 
   constructor(usage: Usage) {
@@ -25,7 +25,7 @@ export class MonthlyCounts {
     return Object.fromEntries([...this.#otherMonths, current].slice(-MONTHS_KEPT));
   }
 
-  /** Replaces the count, and takes it to be that of `month`. */
+  /** Makes `month` the current month, with this count. */
   reset(month: string, usedBytes: number): void {
     this.#otherMonths.delete(month);
     this.month = month;
@@ -34,12 +34,12 @@ export class MonthlyCounts {
     this.#jump = undefined;
   }
 
-  /** `isJump` says that the clock was set, rather than that time passed. */
+  /** Switches to `month`. `isJump` is true if the month changed because the clock was set. */
   moveTo(month: string, isJump: boolean): void {
     const from = this.month;
     if (month === from) return;
     if (from) this.#otherMonths.set(from, this.usedBytes - this.#borrowedBytes);
-    // Returning to the month that it jumped from shows that the clock was wrong in between.
+    // If the clock returns from a jump, it was wrong, and the bytes sent meanwhile belong to `month`.
     const isReturn = this.#jump?.from === month;
     const meanwhileBytes = isReturn ? this.usedBytes - (this.#jump?.usedBytes ?? 0) : 0;
     const ownBytes = (this.#otherMonths.get(month) ?? 0) + meanwhileBytes;

@@ -7,7 +7,7 @@ export interface Period {
   readonly endMs: number;
 }
 
-/** A month that lacks the reset day resets on its last. */
+/** In a month too short to have the reset day, the reset is on the month's last day. */
 function resetMs(year: number, monthIndex: number, resetDay: number): number {
   return Math.min(Date.UTC(year, monthIndex, resetDay), Date.UTC(year, monthIndex + 1, 0));
 }

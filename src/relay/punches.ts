@@ -40,12 +40,12 @@ export class Punches {
     const needsBroadcast = !isTargetLocal || isSenderRemote;
     if (needsBroadcast && source?.broadcastPunch(pair, goSignalMs, frame)) return;
     if (!isTargetLocal) return;
-    // The frame is delivered here, so the others get only the go-signal.
+    // This daemon delivers the frame itself, so the other daemons need only the go-signal.
     source?.broadcastPunch(pair, goSignalMs);
     this.deliver(pair, goSignalMs, frame);
   }
 
-  /** The first go-signal proposed for a pair wins. `frame` is sent if its target is reserved here. */
+  /** Stores the pair's go-signal unless it has one, and sends `frame` if its target is reserved here. */
   deliver(pair: Pair, proposedMs: number, frame?: Buffer): void {
     const key = pairKey(pair);
     const knownMs = this.#goSignals.get(key);

@@ -38,7 +38,7 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     this.index = new ReservationIndex(clock, registeredFrom);
     this.reservations = new Reservations(this, this.index);
     this.circuits = new Circuits(this, budget);
-    // The write that spends the budget may be in the middle of a grant or a bridge.
+    // Deferred, because the write that spends the budget may come in the middle of a grant or a bridge.
     budget.onSpent = () => queueMicrotask(() => this.enforceBudget());
     this.calls = new CallQueue(this);
     this.index.onGraceEnd = (namespace, id) => this.calls.matchSoon(namespace, id);
@@ -64,7 +64,7 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     return this.budget.leftBytes === 0 ? 'budget-exhausted' : undefined;
   }
 
-  /** Tells an operator a pause from a stop, which look the same to peers. */
+  /** The state shown to the operator. Peers are told `draining` for both a pause and a shutdown. */
   get state(): 'serving' | 'paused' | 'draining' | 'budget-exhausted' {
     return this.#paused && !this.#draining ? 'paused' : (this.unavailable ?? 'serving');
   }
@@ -84,12 +84,12 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
     this.reservations.suspendAll();
   }
 
-  /** Only a close makes a Java peer move. */
+  /** Closes every reserved connection. A Java peer moves to another relay only when that happens. */
   closeHolders(): void {
     for (const { holder } of this.reservations.all()) holder.close();
   }
 
-  /** Once the budget is spent no call can be relayed, so holders are closed to make them move. */
+  /** Once the budget is spent, ends all circuits and closes reserved peers, so that they try another relay. */
   enforceBudget(): void {
     if (this.budget.leftBytes === 0) this.closeAll('budget-exhausted', 'budget-exhausted');
   }

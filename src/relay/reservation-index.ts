@@ -29,7 +29,7 @@ export class ReservationIndex {
   /** Called when an address's grace period ends, since `choose` may then have another answer. */
   onGraceEnd: ((namespace: Namespace, id: NodeId) => void) | undefined;
   readonly #registeredFrom: RegisteredFrom;
-  /** Oldest first. Each address has one, unless two daemons granted one at the same moment. */
+  /** Oldest first. There is one per address, unless two daemons each granted one at the same moment. */
   readonly #byHost = new Map<HostKey, AnyReservation[]>();
   readonly #graceByHost: ExpiringMap<true>;
   readonly #graceByAddress: ExpiringMap<GracePeriod>;
@@ -95,7 +95,7 @@ export class ReservationIndex {
     return this.#graceByHost.get(host) ? 'wait' : undefined;
   }
 
-  /** Spends the free RelayReserve that this address is owed for this id, if there is one. */
+  /** Returns true, once, if this address may reserve this id again without using its quota. */
   takeFreeReserve(namespace: Namespace, id: NodeId, address: Address): boolean {
     const grace = this.#graceByAddress.get(graceKey(hostKeyOf(namespace, id), address));
     if (!grace?.hasFreeReserve) return false;

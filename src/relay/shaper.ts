@@ -7,14 +7,14 @@ const TICK_MS = 10;
 const BURST_SECONDS = 0.25;
 /** About one packet. Smaller grants would spend more on system calls than they gain in fairness. */
 const QUANTUM_BYTES = 1400;
-/** Past this many addresses, a new one is given no debt to run up. */
+/** While this many addresses are waiting, no debt is recorded for a new one, and `payOffMs` is Infinity. */
 const MAX_ADDRESSES = 20_000;
 
 /** One connection that sends through a shaper. */
 export class Sender implements HeapItem {
   heapIndex = NOT_IN_HEAP;
   waitingBytes = 0;
-  /** Its position among the senders of its address. It rises with each byte granted. */
+  /** Its virtual time, which rises with each byte granted. Within an address, the lowest goes next. */
   tag = 0;
   readonly share: ShareKey;
   readonly receiver: ShareKey;
@@ -27,9 +27,9 @@ export class Sender implements HeapItem {
   }
 }
 
-/** One address's senders, and its position among the addresses. */
+/** One address's waiting senders. Its `tag` is its virtual time among the addresses. */
 class AddressQueue {
-  /** Ordered by where each tag would be after its next grant, so a small message goes first. */
+  /** Ordered by the tag that each would have after its next grant, so a small message goes first. */
   readonly senders = new Heap<Sender>(
     ({ tag, waitingBytes }) => tag + Math.min(waitingBytes, QUANTUM_BYTES),
   );
@@ -40,12 +40,15 @@ class AddressQueue {
   /** How many of the waiting senders send to each address. */
   readonly #receivers = new Map<ShareKey, number>();
 
-  /** How far a byte moves a waiting sender's tag: more than 1 if its receiver has more senders than most. */
+  /**
+   * Returns how much one byte adds to a sender's tag: its receiver's number of waiting senders, over
+   * the average for all receivers. This gives each receiver an equal part, however many senders it has.
+   */
   costOf({ receiver }: Sender): number {
     return ((this.#receivers.get(receiver) ?? 1) * this.#receivers.size) / this.senders.size;
   }
 
-  /** Puts a sender where its tag belongs, or takes it out. Returns the change in the number that wait. */
+  /** Queues, moves or removes a sender. Returns the change in the number of waiting senders. */
   requeue(sender: Sender): number {
     const before = this.senders.size;
     if (sender.waitingBytes > 0) this.senders.update(sender);
@@ -59,14 +62,14 @@ class AddressQueue {
 }
 
 /**
- * Holds traffic to a rate, divided equally between addresses, then between the addresses that each
- * sends to, and then between the senders to each.
- * This is start-time fair queueing: a tag counts the bytes granted, and the lowest tag goes next.
+ * Limits traffic to a rate. The rate is divided equally between sending addresses, then between each
+ * one's receiving addresses, then between connections. This is start-time fair queueing: each has a tag
+ * that counts the bytes granted to it, and the lowest tag goes next.
  */
 export class Shaper {
   readonly #clock: Clock;
   readonly #rate: () => number;
-  /** An address that waits is ranked by how far its tag is behind, so the largest is owed the most. */
+  /** A waiting address's amount is its negated tag, so `largest` is the address to serve next. */
   readonly #addresses = new Shares(() => new AddressQueue(), -Infinity);
   /** The tag of the address that was served last. */
   #tag = 1;
@@ -114,7 +117,7 @@ export class Shaper {
     this.#requeue(this.#addressOf(sender.share), sender);
   }
 
-  /** Charges an address for bytes that have been sent already. It pays them off out of its share. */
+  /** Charges an address for bytes already sent. The debt is queued like data, and uses up its share. */
   addDebt(share: ShareKey, bytes: number): void {
     if (this.#isFullFor(share)) return;
     this.#refill(this.#rate());
@@ -141,7 +144,7 @@ export class Shaper {
     return this.#addresses.get(share) ?? this.#addresses.add(share, -Infinity);
   }
 
-  /** Tokens are borrowed where a sender would soon get them anyway, so that a light user does not wait. */
+  /** Returns how many bytes may skip the queue. The bucket may be overdrawn by a burst, for light users. */
   #grantableNow(queue: AddressQueue, sender: Sender, bytes: number, rate: number): number {
     const borrowable = Math.max(0, this.#tokens + burstBytes(rate));
     // A small message may go ahead of its turn, even while its address waits for something larger.
@@ -161,11 +164,11 @@ export class Shaper {
     sender.tag += cost * bytes;
   }
 
-  /** Puts a sender and its address where their tags belong, or takes them out if nothing waits. */
+  /** Updates the queues after a sender's tag or waiting bytes have changed, and schedules `#serve`. */
   #requeue(address: Share<AddressQueue>, sender: Sender): void {
     const { senders, tag } = address.items;
     this.#waitingSenders += address.items.requeue(sender);
-    // The half keeps the amount from being 0, at which a share is forgotten.
+    // Shares drops an entry whose amount is 0, so add 0.5. It keeps one at -Infinity, but unranked.
     this.#addresses.set(address, senders.size > 0 ? 0.5 - tag : -Infinity);
     if (this.#isScheduled || this.#waitingSenders === 0) return;
     this.#isScheduled = true;
@@ -204,7 +207,7 @@ export class Shaper {
     this.#tokens = Math.min(burstBytes(rate), this.#tokens + earned);
     this.#filledMs = nowMs;
     if (nowMs - this.#sweptMs < 1000) return;
-    // An idle address is forgotten once that gives it nothing that it would not have anyway.
+    // Drop idle addresses, but under contention keep any whose tag is higher than a new one would get.
     this.#sweptMs = nowMs;
     const isUncontended = this.#waitingSenders === 0 && this.#tokens === burstBytes(rate);
     for (const address of this.#addresses.all()) {
@@ -217,6 +220,6 @@ export class Shaper {
 
 const burstBytes = (rate: number): number => Math.max(1, Math.floor(rate * BURST_SECONDS));
 
-/** How far an idle address may fall behind, and so how much it may send at once when it returns. */
+/** How far an idle address's tag may lag the shaper's. It may send this much at once when it returns. */
 const headStartBytes = (rate: number): number =>
   Math.min(burstBytes(rate), Math.max(QUANTUM_BYTES, Math.floor((2 * TICK_MS * rate) / 1000)));

@@ -27,7 +27,7 @@ export class Access {
     return !this.isDenied(ip) && !this.isUnlisted(ip);
   }
 
-  /** Of a peer that came through another daemon, only the IPv4 address or the IPv6 /64 is known. */
+  /** Like `!allows`, but also for a peer of another daemon, known only by its IPv4 address or IPv6 /64. */
   excludes({ ip, address }: Party): boolean {
     if (ip !== undefined) return !this.allows(ip);
     if (familyOf(address) !== 0) return !this.allows(address);

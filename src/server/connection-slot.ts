@@ -14,7 +14,7 @@ interface SlotContext {
   readonly activity: Activity;
 }
 
-/** The part of a connection that knows who pays for it. A caller pays for both legs of a circuit. */
+/** Charges a connection, and its bytes, to an address. A caller pays for both legs of a circuit. */
 export abstract class ConnectionSlot<Context extends SlotContext> implements Slot, Payer {
   address: Address;
   share: ShareKey;
@@ -24,10 +24,10 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
   lingerMs: number | undefined;
   held: Slot['held'];
   protected readonly context: Context;
-  /** Set while a call pays for a leg to another daemon, which has no slot of its own. */
+  /** True while the caller's address is also charged for a leg to another daemon. */
   #paysForRemoteLeg = false;
 
-  /** The server has made room for it. */
+  /** This checks no connection limit: the server must have done so. */
   constructor(ip: string, payer: Payer, context: Context) {
     this.ip = ip;
     this.address = payer.address;

@@ -20,7 +20,7 @@ import type { RequestScheduler, Waiter } from './request-scheduler.js';
 import type { CoreSettings } from './settings.js';
 import { DISPLACEMENT_RANK, TRANSITIONS, type Event, type State } from './states.js';
 
-/** Input that cannot be served yet is read ahead this far, so that a reset is still noticed. */
+/** While input cannot be served, up to this much is still read, so that a reset is noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
 
 export interface FrameHandler {
@@ -100,7 +100,7 @@ export class Connection
       return;
     }
     this.account.write(packet);
-    // Only the first write to stall needs to ask for a wake-up.
+    // Listen for `drain` only if this write began the backlog. Otherwise a listener is already set.
     if (this.#stream.writableLength === packet.length) this.#stream.once('drain', this.#serve);
     if (this.backlogged) this.#recordBuffers();
   }
@@ -268,7 +268,7 @@ export class Connection
     }
   }
 
-  /** A holder may be silent, but not in the middle of a frame. */
+  /** A reserved connection may idle without a timeout, unless it has sent part of a frame. */
   #awaitCall({ namespace, peer }: Reservation): void {
     if (!this.midRequest) {
       this.context.timeouts.delete(this);

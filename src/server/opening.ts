@@ -5,9 +5,9 @@ import type { KindHandler } from './requests.js';
 const MAX_PROOF_BYTES = 1024;
 
 /**
- * Reads a PROXY header, or else a frame of a kind that needs none, which counts as a header of length 0.
- * Other daemons send such frames, and may share the balancer's address range.
- * With `needsProof`, such a frame counts only once all of it has arrived, and is authentic.
+ * Reads the PROXY header that opens a connection. Other daemons may share the load balancer's address
+ * range but send no header, so a frame of one of the `exemptKinds` counts as a header of length 0. With
+ * `needsProof`, that frame must first arrive in full and be authentic.
  */
 export function readOpening(
   bytes: Buffer,

@@ -31,7 +31,7 @@ export class Quotas {
     return limit === 0 || ++this.#windows.of(address).queries <= limit;
   }
 
-  /** Counts a reply. One that `mustFit` is not counted, and false is returned, if it does not fit. */
+  /** Counts a reply's bytes. With `mustFit`, returns false and counts nothing if they exceed the quota. */
   spendReply(share: ShareKey, bytes: number, mustFit: boolean): boolean {
     const limit = this.#settings.per_ip_reply_bytes;
     if (limit === 0) return true;

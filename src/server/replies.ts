@@ -3,17 +3,20 @@ import type { InputMark } from '../net/memory/account.js';
 import type { Relay } from '../relay/relay.js';
 import type { Quotas } from './quotas.js';
 
-/** While traffic is paced, an address may be this far in debt before its replies wait. */
+/**
+ * While traffic is paced, replies are sent first and charged to the address as debt, which its share of
+ * the pace pays off. Its replies are delayed once the debt is over this much.
+ */
 const CREDIT_BYTES = 64 * 1024;
-/** A stranger's large records can make a page this large, so this much of it goes on credit too. */
+/** This much of a reply adds nothing to its own delay: other peers' records can make a page this large. */
 const ONE_PAGE_BYTES = 256 * 1024;
-/** An address that is this far in debt is flooding, since no query is answered past the two above. */
+/** Queries stop being answered well below this debt, so an address that exceeds it is flooding. */
 const FLOOD_BYTES = 512 * 1024;
 /** Smaller replies are never delayed. */
 const SMALL_BYTES = 1024;
 const MAX_DELAY_MS = 2000;
 
-/** Charges each address for the replies that it causes: against its quota, and its share of the pace. */
+/** Charges the replies that an address causes to its quota, and to its share of the paced bandwidth. */
 export class Replies {
   readonly #quotas: Quotas;
   readonly #relay: Relay;
@@ -62,7 +65,7 @@ export class Replies {
     return this.isFlooding(share) ? 'quota' : undefined;
   }
 
-  /** Refusals are replies too, so an address that floods must get no answer at all. */
+  /** True if the address must get no answer at all, since even a refusal would use up the budget. */
   isFlooding(share: ShareKey): boolean {
     const delayMs = this.#payOffMs(share, -FLOOD_BYTES);
     return delayMs > MAX_DELAY_MS && delayMs < Infinity;

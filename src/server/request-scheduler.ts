@@ -12,8 +12,8 @@ export interface Waiter {
 
 /**
  * Serves requests in batches, between iterations of the event loop. A batch has a time limit, so
- * circuits never wait long. A batch starts once an iteration adds no request, or 12 are queued.
- * Served back to back, requests find the CPU's caches warm, and a registration costs 14% less.
+ * circuits never wait long. It starts once an iteration adds no request, or 12 are queued. Batching
+ * keeps the CPU's caches warm, which makes a registration 14% cheaper.
  */
 export class RequestScheduler {
   readonly #circuits: { readonly size: number };

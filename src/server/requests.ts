@@ -12,7 +12,7 @@ import type { Quotas } from './quotas.js';
 import { refusalPacket } from './refusals.js';
 
 const MAX_PUNCH_BYTES = 4096;
-/** About the sizes of a RelayIncoming and of the grant that its host then needs. The caller pays for both. */
+/** A call causes a RelayIncoming and then a new grant for the host. The caller is charged these estimates. */
 const INCOMING_BYTES = 200;
 const GRANT_BYTES = 200;
 
@@ -129,7 +129,7 @@ export class Requests implements FrameHandler {
 
   #reserve(peer: Connection, { namespace, peer: id }: Bodies['reserve'], header: Header): Outcome {
     const { index, reservations, unavailable } = this.#context.relay;
-    // Java peers keep retrying. Counted as queries, retries leave them the quota to register.
+    // Java peers keep retrying. Count that as queries, so that they still have quota to register.
     if (unavailable) return this.#context.quotas.spendQuery(peer.address) ? unavailable : 'quota';
     const isFree = index.takeFreeReserve(namespace, id, peer.address);
     if (!isFree && !this.#context.quotas.spendRequest(peer.address)) return 'quota';

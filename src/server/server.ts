@@ -20,9 +20,9 @@ import { RequestScheduler } from './request-scheduler.js';
 import { Requests, type KindHandler, type RequestContext } from './requests.js';
 import { bindEndpoints } from './settings.js';
 
-/** A full table takes this many more sockets from a balancer, since only their headers say who they are. */
+/** Sockets that may await a PROXY header beyond the limit. Until it arrives, their address is unknown. */
 const SPARE_PROXY_SOCKETS = 32;
-/** Another daemon sends its frame at once, so an unlisted address gets only this long to show one. */
+/** How long an address outside `allowed_addresses` has to prove that it is another daemon. */
 const UNLISTED_MS = 1000;
 
 /** Accepts peers' connections. Each socket is counted until it closes, even as a circuit's leg. */
@@ -115,7 +115,7 @@ export class Server {
     return { circuits, connections: kicked.length };
   }
 
-  /** Sends away the peers that the reloaded address and network lists no longer allow. */
+  /** Disconnects the peers that the reloaded address and network lists no longer allow. */
   reload(): void {
     const { settings, relay } = this.#context;
     this.kick((party) => this.access.excludes(party));

@@ -7,7 +7,7 @@ export interface Backoff {
   readonly jitter?: number;
 }
 
-/** How long to wait after this many failures in a row. No failure counts as one. */
+/** Returns how long to wait after this many failures in a row. 0 failures gives the same delay as 1. */
 export function backoffMs(backoff: Backoff, failures: number): number {
   const { firstMs, longestMs, factor = 2, jitter = 0 } = backoff;
   const delayMs = Math.min(firstMs * factor ** Math.max(0, failures - 1), longestMs);

@@ -44,7 +44,7 @@ export async function syncFolder(path: string): Promise<void> {
 /** Set aside for Node itself, state files, outgoing connections and name look-ups. */
 const SPARE_DESCRIPTORS = 96;
 
-/** How many descriptors are left for connections, besides `reserved`. Node has raised the limit as far as it may. */
+/** How many descriptors connections may use, after `reserved`. Node has already raised the soft limit. */
 export async function freeDescriptors(reserved = 0): Promise<number> {
   const limits = await readIfPresent('/proc/self/limits');
   const limit = Number(/^Max open files +(\d+)/m.exec(String(limits))?.[1] ?? Infinity);

@@ -32,7 +32,7 @@ export class LinkedList<T> {
     this.size--;
   }
 
-  /** The list must not change meanwhile. */
+  /** The list must not change during the iteration. */
   *[Symbol.iterator](): Generator<T> {
     for (let node = this.#first; node; node = node.next) yield node.value;
   }

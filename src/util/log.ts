@@ -6,7 +6,7 @@ export type { Logger };
 
 export const MAX_LOG_BACKLOG_BYTES = 1024 * 1024;
 
-/** JSON escapes only the first 32 control characters. A terminal or an editor obeys these too. */
+/** Control characters that JSON leaves unescaped, but that a terminal or an editor would act on. */
 const UNESCAPED_CONTROLS = /[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 const escaped = (character: string): string =>
   `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;

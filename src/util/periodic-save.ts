@@ -31,7 +31,7 @@ export class PeriodicSave {
     });
   }
 
-  /** Saves any change, after the write in progress. Resolves to the cause if that fails. */
+  /** Saves any change, after the write in progress. Resolves to the error's message if that fails. */
   flush(): Promise<string | undefined> {
     return this.#writes.run(() => this.#save());
   }

@@ -3,7 +3,7 @@ import type { Logger } from './log.js';
 /** Something that needs the operator's attention. It never names a peer. */
 export interface Problem {
   readonly code: string;
-  /** Which one, where several problems can have one code. */
+  /** Distinguishes problems that have the same code. */
   readonly subject?: string;
   /** A fixed phrase, which is also the log's message. */
   readonly text: string;

@@ -16,9 +16,9 @@ const ownId = (item: { readonly id: string }): string => item.id;
 const lastId = (block: readonly { readonly id: string }[]): string => block.at(-1)?.id ?? '';
 
 /**
- * Keeps items in order of id, in blocks, so that no change moves more than one block. With 200,000
- * records, one array per world makes a registration cost 30% more CPU, and a mass expiry delay
- * circuits by 11 ms rather than 3 ms (p99).
+ * Keeps items in order of id, in blocks, so that a change shifts at most one block's items. With
+ * 200,000 records and a plain array per world, a registration costs 30% more CPU, and a mass expiry
+ * delays circuits by 11 ms rather than 3 ms (p99).
  */
 export class SortedList<T extends { readonly id: string }> {
   #blocks: T[][] = [];
@@ -34,7 +34,7 @@ export class SortedList<T extends { readonly id: string }> {
     const index = this.#blockIndex(item.id);
     const block = this.#blocks[index];
     if (!block) {
-      // A literal has no spare capacity, and most lists never get a second item.
+      // `push` would allocate spare capacity, and most lists never get a second item.
       this.#blocks = [[item]];
       return;
     }

@@ -1,4 +1,4 @@
-/** Removes control characters, so that text from a relay or a peer cannot drive the terminal. */
+/** Replaces control characters, so that text from a relay or a peer cannot drive the terminal. */
 export const printable = (text: string): string => text.replace(/\p{C}/gu, '?');
 
 /** Formats bytes in decimal units, which is how providers bill. */
@@ -30,6 +30,6 @@ export function duration(seconds: number): string {
 export const dateTime = (time: number | string): string =>
   new Date(time).toISOString().replace(/T(\d\d:\d\d).*/, ' $1 UTC');
 
-/** A setting's key keeps its spelling. */
+/** Capitalises the first letter, unless the text starts with a setting's key. */
 export const capitalised = (text: string): string =>
   /^[a-z]+_/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);

@@ -18,7 +18,7 @@ export class TokenBucket {
     return Math.max(0, this.#fullAtMs - nowMs - (1000 * (burst - 1)) / perSecond);
   }
 
-  /** Takes a token, on credit if there is none. */
+  /** Takes a token. If there is none, the bucket goes into debt and the next wait is longer. */
   take(nowMs: number): void {
     this.#fullAtMs = Math.max(this.#fullAtMs, nowMs) + 1000 / this.#rate.perSecond;
   }

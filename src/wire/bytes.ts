@@ -1,4 +1,4 @@
-// Big-endian integers and length-prefixed runs, written and read in order.
+// Big-endian integers and length-prefixed byte strings, written and read in order.
 import { WireError, javaInt, javaLong, utf8 } from './rules.js';
 
 const JAVA_LONG_MAX = 2n ** 63n - 1n;
@@ -70,7 +70,7 @@ export class ByteReader {
     return utf8(this.sized());
   }
 
-  /** The list grows item by item, so a false count costs no more than the bytes behind it. */
+  /** Reads a count and then the items. It allocates per item read, so a forged count wastes no memory. */
   list<T>(readItem: (reader: this) => T): T[] {
     const items: T[] = [];
     for (let left = this.int(); left > 0; left--) items.push(readItem(this));

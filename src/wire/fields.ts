@@ -1,4 +1,4 @@
-// A run of `id, type, length, value` fields: the body of every message.
+// The body of every message is a sequence, or "run", of `id, type, length, value` fields.
 import { ByteReader, counted, sized, u16, u32, u64, u8 } from './bytes.js';
 import { UUID_BYTES, hexBytes } from './ids.js';
 import { WireError, javaLong, enumValue, utf8 } from './rules.js';
@@ -13,10 +13,10 @@ export const TYPE = {
   nested: 8,
   list: 9,
 } as const;
-/** The width in bytes of each type. Later types have no fixed width. */
+/** The width in bytes of each type, by its number. Types from `bytes` on have no fixed width. */
 const WIDTHS = [undefined, 1, 2, 4, 8, 1];
 export const FIELD_HEADER_BYTES = 7;
-/** No message has a known id above this, so no other is indexed. */
+/** No message has a known field id above this, so higher ones are checked but not indexed. */
 const HIGHEST_KNOWN_ID = 7;
 const NOTHING = Buffer.alloc(0);
 const ZEROS = Buffer.alloc(UUID_BYTES);

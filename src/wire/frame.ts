@@ -1,4 +1,4 @@
-// The NDR2 header. A *frame* starts at its magic; a *packet* is a frame behind its length prefix.
+// The NDR2 header. A *frame* starts at the magic number; a *packet* is a length prefix and a frame.
 import { Fields } from './fields.js';
 import { WireError } from './rules.js';
 
@@ -37,7 +37,7 @@ export function peekHeader(frame: Buffer): Header | undefined {
 export function readHeader(frame: Buffer): Header {
   const header = peekHeader(frame);
   if (!header) {
-    // The previous generation opens with a u16 kind, and all of its kinds are below 256.
+    // The previous protocol starts with a u16 kind, and all of its kinds are below 256.
     const isOld = frame.length >= 2 && frame[0] === 0 && frame[1] !== 0;
     throw new WireError('not an NDR2 frame', isOld ? 'old-protocol' : 'malformed');
   }

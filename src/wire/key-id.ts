@@ -1,4 +1,4 @@
-// An id that proves its key: a UUID of version 8, with 100 bits of the key's digest and 28 fixed bits.
+// A key id is a node id derived from a public key: a version 8 UUID of 100 digest bits and 28 fixed bits.
 import { createHash } from 'node:crypto';
 import type { NodeId } from './ids.js';
 import { rawKey } from './signature.js';
@@ -18,6 +18,6 @@ export function keyIdOf(publicKey: Buffer): NodeId {
 
 export const isKeyId = (id: NodeId): boolean => id.startsWith(MARK, MARK_AT);
 
-/** Returns false only for a key id under another key. Any other id needs a record to be checked against. */
+/** False if `id` is a key id derived from another key. Other ids say nothing about their key, so they pass. */
 export const mayHaveKey = (id: NodeId, publicKey: Buffer): boolean =>
   !isKeyId(id) || id === keyIdOf(publicKey);

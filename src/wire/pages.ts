@@ -1,5 +1,5 @@
-// RendezvousPeers, built from records that are stored as they go out. These are the hot paths of
-// the directory, so they write bytes directly; a property test holds them to `encodeMessage`.
+// Builds RendezvousPeers pages from records that are stored already encoded. This is the directory's hot
+// path, so it writes bytes directly. A property test checks it against `encodeMessage`.
 import { FIELD_HEADER_BYTES, TYPE, writeFieldHeader } from './fields.js';
 import { PREFIX_BYTES, writeLengths } from './frame.js';
 import { encodeMessage } from './messages.js';
@@ -36,7 +36,7 @@ export function encodePage(
     count++;
   }
   const packet = Buffer.allocUnsafe(length);
-  // Joining the elements first would leave as many bytes again for the garbage collector.
+  // Write each element in place: joining them first would create a page's worth of garbage.
   let at = EMPTY_PAGE.copy(packet);
   for (const { element } of items.slice(0, count)) at += packet.write(element, at, 'latin1');
   packet.writeUInt32BE(cursor + count < total ? cursor + count : 0, CURSOR_AT);

@@ -1,5 +1,5 @@
-// Checks on decoded values. Most exist because a Java peer throws on anything else, and one
-// exception costs it a whole page or its accept thread.
+// Checks on decoded values. Most exist because a Java peer throws on any other value, and the exception
+// makes it lose a whole page of records or kills its accept thread.
 import { isUtf8 } from 'node:buffer';
 
 export const MAX_FRAME_BYTES = 16 * 1024 * 1024;
@@ -35,7 +35,7 @@ export function javaInt(value: number): number {
   return value;
 }
 
-/** Reads a time or an amount. Past 2^53 it is rounded, which is far beyond any limit that we test. */
+/** Reads a time or an amount. Values past 2^53 are rounded, but they are far beyond any real limit. */
 export function javaLong(bytes: Buffer, at: number): number {
   return javaInt(bytes.readUInt32BE(at)) * 2 ** 32 + bytes.readUInt32BE(at + 4);
 }

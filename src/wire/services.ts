@@ -16,7 +16,7 @@ export interface Replacement {
   readonly service: ServiceRecord;
 }
 
-/** The composite that an entry carries is only a claim, so it is worked out again. */
+/** Computes the overall score from its parts, because the one that an entry carries cannot be trusted. */
 export function composite({ availability, rttP95Ms, capacity, freshness }: Score): number {
   const measured = rttP95Ms > 0 && rttP95Ms < WORST_RTT_MS;
   const latency = measured ? Math.floor(((WORST_RTT_MS - rttP95Ms) * 1000) / WORST_RTT_MS) : 0;

@@ -6,8 +6,8 @@ export const X509_PREFIX = Buffer.from('302a300506032b6570032100', 'hex');
 const KEY_BYTES = 32;
 
 /**
- * The y coordinates of the points of small order, with the two that also have an unreduced
- * spelling. Such a key "signs" nearly anything, and OpenSSL accepts it.
+ * The y coordinates of Ed25519's points of small order, including two non-canonical encodings. With
+ * such a key, a forged signature verifies for nearly any message, and OpenSSL does not reject the key.
  */
 const SMALL_ORDER_Y = [
   '0000000000000000000000000000000000000000000000000000000000000000',
@@ -18,7 +18,7 @@ const SMALL_ORDER_Y = [
   'edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
   'eeffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f',
 ];
-/** Each of those with either sign of x, in base64url, which verification needs anyway. */
+/** Those points with either sign of x, in base64url, which `verifies` computes for its JWK anyway. */
 const SMALL_ORDER_KEYS = new Set(
   SMALL_ORDER_Y.flatMap((y) => [
     y,

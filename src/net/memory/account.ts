@@ -7,10 +7,10 @@ import { rowKeyOf, type QueueSample } from './queues.js';
 
 /** Smaller amounts, such as any ordinary request, are bounded by the connection limit instead. */
 export const UNTRACKED_BYTES = 1024;
-/** Linux's largest send buffer by default, and so the most that unsampled writes are taken to add. */
+/** Linux's default limit on a send buffer. It caps the estimate of what was queued since the last sample. */
 const MAX_SEND_QUEUE_BYTES = 4 * 1024 * 1024;
 const MIN_WINDOW_BYTES = 128 * 1024;
-/** Even a peer that never reads fills its own receive buffer, which takes less time than this. */
+/** Draining is not progress for this long after a backlog begins: it may just be filling the peer's buffer. */
 const FILLING_MS = 1000;
 /** TCP shows a slow reader's progress in large steps, which can be this far apart. */
 export const PROGRESS_MS = 10_000;
@@ -21,17 +21,17 @@ const MAX_LINGER_MS = 60_000;
 /** The totals of all accounts. `MemoryGuard` keeps them. */
 export interface Ledger {
   readonly clock: Clock;
-  /** True while send queues are held to their readers' pace. */
+  /** True while memory is short, so that each send queue is limited to what its peer reads soon. */
   readonly isPacing: boolean;
   /** `queueChange` is what the write added to the account's `queuedBytes`. */
   wrote(account: SocketAccount, bytes: number, queueChange: number): void;
   held(account: SocketAccount, heapChange: number): void;
-  /** Returns true if the socket may be ended with what its send queue holds. */
+  /** Returns true if the socket may be ended now, leaving its send queue for the kernel to deliver. */
   mayEnd(account: SocketAccount): boolean;
   forget(account: SocketAccount): void;
 }
 
-/** How much of a socket's input the budget has seen. */
+/** How much of a socket's input the budget has already counted. */
 export interface InputMark {
   readonly socket: Pick<SocketInfo, 'bytesRead'>;
   countedInputBytes: number;
@@ -62,13 +62,13 @@ export class SocketAccount implements InputMark {
   readonly #ledger: Ledger;
   #rowKey: string | undefined;
   #writtenBytes = 0;
-  /** `#writtenBytes` when the last sample began, and when the next did. */
+  /** The bytes handed to the kernel when the last finished sample began, and when the current one began. */
   #sampledBytes = 0;
   #samplingBytes = 0;
   #deliveredBytes = 0;
   /** While pacing, the send queue may hold this much. It follows the reader's speed. */
   #windowBytes = MIN_WINDOW_BYTES;
-  /** When a sample first showed a backlog: ever, and since the last empty queue. */
+  /** When a sample first showed bytes in the send queue: ever, and since it was last empty. */
   #backlogSinceMs = Infinity;
   #waitingSinceMs = Infinity;
   #heldSinceMs = Infinity;

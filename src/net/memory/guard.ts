@@ -19,11 +19,11 @@ const MIN_WAITING_BYTES = 96 * MIB;
 const MAX_TOTAL_BYTES = 1000 * MIB;
 /** A closed socket cannot be reset, so only this much may be left for the kernel to deliver. */
 export const MAX_ORPHAN_BYTES = 64 * MIB;
-/** Pacing starts at this share of the limit. The paused senders' receive queues then add as much again. */
+/** Pacing starts at this fraction of the limit. Paused senders' receive queues can then double the total. */
 const PACING_SHARE = 0.375;
 /** Readers that make progress get this long to bring the total down, before they are reset too. */
 const PACING_GRACE_MS = 2000;
-/** While the heap and all the host's sockets hold less than this, nothing can be short. */
+/** While the heap and all the host's TCP sockets hold less than this, no limit can be near. */
 const AMPLE_BYTES = 48 * MIB;
 /** The host's total is read at each check, and after this many bytes have been written. */
 const HOST_CHECK_BYTES = 16 * MIB;
@@ -37,8 +37,8 @@ export interface GuardEvents {
 }
 
 /**
- * Bounds the bytes that wait for peers. Node cannot cap a socket's kernel queues, so the guard samples
- * them, slows writers as they fill, and past the limit resets sockets of the address charged the most.
+ * Limits the bytes buffered for peers. Node cannot cap a socket's kernel queues, so the guard samples
+ * them and slows writers as they fill. Over the limit, it resets sockets of the address charged most.
  */
 export class MemoryGuard implements Ledger {
   readonly clock: Clock;
@@ -51,7 +51,7 @@ export class MemoryGuard implements Ledger {
   readonly #watched = new LinkedList<SocketAccount>();
   /** `socketBytes`, adjusted for what has been written and closed since. */
   #estimatedBytes = 0;
-  /** Bytes in sockets that have been ended: as sampled, and with the large ones ended since. */
+  /** Unsent bytes in ended sockets: at the last sample, and the same plus large queues ended since. */
   #sampledOrphanBytes = 0;
   #orphanBytes = 0;
   #endedSinceSampleBytes = 0;
@@ -70,7 +70,6 @@ export class MemoryGuard implements Ledger {
     this.#events = events;
   }
 
-  /** True while each send queue is held to its reader's pace. */
   get isPacing(): boolean {
     return (
       this.heapBytes + Math.min(this.#estimatedBytes, this.#hostBytes) >
@@ -98,13 +97,13 @@ export class MemoryGuard implements Ledger {
     this.heapBytes += heapChange;
     if (heapChange < 0) return;
     this.#watch(account);
-    // Going well under the limit saves ranking every account again at the next read.
+    // Free 10% extra, so that the next read does not have to rank every account again.
     if (this.heapBytes > MAX_HEAP_BYTES)
       this.#relieve(this.heapBytes - 0.9 * MAX_HEAP_BYTES, false, true);
   }
 
   mayEnd({ queuedBytes }: SocketAccount): boolean {
-    // Ordinary replies are let through uncounted, unless a sample shows that they add up.
+    // A small queue may always end. "Small" shrinks once a sample shows ended sockets over their limit.
     const smallBytes = this.#sampledOrphanBytes > MAX_ORPHAN_BYTES ? WATCHED_BYTES : 64 * KIB;
     if (queuedBytes > smallBytes) {
       if (this.#orphanBytes + queuedBytes > MAX_ORPHAN_BYTES) this.#checkHost();

@@ -13,7 +13,7 @@ export interface Charge {
   readonly bytes: number;
 }
 
-/** Lists who pays for an account's bytes: the peer that is not reading, or a sender behind a shaper. */
+/** Charges an account's bytes to the peer that is not reading or, if a shaper holds them, to their sender. */
 export function chargesOf(account: SocketAccount, withQueues: boolean): Charge[] {
   const { share, source, sourcePays } = account;
   const upstream = account.heapBytes + (withQueues ? account.receiveBytes : 0);
@@ -26,8 +26,8 @@ export function chargesOf(account: SocketAccount, withQueues: boolean): Charge[]
 }
 
 /**
- * Yields charges in the order in which their sockets are to be reset: always the fullest of the
- * address that is charged the most. Circuits whose readers make progress come after all others.
+ * Yields charges in the order in which to reset their sockets: at each step, the largest charge of the
+ * address charged the most. Stalled sockets come first, and the rest only with `withProgressing`.
  */
 export function* inResetOrder(
   charges: readonly Charge[],
@@ -45,8 +45,9 @@ export function* inResetOrder(
 }
 
 /**
- * A new download, a slow one or a waiting call shows no progress at first. The less its address holds
- * beside the largest, the longer it gets before it counts as stalled.
+ * Returns the charges whose readers have stalled. A new or slow reader shows no progress at first, so
+ * it gets a grace period. That depends on its address's total, compared with the largest: none from
+ * half (and at least 16 MiB), 1.5 s from a sixteenth, and otherwise 10 s.
  */
 function stalledAmong(charges: readonly Charge[]): Charge[] {
   const totals = new Shares(() => undefined, 0);

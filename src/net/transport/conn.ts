@@ -5,7 +5,7 @@ import type { Endpoint } from '../endpoint.js';
 /** The largest single read. A paused stream still takes in one more read. */
 export const READ_BYTES = 64 * 1024;
 
-/** The TCP socket under a connection. Its ends name it in the kernel's tables. */
+/** The TCP socket under a connection. Its addresses and ports identify it in the kernel's tables. */
 export interface SocketInfo {
   readonly bytesRead: number;
   readonly localAddress?: string | undefined;
@@ -53,7 +53,7 @@ export interface ListenOptions extends ConnOptions {
   readonly port: number;
   readonly ipv6Only?: boolean;
   readonly accept: (conn: Conn) => void;
-  /** Is told of a connection that could not be accepted. */
+  /** Called when a connection cannot be accepted. */
   readonly failed: (error: Error) => void;
 }
 

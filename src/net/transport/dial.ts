@@ -72,7 +72,7 @@ export async function reachableAddress(endpoint: Endpoint, timeoutMs: number): P
   return remoteAddress;
 }
 
-/** The families take turns. A local address rules out the other family. */
+/** Alternates IPv4 and IPv6 addresses. With a local address, only its family is kept. */
 function inDialOrder(addresses: readonly string[], localAddress = ''): string[] {
   const family = isIP(localAddress || (addresses[0] ?? ''));
   const own = addresses.filter((address) => isIP(address) === family);
@@ -82,7 +82,7 @@ function inDialOrder(addresses: readonly string[], localAddress = ''): string[] 
   return own.flatMap((address) => [address, ...others.splice(0, 1)]).concat(others);
 }
 
-/** Takes its code from an address that could be reached, if there was one. */
+/** Merges the attempts' errors. The code is ECONNREFUSED if any had it, as that shows the host is up. */
 function combined(errors: readonly NodeJS.ErrnoException[]): Error {
   const telling = errors.find(({ code }) => code === 'ECONNREFUSED') ?? errors.at(-1);
   if (errors.length === 1 && telling) return telling;

@@ -13,7 +13,7 @@ export async function exchange(route: string, packet: Buffer, options: ExchangeO
   return reply;
 }
 
-/** Like `exchange`, but leaves the connection open and paused. `rest` is what was read behind the reply. */
+/** Like `exchange`, but leaves the connection open and paused. `rest` is what was read after the reply. */
 export async function request(route: string, packet: Buffer, options: ExchangeOptions) {
   const { maxReplyBytes, ...dialOptions } = options;
   const endMs = performance.now() + options.timeoutMs;

@@ -19,7 +19,7 @@ const isPlainSocket = (stream: Duplex): boolean => stream.constructor === Socket
  * writes. Any other stream may still use the chunk, so that is left to the garbage collector.
  */
 export function freeChunk({ buffer, length }: Buffer, from: Duplex, to: Duplex): void {
-  // A chunk that is only part of its memory shares that with others.
+  // A chunk that is a slice of a larger buffer may share that buffer with other chunks.
   if (length < WORTH_FREEING_BYTES || length !== buffer.byteLength) return;
   if (!isPlainSocket(from) || !isPlainSocket(to) || to.writableLength > 0) return;
   // Transferring a buffer to a closed port is the only way to free it on Node 20.

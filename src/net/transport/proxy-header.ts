@@ -24,7 +24,7 @@ const V2_ADDRESS_BYTES: Partial<Record<number, number>> = { 0x11: 4, 0x21: 16 };
 
 export interface ProxyHeader {
   readonly length: number;
-  /** Absent where the balancer speaks for itself, as in a health check. */
+  /** Absent if the connection is the balancer's own, such as a health check. */
   readonly ends?: Pick<Conn, 'remote' | 'local'>;
 }
 
@@ -34,7 +34,7 @@ const couldStart = (bytes: Buffer, start: Buffer): boolean =>
 export const opensLikeProxyHeader = (bytes: Buffer): boolean =>
   couldStart(bytes, V1_START) || couldStart(bytes, V2_START);
 
-/** The same connection, between the ends that its header gives. */
+/** Returns the connection with `remote` and `local` replaced by the addresses in its header. */
 export function behindProxy(conn: Conn, { ends }: ProxyHeader): Conn {
   if (!ends) return conn;
   return {
@@ -52,7 +52,7 @@ export interface HeaderWait {
   readonly timeoutMs: number;
   /** Works as `readProxyHeader` does. */
   readonly read: (bytes: Buffer) => ProxyHeader | undefined;
-  /** `rest` is what was read behind the header. */
+  /** `rest` is what was read after the header. */
   opened(header: ProxyHeader, rest: Buffer): void;
   /** The connection is then closed. One that has sent nothing is a health check, and is not reported. */
   refused(reason: 'malformed' | 'request-timeout'): void;

@@ -4,10 +4,10 @@ import { parseEndpoint, plainEndpoint, requireEndpoint, type Endpoint } from '..
 
 export const isRoute = (text: string): boolean => parseEndpoint(text) !== undefined;
 
-/** Gives a route one spelling, so that routes can be compared. Throws if it is none. */
+/** Gives a route one spelling, so that routes can be compared. Throws if it is invalid. */
 export const canonicalRoute = plainEndpoint;
 
-/** Keeps the first of each route, and drops what is no route. */
+/** Returns the valid routes in canonical form, without duplicates. */
 export const distinctRoutes = (texts: readonly string[]): string[] => [
   ...new Set(texts.filter(isRoute).map(canonicalRoute)),
 ];

@@ -11,7 +11,7 @@ const KEEPALIVE_MS = 30_000;
 
 export const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
-/** A higher mark would let a peer queue thousands of one-byte chunks, at hundreds of bytes each. */
+/** A higher `highWaterMark` would let a peer queue thousands of one-byte chunks, at hundreds of bytes each. */
 const socketOptions = ({ unbuffered }: ConnOptions) =>
   unbuffered ? { ...SOCKET_OPTIONS, highWaterMark: 1 } : SOCKET_OPTIONS;
 
@@ -44,7 +44,7 @@ class TcpConn implements Conn {
     this.socket.setKeepAlive(true, KEEPALIVE_MS);
   }
 
-  /** libuv reports a reset right behind data as an end. An empty write fails only after a reset. */
+  /** libuv may report a reset just after data as a normal end. An empty write fails only after a reset. */
   confirmEnd(): void {
     if (this.socket.writable) this.socket.write('');
   }
