@@ -1,5 +1,4 @@
 import type { Identity } from '../wire/identity.js';
-import type { Namespace } from '../wire/ids.js';
 import type { Network } from './relay/connection.js';
 import type { Records } from './relay/records.js';
 import type { Relays } from './relay/relays.js';
@@ -8,9 +7,7 @@ import type { Encryption } from './stream/encryption.js';
 /** What the parts of a peer share. */
 export interface PeerContext extends Network {
   readonly identity: Identity;
-  readonly namespace: Namespace;
   readonly relays: Relays;
   readonly records: Records;
   encryption(): Encryption;
-  readonly warn: (error: unknown) => undefined;
 }

@@ -59,21 +59,16 @@ export class Peer extends EventEmitter<PeerEvents> {
       throw new TypeError('identity must come from Identity.fromBytes');
     const identity = (this.identity = options.identity ?? Identity.generate());
     const namespace = namespaceOf(uuid(options.networkId), Buffer.from(genesisHash));
-    const network = { clock: systemClock, transport: tcp, timeoutMs, localAddress };
-    const relays = new Relays(network.clock, options.relays);
     const warn = (error: unknown): undefined => {
       this.emit('warning', error instanceof Error ? error : new Error(String(error)));
     };
-    let encryption: Encryption | undefined;
-    this.#context = {
-      ...network,
-      identity,
-      namespace,
-      relays,
-      warn,
-      records: new Records(network, namespace, relays, warn),
-      encryption: () => (encryption ??= new Encryption(identity)),
-    };
+    const clock = systemClock;
+    const network = { clock, transport: tcp, timeoutMs, localAddress, namespace, warn };
+    const relays = new Relays(clock, options.relays);
+    const records = new Records(network, relays);
+    let made: Encryption | undefined;
+    const encryption = (): Encryption => (made ??= new Encryption(identity));
+    this.#context = { ...network, identity, relays, records, encryption };
     this.#registration = new Registration(this.#context, () => this.#reservation?.route);
     this.#raw = new RawConnections(this.#context);
   }

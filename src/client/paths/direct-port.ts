@@ -2,6 +2,7 @@ import { formatEndpoint, requireEndpoint } from '../../net/endpoint.js';
 import type { Conn } from '../../net/transport/conn.js';
 import { pause } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
+import { TokenBucket } from '../../util/token-bucket.js';
 import type { PeerContext } from '../context.js';
 import { mayDial } from '../dial-policy.js';
 import { dial } from '../relay/connection.js';
@@ -9,15 +10,16 @@ import { observe } from '../relay/observe.js';
 import type { Addresses } from '../stream/messages.js';
 import type { Session } from '../stream/session.js';
 import { OPEN_MS, ownAddresses } from './direct-search.js';
-import { Allowance, CAN_SHARE_PORT, punch } from './punch.js';
+import { CAN_SHARE_PORT, punch } from './punch.js';
 
 /** The host's side of going direct. Every connection that it makes goes to `accept`, as if it had come in at `port`. */
 export class DirectPort {
   readonly #context: PeerContext;
   readonly #port: number;
   readonly #accept: (conn: Conn) => void;
-  readonly #dials = new Allowance(120);
-  readonly #punches = new Allowance(60);
+  readonly #dials = new TokenBucket({ burst: 60, perSecond: 0.5 });
+  /** Each punch costs one request of the relay's quota. */
+  readonly #punches = new TokenBucket({ burst: 30, perSecond: 0.25 });
 
   constructor(context: PeerContext, port: number, accept: (conn: Conn) => void) {
     this.#context = context;
@@ -36,14 +38,14 @@ export class DirectPort {
       addresses: ownAddresses(context, this.#port, relay),
       mapped: [],
     });
-    if (!this.#dials.take(context.clock)) return;
+    if (!this.#dials.tryTake(context.clock.monotonicMs())) return;
     for (const address of offer.addresses.filter((each) => mayDial(each, 'direct', [relay])))
       dial(context, address, { timeoutMs: OPEN_MS }).then(this.#accept, ignore);
   }
 
   async #punch(session: Session, relay: string, theirMapped: string): Promise<void> {
     const context = this.#context;
-    if (!CAN_SHARE_PORT || !this.#punches.take(context.clock)) return;
+    if (!CAN_SHARE_PORT || !this.#punches.tryTake(context.clock.monotonicMs())) return;
     const mapping = await observe(context, relay);
     // The listening port may be forwarded by the router.
     const forwarded = formatEndpoint({ ...requireEndpoint(mapping.observed), port: this.#port });

@@ -1,6 +1,6 @@
 // TCP hole punching: both peers dial each other at once, from ports that a relay has seen.
 import type { Conn } from '../../net/transport/conn.js';
-import { pause, type Clock } from '../../util/clock.js';
+import { pause } from '../../util/clock.js';
 import { mayDial } from '../dial-policy.js';
 import { dial, type Network } from '../relay/connection.js';
 import type { Mapping } from '../relay/observe.js';
@@ -8,7 +8,6 @@ import type { Mapping } from '../relay/observe.js';
 /** A punch dials from the port of an open connection, which Node cannot do on Windows. */
 export const CAN_SHARE_PORT = process.platform !== 'win32';
 const REFUSED_RETRY_MS = 50;
-const QUOTA_WINDOW_MS = 120_000;
 
 /** Dials `route` from the mapping's port, until it opens or `limitMs` has passed. */
 export async function punch(
@@ -32,20 +31,4 @@ export async function punch(
     }
   }
   throw new Error('the punch did not open');
-}
-
-/** Limits what others can make a peer do in two minutes. Each punch costs it one request of its quota. */
-export class Allowance {
-  readonly #limit: number;
-  #takenMs: number[] = [];
-
-  constructor(limit: number) {
-    this.#limit = limit;
-  }
-
-  take(clock: Clock): boolean {
-    const nowMs = clock.monotonicMs();
-    this.#takenMs = this.#takenMs.filter((atMs) => atMs > nowMs - QUOTA_WINDOW_MS);
-    return this.#takenMs.length < this.#limit && this.#takenMs.push(nowMs) > 0;
-  }
 }

@@ -23,14 +23,12 @@ export class RawConnections {
   /** Resolves before the relay has answered. If it then refuses, the next call starts at another relay. */
   dial(target: NodeId, relay?: string): Promise<Duplex> {
     const context = this.#context;
-    const { clock, relays, namespace } = context;
+    const { clock, relays } = context;
     const call = async (route: string): Promise<Duplex> =>
       new RawCircuit((await dial(context, route)).stream, pairWith(context, target), {
         clock,
         explainsRefusals: () =>
-          RelayConnection.use(context, route, (connection) =>
-            connection.explainsRefusals(namespace),
-          ),
+          RelayConnection.use(context, route, (connection) => connection.explainsRefusals()),
         refused: (reason) => this.#refused(route, target, reason),
       });
     const { order } = relays;

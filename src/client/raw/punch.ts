@@ -1,9 +1,10 @@
 // Hole punching for raw connections. The two peers swap addresses in PunchSyncs, and dial at the go-signal.
 import type { Duplex } from 'node:stream';
 import { pause, within } from '../../util/clock.js';
+import { TokenBucket } from '../../util/token-bucket.js';
 import type { NodeId } from '../../wire/ids.js';
 import type { PeerContext } from '../context.js';
-import { Allowance, CAN_SHARE_PORT, punch } from '../paths/punch.js';
+import { CAN_SHARE_PORT, punch } from '../paths/punch.js';
 import { sendPunch } from '../relay/calls.js';
 import { observe } from '../relay/observe.js';
 import type { PunchSignal } from '../relay/reservation.js';
@@ -19,7 +20,8 @@ const OPEN_MS = 2000;
 export class HolePuncher {
   readonly #context: PeerContext;
   readonly #awaited = new Map<NodeId, (answer: PunchSignal) => void>();
-  readonly #answers = new Allowance(30);
+  /** Each answer costs one request of the relay's quota. */
+  readonly #answers = new TokenBucket({ burst: 15, perSecond: 0.125 });
 
   constructor(context: PeerContext) {
     this.#context = context;
@@ -40,7 +42,7 @@ export class HolePuncher {
     const priority = signal.candidates[0]?.priority;
     if (priority === PRIORITY.answer) this.#awaited.get(signal.source)?.(signal);
     if (priority !== PRIORITY.offer || !takesOffers || !CAN_SHARE_PORT) return undefined;
-    if (!this.#answers.take(this.#context.clock)) return undefined;
+    if (!this.#answers.tryTake(this.#context.clock.monotonicMs())) return undefined;
     return this.#attempt(signal.source, PRIORITY.answer, () => Promise.resolve(signal));
   }
 

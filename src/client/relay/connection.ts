@@ -10,8 +10,10 @@ import { MAX_FRAME_BYTES, WireError, tryDecode } from '../../wire/rules.js';
 import { ProtocolError, RefusedError, timeoutError } from '../errors.js';
 import { readExactly } from '../handshake.js';
 
-/** How a peer reaches the network. */
+/** What a peer needs to talk to a relay. */
 export interface Network {
+  readonly namespace: Namespace;
+  readonly warn: (error: unknown) => undefined;
   readonly clock: Clock;
   readonly transport: Transport;
   /** For connecting, and then for each answer. */
@@ -30,6 +32,8 @@ export const newRequest = (): Envelope => ({
   correlation: randomBytes(8).readBigUInt64BE(),
 });
 
+type Work<T> = (connection: RelayConnection) => Promise<T>;
+
 /** A connection to a service. It never reads past a frame, so it can become a circuit. */
 export class RelayConnection {
   readonly conn: Conn;
@@ -41,14 +45,23 @@ export class RelayConnection {
     this.#network = network;
   }
 
-  /** Runs `work` on a connection of its own. */
-  static async use<T>(
+  /** Dials a relay and runs `work`. The connection stays open unless that fails. */
+  static async open<T>(
     network: Network,
     route: string,
-    work: (connection: RelayConnection) => Promise<T>,
+    work: Work<T>,
+    sharesPort = false,
   ): Promise<T> {
-    const connection = new RelayConnection(network, await dial(network, route));
-    return work(connection).finally(() => connection.close());
+    const connection = new RelayConnection(network, await dial(network, route, { sharesPort }));
+    return work(connection).catch((error: unknown) => {
+      connection.close();
+      throw error;
+    });
+  }
+
+  /** Like `open`, but always closes the connection. */
+  static use<T>(network: Network, route: string, work: Work<T>): Promise<T> {
+    return this.open(network, route, (each) => work(each).finally(() => each.close()));
   }
 
   close(): void {
@@ -74,7 +87,8 @@ export class RelayConnection {
   }
 
   /** Whether the service sends a Nack when it refuses. One that does also sets the response flag on replies. */
-  async explainsRefusals(namespace: Namespace): Promise<boolean> {
+  async explainsRefusals(): Promise<boolean> {
+    const { namespace } = this.#network;
     await this.ask('discover', { namespace, cursor: 0, limit: 1 }, 'peers').catch(ignore);
     return this.#gotResponse;
   }

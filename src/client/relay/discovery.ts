@@ -1,11 +1,10 @@
-import type { Clock } from '../../util/clock.js';
 import type { Namespace } from '../../wire/ids.js';
 import { mayHaveKey } from '../../wire/key-id.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../../wire/records.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
 import { verifies } from '../../wire/signature.js';
 import { ProtocolError } from '../errors.js';
-import type { RelayConnection } from './connection.js';
+import type { Network, RelayConnection } from './connection.js';
 
 /** How far this clock may be ahead of a peer's before its record looks expired. */
 const SKEW_MS = 300_000;
@@ -13,10 +12,9 @@ const SKEW_MS = 300_000;
 /** Reads every page of a namespace. The service is not trusted, so each record is checked here. */
 export async function discoverAll(
   connection: RelayConnection,
-  namespace: Namespace,
-  clock: Clock,
-  warn: (error: Error) => void,
+  network: Network,
 ): Promise<PeerRecord[]> {
+  const { namespace, clock, warn } = network;
   const found = new Map<string, PeerRecord>();
   for (let cursor = 0; ;) {
     const page = await connection.ask('discover', { namespace, cursor, limit: 0 }, 'peers');

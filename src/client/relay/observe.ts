@@ -2,7 +2,7 @@ import { parseEndpoint } from '../../net/endpoint.js';
 import { Identity } from '../../wire/identity.js';
 import type { PeerContext } from '../context.js';
 import { ProtocolError } from '../errors.js';
-import { RelayConnection, dial } from './connection.js';
+import { RelayConnection } from './connection.js';
 import { signRecord } from './registration.js';
 
 /** A connection to the relay, and its address as the relay saw it. It keeps the NAT mapping open. */
@@ -15,16 +15,13 @@ export interface Mapping {
  * Learns how a new local port looks from outside. A relay says that only in answer to a record, so it is
  * sent an unregister record under a throwaway key. That lists nothing, and works for an unregistered peer.
  */
-export async function observe(context: PeerContext, relay: string): Promise<Mapping> {
-  const { namespace, clock } = context;
-  const connection = new RelayConnection(context, await dial(context, relay, { sharesPort: true }));
-  try {
-    const record = signRecord(Identity.generate(), namespace, 'unregister', {}, clock.wallMs());
+export function observe(context: PeerContext, relay: string): Promise<Mapping> {
+  const throwaway = { namespace: context.namespace, identity: Identity.generate() };
+  const ask = async (connection: RelayConnection): Promise<Mapping> => {
+    const record = signRecord(throwaway, 'unregister', {}, context.clock.wallMs());
     const { route } = await connection.ask('register', record, 'observed');
     if (!parseEndpoint(route)) throw new ProtocolError('the observed address is not host:port');
     return { connection, observed: route };
-  } catch (error) {
-    connection.close();
-    throw error;
-  }
+  };
+  return RelayConnection.open(context, relay, ask, true);
 }

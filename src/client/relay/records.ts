@@ -1,5 +1,5 @@
-import { pause, type Clock } from '../../util/clock.js';
-import type { Namespace, NodeId } from '../../wire/ids.js';
+import { pause } from '../../util/clock.js';
+import type { NodeId } from '../../wire/ids.js';
 import { isKeyId, mayHaveKey } from '../../wire/key-id.js';
 import type { Candidate, PeerRecord } from '../../wire/records.js';
 import { X509_PREFIX, rawKey } from '../../wire/signature.js';
@@ -24,32 +24,24 @@ const keyOf = ({ publicKey }: { readonly publicKey: Buffer }): Buffer =>
 
 /** Discovers the world's records at every relay, and remembers them to check callers against. */
 export class Records {
-  readonly #clock: Clock;
+  readonly #network: Network;
   readonly #relays: Relays;
-  readonly #ask: (relay: string) => Promise<PeerRecord[]>;
   #byId = new Map<NodeId, PeerRecord>();
   #refilledMs = -Infinity;
   #refill: Promise<unknown> | undefined;
 
-  constructor(
-    network: Network,
-    namespace: Namespace,
-    relays: Relays,
-    warn: (error: Error) => void,
-  ) {
-    const { clock } = network;
-    this.#clock = clock;
+  constructor(network: Network, relays: Relays) {
+    this.#network = network;
     this.#relays = relays;
-    this.#ask = (relay) =>
-      RelayConnection.use(network, relay, (connection) =>
-        discoverAll(connection, namespace, clock, warn),
-      );
   }
 
   /** If relays disagree on an id's key, the earlier relay is believed. */
   async discover(): Promise<PeerRecord[]> {
+    const network = this.#network;
+    const ask = (relay: string): Promise<PeerRecord[]> =>
+      RelayConnection.use(network, relay, (connection) => discoverAll(connection, network));
     const byId = new Map<NodeId, PeerRecord>();
-    for (const record of (await this.#relays.all(this.#ask)).flat()) {
+    for (const record of (await this.#relays.all(ask)).flat()) {
       const known = byId.get(record.id);
       const isLater =
         known && record.issuedAtMs > known.issuedAtMs && keyOf(record).equals(keyOf(known));
@@ -83,7 +75,7 @@ export class Records {
     presented: Buffer,
     signal?: AbortSignal,
   ): Promise<Buffer | undefined> {
-    const clock = this.#clock;
+    const { clock } = this.#network;
     const cached = (): Buffer | undefined => {
       const record = this.#byId.get(id);
       return record && keyOf(record);

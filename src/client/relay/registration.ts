@@ -2,8 +2,6 @@ import { availableParallelism, totalmem } from 'node:os';
 import type { Timer } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
 import { Turns } from '../../util/turns.js';
-import type { Identity } from '../../wire/identity.js';
-import type { Namespace } from '../../wire/ids.js';
 import { encodePeerRecord } from '../../wire/records.js';
 import type { Candidate, Capabilities, PeerRecord, Signed } from '../../wire/records.js';
 import type { PeerContext } from '../context.js';
@@ -120,17 +118,15 @@ export class Registration {
   }
 
   #sign(event: PeerRecord['event'], options: RegisterOptions, issuedAtMs: number): Signed {
-    const { identity, namespace } = this.#context;
     const candidates = [...(options.candidates ?? [])];
     const address = this.#relayRoute();
     if (address) candidates.push({ kind: 'relay', address, priority: 1 });
-    return signRecord(identity, namespace, event, { ...options, candidates }, issuedAtMs);
+    return signRecord(this.#context, event, { ...options, candidates }, issuedAtMs);
   }
 }
 
 export function signRecord(
-  identity: Identity,
-  namespace: Namespace,
+  { identity, namespace }: Pick<PeerContext, 'identity' | 'namespace'>,
   event: PeerRecord['event'],
   options: RegisterOptions,
   issuedAtMs: number,

@@ -2,7 +2,7 @@ import { formatEndpoint } from '../../net/endpoint.js';
 import type { Terms } from '../../wire/message-types.js';
 import type { PeerContext } from '../context.js';
 import { RefusedError } from '../errors.js';
-import { RelayConnection, dial } from './connection.js';
+import { RelayConnection } from './connection.js';
 
 export interface Reservation extends Terms {
   /** Where callers reach the relay that holds it. */
@@ -18,21 +18,14 @@ export interface Reserved {
   readonly reservation: Reservation;
 }
 
-export async function reserve(context: PeerContext, relay: string): Promise<Reserved> {
+export function reserve(context: PeerContext, relay: string): Promise<Reserved> {
   const { namespace, identity } = context;
-  const connection = new RelayConnection(context, await dial(context, relay));
-  try {
+  return RelayConnection.open(context, relay, async (connection) => {
     const grant = await connection.ask('reserve', { namespace, peer: identity.id }, 'reservation');
     if (!grant.accepted) throw new RefusedError(grant.reason);
     const { route, expiresAtMs, maxBytes, maxDurationMs } = grant;
     const address = formatEndpoint(connection.conn.remote);
-    return {
-      relay,
-      connection,
-      reservation: { route, address, expiresAtMs, maxBytes, maxDurationMs },
-    };
-  } catch (error) {
-    connection.close();
-    throw error;
-  }
+    const reservation = { route, address, expiresAtMs, maxBytes, maxDurationMs };
+    return { relay, connection, reservation };
+  });
 }
