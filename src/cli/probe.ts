@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseEndpoint, plainEndpoint } from '../net/endpoint.js';
+import { systemClock, within } from '../util/clock.js';
 import { StartError, messageOf } from '../util/errors.js';
 import { Peer, type PunchSignal } from '../client/index.js';
 import { loadSettings } from '../daemon/settings.js';
@@ -63,12 +64,10 @@ async function step(
     const ms = (performance.now() - startedMs).toFixed(0).padStart(5);
     console.log(`${verdict.padEnd(4)} ${name.padEnd(8)} ${ms} ms  ${detail}`);
   };
-  const tooLate = async (): Promise<never> => {
-    await sleep(STEP_MS, undefined, { ref: false });
-    throw new Error(`nothing arrived within ${STEP_MS} ms`);
-  };
   try {
-    report('ok', await Promise.race([work(), tooLate()]));
+    const detail = await within(systemClock, STEP_MS, work());
+    if (detail === undefined) throw new Error(`nothing arrived within ${STEP_MS} ms`);
+    report('ok', detail);
     return true;
   } catch (error) {
     const [cause, cure] = diagnose(error, likely);

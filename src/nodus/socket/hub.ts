@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Clock } from '../../util/clock.js';
+import { within, type Clock } from '../../util/clock.js';
 import type { Probe } from '../protocol/messages.js';
 import type { Absences } from '../push/absences.js';
 import type { Accounts } from '../store/accounts.js';
@@ -25,7 +25,7 @@ export class Hub {
   readonly #byPeer = new Map<string, Connected>();
   readonly #ofDevices = new Map<string, Set<PeerSocket>>();
   /** By the peer's id and the ping's. */
-  readonly #probes = new Map<string, () => void>();
+  readonly #probes = new Map<string, (hasAnswered: true) => void>();
 
   constructor(clock: Clock, windowMs: number, accounts: Accounts, absences: Absences) {
     this.#clock = clock;
@@ -95,30 +95,22 @@ export class Hub {
     for (const accountId of this.#ofDevices.keys()) this.closeRevoked(accountId);
   }
 
-  probe(peer: Identity): Promise<Probe> {
+  async probe(peer: Identity): Promise<Probe> {
     const startedMs = this.#clock.monotonicMs();
     const socket = this.socketOf(peer.account_id, peer.id);
     if (!socket || !this.#isPresent(this.#byPeer.get(peer.id) as Connected))
-      return Promise.resolve({ online: false, reason: 'offline' });
-    return new Promise((resolve) => {
-      const id = randomUUID();
-      const finish = (result: Probe): void => {
-        timeout.cancel();
-        this.#probes.delete(`${peer.id} ${id}`);
-        resolve(result);
-      };
-      const timeout = this.#clock.after(PROBE_MS, () =>
-        finish({ online: false, reason: 'timeout' }),
-      );
-      this.#probes.set(`${peer.id} ${id}`, () =>
-        finish({ online: true, rtt_ms: Math.round(this.#clock.monotonicMs() - startedMs) }),
-      );
-      socket.send('ping', { id });
-    });
+      return { online: false, reason: 'offline' };
+    const id = randomUUID();
+    const pong = new Promise<true>((resolve) => this.#probes.set(`${peer.id} ${id}`, resolve));
+    socket.send('ping', { id });
+    const hasAnswered = await within(this.#clock, PROBE_MS, pong);
+    this.#probes.delete(`${peer.id} ${id}`);
+    if (!hasAnswered) return { online: false, reason: 'timeout' };
+    return { online: true, rtt_ms: Math.round(this.#clock.monotonicMs() - startedMs) };
   }
 
   pong(peerId: string, id: string): void {
-    this.#probes.get(`${peerId} ${id}`)?.();
+    this.#probes.get(`${peerId} ${id}`)?.(true);
   }
 
   #isPresent({ heardMs }: Connected): boolean {

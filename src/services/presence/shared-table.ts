@@ -1,5 +1,5 @@
 import type { ShareKey } from '../../net/shares.js';
-import { every, type Clock, type Timer } from '../../util/clock.js';
+import { every, within, type Clock, type Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
 import { EvictionCheck } from './eviction-check.js';
@@ -153,22 +153,15 @@ export class SharedTable implements PresenceStore {
   }
 
   /** Resolves to undefined if the store is down, slow or failing. */
-  #ask<T>(question: () => Promise<T>): Promise<T | undefined> {
-    if (!this.#store.isUp || this.#overdue > 0) return Promise.resolve(undefined);
-    return new Promise((resolve) => {
-      let isOverdue = false;
-      const timer = this.#clock.after(TIMEOUT_MS, () => {
-        isOverdue = true;
-        this.#overdue++;
-        resolve(undefined);
-      });
-      const finish = (answer?: T): void => {
-        timer.cancel();
-        if (isOverdue) this.#overdue--;
-        resolve(answer);
-      };
-      question().then(finish, () => finish());
-    });
+  async #ask<T>(question: () => Promise<T>): Promise<T | undefined> {
+    if (!this.#store.isUp || this.#overdue > 0) return undefined;
+    const settled = Promise.allSettled([question()]);
+    const [result] = (await within(this.#clock, TIMEOUT_MS, settled)) ?? [];
+    if (!result) {
+      this.#overdue++;
+      void settled.then(() => this.#overdue--);
+    }
+    return result?.status === 'fulfilled' ? result.value : undefined;
   }
 
   #write(id: string, record: PresenceRecord, mode: Mode): Promise<Verdict> {

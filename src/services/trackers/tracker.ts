@@ -1,6 +1,7 @@
 import type { Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { printable } from '../../util/text.js';
+import { Turns } from '../../util/turns.js';
 import { exchange } from '../../net/transport/exchange.js';
 import { backoffMs } from '../../util/backoff.js';
 import type { Bodies } from '../../wire/message-types.js';
@@ -35,8 +36,7 @@ export class Tracker {
   cause = '';
   replacements: readonly Replacement[] = [];
   readonly #host: Host;
-  #exchanges = Promise.resolve();
-  #unfinished = 0;
+  readonly #exchanges = new Turns();
   #failures = 0;
   #next: Timer | undefined;
   #lifecycle: Lifecycle = 'serving';
@@ -48,7 +48,7 @@ export class Tracker {
   }
 
   get busy(): boolean {
-    return this.#unfinished > 0;
+    return this.#exchanges.size > 0;
   }
 
   get #problem() {
@@ -62,10 +62,8 @@ export class Tracker {
     if (lifecycle === 'stopped') this.#host.problems.clear(this.#problem);
     this.#lifecycle = lifecycle;
     this.#drainDeadlineMs = drainDeadlineMs;
-    this.#unfinished++;
-    this.#exchanges = this.#exchanges.then(async () => {
-      const askedMs = await this.#exchange(lifecycle, drainDeadlineMs);
-      this.#unfinished--;
+    const exchanged = this.#exchanges.run(() => this.#exchange(lifecycle, drainDeadlineMs));
+    void exchanged.then((askedMs) => {
       if (this.#lifecycle === 'stopped' || this.busy || this.#next) return;
       const intervalMs = Math.max(
         MIN_INTERVAL_MS,
