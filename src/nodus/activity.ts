@@ -3,19 +3,16 @@ import { messageOf } from '../util/errors.js';
 import type { Logger } from '../util/log.js';
 import { RateLimitedLog } from '../util/rate-limited-log.js';
 
-type Counted =
-  'requests' | 'messages' | 'message_errors' | 'shard_bytes' | 'displacements' | 'faults';
-
 /** Counts and logs what happens. It is never given a password, a token or a code. */
 export class Activity {
   /** Each count is by one label, whose values come from a fixed set. */
-  readonly counts: Record<Counted, Map<string, number>> = {
-    requests: new Map(),
-    messages: new Map(),
-    message_errors: new Map(),
-    shard_bytes: new Map(),
-    displacements: new Map(),
-    faults: new Map(),
+  readonly counts = {
+    requests: new Map<string, number>(),
+    messages: new Map<string, number>(),
+    message_errors: new Map<string, number>(),
+    shard_bytes: new Map<string, number>(),
+    displacements: new Map<string, number>(),
+    faults: new Map<string, number>(),
   };
   readonly log: Logger;
   readonly #rateLimited: RateLimitedLog;
@@ -25,7 +22,7 @@ export class Activity {
     this.#rateLimited = new RateLimitedLog(clock, log);
   }
 
-  count(name: Counted, label: string, amount = 1): void {
+  count(name: keyof Activity['counts'], label: string, amount = 1): void {
     const counts = this.counts[name];
     counts.set(label, (counts.get(label) ?? 0) + amount);
   }

@@ -66,7 +66,7 @@ function createContext(settings: Settings, clock: Clock, log: Logger, db: Databa
     pairings: new Pairings(db, clock),
     passwords: new Passwords(clock),
     rateLimits: new RateLimits(clock),
-    nodeStreams: new NodeStreams(clock, offers),
+    nodeStreams: new NodeStreams(),
     socketBytes: new ByteCeiling(Math.max(128 * MIB, 3 * messageBytes)),
     /** A node streams eight shards at once, and their client may be slow. */
     responseBytes: new ByteCeiling(Math.max(256 * MIB, 8 * messageBytes)),

@@ -4,7 +4,6 @@ import { HOUR_MS } from '../util/clock.js';
 import type { Context } from './context.js';
 import type { Catalog } from './store/catalogs.js';
 import type { BufferedShard } from './store/locations.js';
-import type { Identity } from './store/peers.js';
 import { finishIfDue } from './sync/purges.js';
 
 /** Visits one account's rows, with a transaction for each page. A rebuild or the account's deletion ends the visit. */
@@ -25,10 +24,6 @@ async function sweep<Row>(
   }
 }
 
-function* bufferedPages({ locations }: Catalog, nodes: readonly Identity[]) {
-  for (const { id } of nodes) yield* locations.bufferedPagesFor(id);
-}
-
 /** Drops old copies of shards that a node stores. A shard's only copy is kept. */
 export function sweepBuffer(context: Context, accountId: string): Promise<void> {
   const { clock, peers, offers, settings } = context;
@@ -36,7 +31,7 @@ export function sweepBuffer(context: Context, accountId: string): Promise<void> 
   return sweep(
     context,
     accountId,
-    (catalog) => bufferedPages(catalog, peers.list(accountId, 'node')),
+    ({ locations }) => locations.bufferedPagesFor(peers.list(accountId, 'node')),
     ({ locations }, { buffer_id, created_at, node_id, hash }) => {
       const isSpare =
         created_at <= beforeMs &&
@@ -87,7 +82,7 @@ export async function releaseRevokedNodes(context: Context, accountId: string): 
     await sweep(
       context,
       accountId,
-      (catalog) => bufferedPages(catalog, revoked),
+      ({ locations }) => locations.bufferedPagesFor(revoked),
       (catalog, shard) => handOver(context, catalog, shard),
     );
     const primary = peers.primaryOf(accountId);

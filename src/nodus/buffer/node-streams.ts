@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import type { Clock, Timer } from '../../util/clock.js';
+import type { Timer } from '../../util/clock.js';
+import type { Context } from '../context.js';
 import type { Output } from '../http/output.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
-import { MAX_UNANSWERED, type Offers } from './offers.js';
+import { MAX_UNANSWERED } from './offers.js';
 
 const SILENCE_MS = 30_000;
 
@@ -16,8 +17,7 @@ export interface Wanted {
 /** Passes one shard from a node's socket to an HTTP response, as it arrives. */
 class NodeStream {
   readonly socket: PeerSocket;
-  readonly #clock: Clock;
-  readonly #offers: Offers;
+  readonly #context: Context;
   readonly #wanted: Wanted;
   readonly #output: Output;
   readonly #onEnd: (hasBegun: boolean) => void;
@@ -26,16 +26,14 @@ class NodeStream {
   #silence: Timer | undefined;
 
   constructor(
-    clock: Clock,
-    offers: Offers,
+    context: Context,
     socket: PeerSocket,
     wanted: Wanted,
     output: Output,
     onEnd: (hasBegun: boolean) => void,
   ) {
     this.socket = socket;
-    this.#clock = clock;
-    this.#offers = offers;
+    this.#context = context;
     this.#wanted = wanted;
     this.#output = output;
     this.#onEnd = onEnd;
@@ -75,9 +73,9 @@ class NodeStream {
 
   /** A node that is fetching the shards of earlier notices has not read the request yet, and is not silent. */
   #awaitResult(noticesAhead: number): void {
-    const sinceMs = this.#clock.monotonicMs();
-    this.#silence = this.#clock.after(SILENCE_MS, () => {
-      const isBusy = this.#offers.wasActiveSince(this.socket.peer?.id ?? '', sinceMs);
+    const sinceMs = this.#context.clock.monotonicMs();
+    this.#silence = this.#context.clock.after(SILENCE_MS, () => {
+      const isBusy = this.#context.offers.wasActiveSince(this.socket.peer?.id ?? '', sinceMs);
       if (isBusy && noticesAhead > 0) this.#awaitResult(noticesAhead - 1);
       else this.end(false);
     });
@@ -85,38 +83,24 @@ class NodeStream {
 
   #awaitMore(): void {
     this.#silence?.cancel();
-    this.#silence = this.#clock.after(SILENCE_MS, () => this.end(false));
+    this.#silence = this.#context.clock.after(SILENCE_MS, () => this.end(false));
   }
 }
 
 /** The shards that nodes have been asked for. A slow client never holds up its node's socket. */
 export class NodeStreams {
-  readonly #clock: Clock;
-  readonly #offers: Offers;
   readonly #byId = new Map<string, NodeStream>();
 
-  constructor(clock: Clock, offers: Offers) {
-    this.#clock = clock;
-    this.#offers = offers;
-  }
-
   /** Resolves to false if the node sent no byte, so that another source can be tried. */
-  request(socket: PeerSocket, wanted: Wanted, output: Output): Promise<boolean> {
+  request(context: Context, socket: PeerSocket, wanted: Wanted, output: Output): Promise<boolean> {
     return new Promise((resolve) => {
       const request_id = randomUUID();
       const onClientLeft = (): void => stream.end(false);
-      const stream = new NodeStream(
-        this.#clock,
-        this.#offers,
-        socket,
-        wanted,
-        output,
-        (hasBegun) => {
-          output.response.off('close', onClientLeft);
-          this.#byId.delete(request_id);
-          resolve(hasBegun);
-        },
-      );
+      const stream = new NodeStream(context, socket, wanted, output, (hasBegun) => {
+        output.response.off('close', onClientLeft);
+        this.#byId.delete(request_id);
+        resolve(hasBegun);
+      });
       output.response.on('close', onClientLeft);
       this.#byId.set(request_id, stream);
       socket.send('shard_fetch_request', { request_id, object_id: wanted.hash });

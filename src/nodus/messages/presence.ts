@@ -1,12 +1,10 @@
 // Presence, probes and signalling.
 import { MessageError } from '../protocol/errors.js';
 import { isPortable } from '../protocol/fields.js';
+import type { Storage } from '../store/peers.js';
 import type { Handlers, Message } from './handler.js';
 
-function markPresent(
-  { context, sender }: Message,
-  storage?: { used_bytes: number; total_bytes: number } | null,
-): void {
+function markPresent({ context, sender }: Message, storage?: Storage | null): void {
   context.hub.heard(sender.id);
   context.peers.noteSeen(sender.id, sender.kind === 'node' ? storage : undefined);
 }

@@ -88,10 +88,8 @@ export const timeOrNull = (ms: number | null): string | null =>
 
 export const entityType = z.enum(['file', 'folder']);
 export type EntityType = z.infer<typeof entityType>;
-export interface Entity {
-  readonly entity_type: EntityType;
-  readonly entity_id: string;
-}
+export const entity = z.object({ entity_type: entityType, entity_id: id });
+export type Entity = Readonly<z.infer<typeof entity>>;
 
 export const conflictStatus = z.enum(['none', 'flagged', 'resolved']);
 export const recipientKind = z.enum(['device', 'node', 'recovery']);

@@ -92,11 +92,7 @@ export const INCOMING = {
     version_number: int.nullish(),
   }),
   shard_delete: from(PEER, { file_id: id, shard_index: int, reason: string.nullish() }),
-  tombstone_ack: from(NODE, {
-    entity_type: field.entityType,
-    entity_id: id,
-    status: z.enum(['deleted', 'purged']),
-  }),
+  tombstone_ack: from(NODE, { ...field.entity.shape, status: z.enum(['deleted', 'purged']) }),
 
   sync_hello: from(PEER, {
     node_id: string,

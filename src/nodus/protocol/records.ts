@@ -31,7 +31,7 @@ export const RECORDS = {
   }),
   key_envelope: z.object({ file_id: id, ...key }),
   folder_key_envelope: z.object({ folder_id: id, ...key }),
-  tombstone: z.object({ entity_type: field.entityType, entity_id: id, deleted_at: field.time }),
+  tombstone: field.entity.extend({ deleted_at: field.time }),
   shard_hash: field.shard.extend({ shard_hash: field.hex32 }),
   activity: z.object({
     activity_id: id,

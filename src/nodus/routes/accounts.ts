@@ -12,7 +12,7 @@ import { base64Key, email, formatTime } from '../protocol/fields.js';
 import { isSignedBy, randomHex } from '../protocol/secrets.js';
 import { changeCredentials } from '../revocation.js';
 import type { Account } from '../store/accounts.js';
-import { deviceFields, deviceOf, issueLogin, loginView, putDevice, setCookie } from './logins.js';
+import { deviceFields, enrol, issueLogin, loginView, setCookie } from './logins.js';
 
 const NONCE_MS = 5 * MINUTE_MS;
 const FIRST_ACCOUNT_MS = 30 * MINUTE_MS;
@@ -95,11 +95,7 @@ const logIn = open(async (call) => {
   const guesser =
     known?.public_key === body.device_public_key ? asOwner(call, known.account_id) : call.client;
   const { id } = await requirePassword(call, guesser, account, body.password);
-  const prepare = (): string => {
-    putDevice(context, id, deviceOf(body));
-    return id;
-  };
-  return [200, issueLogin(call, body.device_id, prepare)];
+  return [200, issueLogin(call, body.device_id, () => enrol(context, id, body))];
 });
 
 export const ACCOUNT_ROUTES: Routes = {
@@ -112,8 +108,7 @@ export const ACCOUNT_ROUTES: Routes = {
       // Another registration may have won while the password was hashed.
       requireMayRegister(call, body.email);
       const id = context.accounts.create(body.email, hash, body.recovery_public_key);
-      putDevice(context, id, deviceOf(body));
-      return id;
+      return enrol(context, id, body);
     });
     context.registrations.of(String(call.client.share)).accounts++;
     context.activity.log.info({ email: body.email }, 'an account is registered');
@@ -198,11 +193,7 @@ export const ACCOUNT_ROUTES: Routes = {
       throw new HttpError(401, 'invalid_signature');
     if (context.recoveryNonces.get(body.nonce) !== id)
       throw new HttpError(401, 'invalid_or_expired_challenge');
-    const prepare = (): string => {
-      putDevice(context, id, deviceOf(body));
-      return id;
-    };
-    const reply = issueLogin(call, body.device_id, prepare, { alone: true });
+    const reply = issueLogin(call, body.device_id, () => enrol(context, id, body), { alone: true });
     context.recoveryNonces.delete(body.nonce);
     return [200, reply];
   }),

@@ -2,13 +2,12 @@
 import { z } from 'zod';
 import { loggedIn, type Routes } from '../http/route.js';
 import { HttpError, parseRequest } from '../protocol/errors.js';
-import { entityType, formatTime, id, int } from '../protocol/fields.js';
+import { entity as entityInPath, formatTime, id, int } from '../protocol/fields.js';
 import { rebuildReason } from '../protocol/messages.js';
 import { fileOf } from '../store/items.js';
 import { announceChange, applyOwnEvent } from '../sync/batches.js';
 import { finishIfDue, holdersOf, yetToPurge } from '../sync/purges.js';
 
-const entityInPath = z.object({ entity_type: entityType, entity_id: id });
 const resolution = z.object({ keep_version: int.nullish() });
 const rebuild = z.object({ reason: rebuildReason.nullish() });
 

@@ -34,7 +34,8 @@ async function download(
       limitBytes: Math.min(size_bytes || Infinity, ceilingBytes),
       isSizeKnown: Boolean(size_bytes),
     };
-    if (!output.isOpen || (socket && (await nodeStreams.request(socket, wanted, output)))) return;
+    if (!output.isOpen || (socket && (await nodeStreams.request(context, socket, wanted, output))))
+      return;
     tried.add(node_id);
   }
   const copy = catalogs.live(accountId).locations.bufferedWith(hash);

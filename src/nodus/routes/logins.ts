@@ -39,13 +39,6 @@ export const deviceFields = z.object({
   device_info: deviceInfo,
 });
 
-export const deviceOf = (fields: z.infer<typeof deviceFields>): NewDevice => ({
-  id: fields.device_id,
-  publicKey: fields.device_public_key,
-  encryptionKey: fields.device_encryption_public_key,
-  info: fields.device_info,
-});
-
 export function requireRoom({ peers }: Context, accountId: string, kind: PeerKind): void {
   if (peers.count(accountId, kind) >= MAX_PEERS[kind])
     throw new HttpError(409, `an account may have ${MAX_PEERS[kind]} ${kind}s at most`);
@@ -53,10 +46,22 @@ export function requireRoom({ peers }: Context, accountId: string, kind: PeerKin
 
 export function putDevice(context: Context, accountId: string, device: NewDevice): void {
   const { peers } = context;
-  if (!peers.find(device.id)) requireRoom(context, accountId, 'device');
-  else if (!peers.findIn(accountId, 'device', device.id))
+  if (!peers.find(device.device_id)) requireRoom(context, accountId, 'device');
+  else if (!peers.findIn(accountId, 'device', device.device_id))
     throw new HttpError(409, 'the device_id is taken');
   peers.putDevice(accountId, device);
+}
+
+/** Adds or updates the device that a login request describes. Returns `accountId`, for `issueLogin`. */
+export function enrol(
+  context: Context,
+  accountId: string,
+  body: z.infer<typeof deviceFields>,
+): string {
+  const { device_public_key: public_key, device_encryption_public_key: encryption_public_key } =
+    body;
+  putDevice(context, accountId, { ...body, public_key, encryption_public_key });
+  return accountId;
 }
 
 export function loginView(

@@ -83,13 +83,8 @@ export const PEER_ROUTES: Routes = {
   ...routesFor('node'),
 
   'POST /devices/register': loggedIn(({ context, accountId, body }) => {
-    const {
-      device_id: id,
-      public_key: publicKey,
-      encryption_public_key: encryptionKey,
-      device_info: info,
-    } = body(newDevice);
-    putDevice(context, accountId, { id, publicKey, encryptionKey, info });
-    return [201, peerView(context.peers.get(id))];
+    const device = body(newDevice);
+    putDevice(context, accountId, device);
+    return [201, peerView(context.peers.get(device.device_id))];
   }),
 };

@@ -1,15 +1,7 @@
+import type { Records } from '../protocol/records.js';
 import type { Database } from './database.js';
 
-export interface Activity {
-  readonly activity_id: string;
-  readonly device_id: string;
-  readonly kind: string;
-  readonly outcome: string;
-  readonly file_id?: string | null | undefined;
-  readonly path?: string | null | undefined;
-  readonly detail?: string | null | undefined;
-  readonly created_at: number;
-}
+type Activity = Records['activity'] & { readonly created_at: number };
 
 /** One catalog's activity feed. */
 export class Activities {

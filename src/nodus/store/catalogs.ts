@@ -3,26 +3,25 @@ import type { Database } from './database.js';
 import { EventLog } from './event-log.js';
 import { Items } from './items.js';
 import { Listings } from './listings.js';
-import { Locations } from './locations.js';
+import { Locations, type BufferedShard } from './locations.js';
 import { PAGE_ROWS } from './pages.js';
 import { Tombstones } from './tombstones.js';
 
 /** All that the relay knows of one account's files. The event log outlives a rebuild. */
-export interface Catalog {
-  readonly id: number;
-  readonly accountId: string;
-  readonly log: EventLog;
-  readonly items: Items;
-  readonly locations: Locations;
-  readonly tombstones: Tombstones;
-  readonly activities: Activities;
-  readonly listings: Listings;
-}
+const openCatalog = (db: Database, id: number, accountId: string) => ({
+  id,
+  accountId,
+  log: new EventLog(db, accountId),
+  items: new Items(db, id, accountId),
+  locations: new Locations(db, id),
+  tombstones: new Tombstones(db, id),
+  activities: new Activities(db, id),
+  listings: new Listings(db, id),
+});
 
-export interface DroppedBuffer {
-  readonly buffer_id: string;
-  readonly node_id: string;
-}
+export type Catalog = Readonly<ReturnType<typeof openCatalog>>;
+
+export type DroppedBuffer = Pick<BufferedShard, 'buffer_id' | 'node_id'>;
 
 /** This table lives in memory. It is rolled back with the transaction that added to it. */
 const NOTE_DROPPED_BUFFERS = `
@@ -61,7 +60,7 @@ export class Catalogs {
       accountId,
     );
     if (id === 0) throw new Error('the account has been deleted');
-    return this.#open(id, accountId);
+    return openCatalog(this.#db, id, accountId);
   }
 
   /** Runs `work` on the live catalog in one transaction, once no rebuild is copying from it. */
@@ -78,10 +77,11 @@ export class Catalogs {
   }
 
   addEmpty(accountId: string): Catalog {
-    return this.#open(
-      this.#db.insert('INSERT INTO catalogs (account_id, is_live) VALUES (?, 0)', accountId),
+    const id = this.#db.insert(
+      'INSERT INTO catalogs (account_id, is_live) VALUES (?, 0)',
       accountId,
     );
+    return openCatalog(this.#db, id, accountId);
   }
 
   makeLive(catalog: Catalog): void {
@@ -161,19 +161,5 @@ export class Catalogs {
       }
       return result;
     });
-  }
-
-  #open(id: number, accountId: string): Catalog {
-    const db = this.#db;
-    return {
-      id,
-      accountId,
-      log: new EventLog(db, accountId),
-      items: new Items(db, id, accountId),
-      locations: new Locations(db, id),
-      tombstones: new Tombstones(db, id),
-      activities: new Activities(db, id),
-      listings: new Listings(db, id),
-    };
   }
 }

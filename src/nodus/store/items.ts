@@ -1,27 +1,10 @@
 import type { Entity } from '../protocol/fields.js';
+import type { Records } from '../protocol/records.js';
 import type { Database } from './database.js';
 
-type Optional<T> = T | null | undefined;
-
-export interface Naming {
-  readonly parent_folder_id?: Optional<string>;
-  readonly encrypted_name?: Optional<string>;
-}
-
-export interface Version {
-  readonly version_number: number;
-  readonly parent_version_id?: Optional<number>;
-  readonly shard_count: number;
-  readonly version_hash: string;
-  readonly conflict_status?: Optional<string>;
-  readonly conflicted_name?: Optional<string>;
-}
-
-export interface KeyEnvelope {
-  readonly recipient_id: string;
-  readonly recipient_kind: string;
-  readonly encrypted_key: string;
-}
+type Naming = Pick<Records['folder'], 'parent_folder_id' | 'encrypted_name'>;
+export type Version = Omit<Records['file_version'], 'file_id' | keyof Naming>;
+export type KeyEnvelope = Omit<Records['key_envelope'], 'file_id' | 'created_at'>;
 
 export const fileOf = (entity_id: string): Entity => ({ entity_type: 'file', entity_id });
 export const folderOf = (entity_id: string): Entity => ({ entity_type: 'folder', entity_id });
@@ -158,7 +141,7 @@ export class Items {
   }
 
   /** Resolves the flagged versions, and prefers `keep` if that version exists. */
-  resolve(item: number, keep: Optional<number>): void {
+  resolve(item: number, keep: number | null | undefined): void {
     this.#db.run(
       "UPDATE versions INDEXED BY flagged_versions SET conflict_status = 'resolved' WHERE item = ? AND conflict_status = 'flagged'",
       item,

@@ -36,6 +36,7 @@ export interface BufferedShard extends Location {
 export const ON_ACTIVE_NODE =
   'EXISTS (SELECT 1 FROM peers WHERE peers.id = node_id AND revoked_at IS NULL)';
 const SHARD = 'item = ? AND version_number = ? AND shard_index = ?';
+const IS_STORED = `status = 'NODE_STORED' AND ${ON_ACTIVE_NODE}`;
 const IS_ON_NODE = `(status = 'NODE_STORED' OR stored_hash IS NOT NULL) AND ${ON_ACTIVE_NODE}`;
 /** The index of the table's UNIQUE constraint. */
 const BY_SLOT = 'sqlite_autoindex_locations_1';
@@ -70,13 +71,8 @@ export class Locations {
   }
 
   /** True if the shard has a location on any active node, or is buffered. */
-  isPlaced({ item, version_number, shard_index }: Slot): boolean {
-    return this.#db.has(
-      `SELECT 1 FROM locations WHERE ${SHARD} AND (buffer_id IS NOT NULL OR ${ON_ACTIVE_NODE})`,
-      item,
-      version_number,
-      shard_index,
-    );
+  isPlaced(slot: Slot): boolean {
+    return this.#hasLocation(slot, `(buffer_id IS NOT NULL OR ${ON_ACTIVE_NODE})`);
   }
 
   /** Replaces the slot's location. Any bytes that were buffered for it are dropped. */
@@ -112,7 +108,7 @@ export class Locations {
   /** Records that the slot's node stores these bytes. Returns true if they were the last that its version lacked. */
   store(shard: Slot & Pick<Location, 'hash' | 'size_bytes'>, atMs: number): boolean {
     const { item, version_number, shard_index, node_id, hash, size_bytes } = shard;
-    const isNew = !this.#isOnAnyNode(item, version_number, shard_index);
+    const isNew = !this.#hasLocation(shard, IS_ON_NODE);
     const slot = { item, version_number, shard_index, node_id };
     this.put({ ...slot, hash, size_bytes, status: 'NODE_STORED' }, atMs);
     return isNew && this.#completes(shard);
@@ -158,21 +154,15 @@ export class Locations {
   isHashStored(hash: string): boolean {
     return this.#db.has(
       `SELECT 1 FROM locations INDEXED BY locations_by_hash
-       WHERE catalog = ? AND hash = ? AND status = 'NODE_STORED' AND ${ON_ACTIVE_NODE}`,
+       WHERE catalog = ? AND hash = ? AND ${IS_STORED}`,
       this.#catalog,
       hash,
     );
   }
 
   /** True if some node stores this very shard: the same version, index and hash. */
-  isStored({ item, version_number, shard_index, hash }: Location): boolean {
-    return this.#db.has(
-      `SELECT 1 FROM locations WHERE ${SHARD} AND hash = ? AND status = 'NODE_STORED' AND ${ON_ACTIVE_NODE}`,
-      item,
-      version_number,
-      shard_index,
-      hash,
-    );
+  isStored(shard: Location): boolean {
+    return this.#hasLocation(shard, `hash = ? AND ${IS_STORED}`, shard.hash);
   }
 
   holders(item: number): string[] {
@@ -221,20 +211,19 @@ export class Locations {
     );
   }
 
-  bufferedPagesFor(nodeId: string): Generator<BufferedShard[]> {
-    return pages((last) => this.bufferedFor(nodeId, last?.id ?? 0, PAGE_ROWS));
+  *bufferedPagesFor(nodes: readonly { id: string }[]): Generator<BufferedShard[]> {
+    for (const { id } of nodes)
+      yield* pages((last) => this.bufferedFor(id, last?.id ?? 0, PAGE_ROWS));
   }
 
-  #isOnAnyNode(item: number, version: number, index: number): boolean {
-    return this.#db.has(
-      `SELECT 1 FROM locations WHERE ${SHARD} AND ${IS_ON_NODE}`,
-      item,
-      version,
-      index,
-    );
+  /** True if any node's location for this shard meets the SQL `condition`. */
+  #hasLocation(shard: Slot, condition: string, ...parameters: string[]): boolean {
+    const sql = `SELECT 1 FROM locations WHERE ${SHARD} AND ${condition}`;
+    return this.#db.has(sql, shard.item, shard.version_number, shard.shard_index, ...parameters);
   }
 
-  #completes({ item, version_number: version, shard_index: index }: Slot): boolean {
+  #completes(shard: Slot): boolean {
+    const { item, version_number: version, shard_index: index } = shard;
     const count = this.#db.number(
       'SELECT shard_count FROM versions WHERE item = ? AND version_number = ?',
       item,
@@ -242,7 +231,7 @@ export class Locations {
     );
     // Shards mostly come in order, so a look at the next and the last one nearly always saves the count.
     const lacks = (other: number): boolean =>
-      other < count && !this.#isOnAnyNode(item, version, other);
+      other < count && !this.#hasLocation({ ...shard, shard_index: other }, IS_ON_NODE);
     if (index >= count || lacks(index + 1) || lacks(count - 1)) return false;
     const stored = this.#db.number(
       `SELECT count(DISTINCT shard_index) FROM locations

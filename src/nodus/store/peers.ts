@@ -11,7 +11,7 @@ export interface Identity {
   readonly kind: PeerKind;
 }
 
-interface Storage {
+export interface Storage {
   readonly used_bytes: number;
   readonly total_bytes: number;
 }
@@ -34,10 +34,10 @@ export interface Peer extends Identity, Storage {
 }
 
 export interface NewDevice {
-  readonly id: string;
-  readonly publicKey: string;
-  readonly encryptionKey: string | null | undefined;
-  readonly info: object | null | undefined;
+  readonly device_id: string;
+  readonly public_key: string;
+  readonly encryption_public_key?: string | null | undefined;
+  readonly device_info?: object | null | undefined;
 }
 
 type Sighting = Partial<Storage> & { readonly last_seen_at: number };
@@ -113,7 +113,7 @@ export class Peers {
   }
 
   /** Creates the device, or updates it and makes it active again. */
-  putDevice(accountId: string, { id, publicKey, encryptionKey, info }: NewDevice): void {
+  putDevice(accountId: string, device: NewDevice): void {
     this.#db.run(
       `INSERT INTO peers (id, account_id, kind, public_key, encryption_public_key, device_info, created_at)
        VALUES (?, ?, 'device', ?, ?, ?, ?)
@@ -122,11 +122,11 @@ export class Peers {
          encryption_public_key = coalesce(excluded.encryption_public_key, encryption_public_key),
          device_info = coalesce(excluded.device_info, device_info),
          revoked_at = NULL`,
-      id,
+      device.device_id,
       accountId,
-      publicKey,
-      encryptionKey,
-      info && JSON.stringify(info),
+      device.public_key,
+      device.encryption_public_key,
+      device.device_info && JSON.stringify(device.device_info),
       this.#clock.wallMs(),
     );
   }

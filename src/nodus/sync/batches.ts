@@ -27,8 +27,6 @@ class BatchRefusal extends Error {
   }
 }
 
-const idsOf = (events: readonly SentEvent[]): string[] => events.map(({ event_id }) => event_id);
-
 function checkBatch(sender: Identity, events: readonly SentEvent[], cursor: number): void {
   let previous = cursor;
   for (const { origin_id, type, origin_sequence } of events) {
@@ -151,7 +149,8 @@ export async function acceptBatch(
     last_origin_sequence: outcome.sequence,
   };
   socket.send('batch_ack', { applied_event_ids: outcome.acked, ...forDevice });
-  announceChange(context, sender.account_id, idsOf(outcome.appended), sender.kind);
+  const eventIds = outcome.appended.map(({ event_id }) => event_id);
+  announceChange(context, sender.account_id, eventIds, sender.kind);
 }
 
 export function announceChange(

@@ -26,22 +26,18 @@ const invalid = (cause: string): MessageError => new MessageError('validation_er
 
 /** Checks a snapshot's chunks, and keeps them in files apart from live data. */
 export class StagedSnapshot {
+  bytes = 0;
   readonly begin: Incoming['snapshot_begin'];
   readonly #dir: string;
   readonly #maxBytes: number;
   readonly #hash = new SnapshotHash();
   readonly #chunks: { readonly type: RecordType; readonly digest: string }[] = [];
-  #bytes = 0;
 
   constructor(begin: Incoming['snapshot_begin'], settings: Settings) {
     this.begin = begin;
     this.#maxBytes = settings.max_snapshot_bytes;
     this.#dir = join(stagingIn(settings.data_dir), randomUUID());
     mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
-  }
-
-  get bytes(): number {
-    return this.#bytes;
   }
 
   /** Throws if the chunk must abort the snapshot. Returns false for a repeat, which is ignored. */
@@ -56,8 +52,8 @@ export class StagedSnapshot {
     if (index > this.#chunks.length) throw invalid(`chunk ${this.#chunks.length} is missing`);
     if (index >= this.begin.total_chunks) throw invalid('there are more chunks than total_chunks');
     if (index >= MAX_CHUNKS) throw invalid(`a snapshot may have ${MAX_CHUNKS} chunks at most`);
-    this.#bytes += Buffer.byteLength(json);
-    if (this.#bytes > this.#maxBytes)
+    this.bytes += Buffer.byteLength(json);
+    if (this.bytes > this.#maxBytes)
       throw invalid('the snapshot is larger than max_snapshot_bytes');
     for (const record of records) parseMessage<unknown>(RECORDS[type], record);
     writeFileSync(join(this.#dir, String(index)), json, { mode: 0o600 });
