@@ -4,7 +4,6 @@ import { lookUpInHelperProcess } from '../net/lookup-process.js';
 import { runAndExit } from '../util/exit.js';
 import { PROGRAM, VERSION } from '../version.js';
 import { addAdminCommands } from './admin/commands.js';
-import type { Choose } from './choose.js';
 import { addInstallCommands } from './install/commands.js';
 import type { JoinFlags, ShareFlags } from './tunnel.js';
 
@@ -43,8 +42,6 @@ async function run(flags: Flags): Promise<number> {
   return (await import('./serve.js')).serve(inputs);
 }
 
-let chosen = (): Promise<number> => run(program.opts<Flags>());
-
 const program: Command = new Command(PROGRAM)
   .description(
     'Lets Nodera peers behind NAT register, find each other, and talk through a metered relay.',
@@ -65,6 +62,7 @@ const program: Command = new Command(PROGRAM)
       program.error(
         'error: the commands are share, join, admin, install and uninstall; see --help',
       );
+    return runAndExit(PROGRAM, () => run(program.opts<Flags>()));
   });
 
 program
@@ -84,7 +82,9 @@ program
   .action((given: string | undefined, flags: ShareFlags) => {
     // --relay takes every word after it, and so a service that comes last.
     const address = given ?? (flags.relay.length > 1 ? flags.relay.pop() : undefined);
-    chosen = async () => (await import('./tunnel.js')).shareCommand(address, flags);
+    return runAndExit(PROGRAM, async () =>
+      (await import('./tunnel.js')).shareCommand(address, flags),
+    );
   });
 
 program
@@ -97,14 +97,14 @@ program
     'after',
     `\nExample:\n  ${PROGRAM} join nodera://relay.example.org:25601/01… --listen 25565`,
   )
-  .action((words: string[], flags: JoinFlags) => {
-    chosen = async () => (await import('./tunnel.js')).joinCommand(words.join(''), flags);
-  });
+  .action((words: string[], flags: JoinFlags) =>
+    runAndExit(PROGRAM, async () =>
+      (await import('./tunnel.js')).joinCommand(words.join(''), flags),
+    ),
+  );
 
-const choose: Choose = (command) => (chosen = command);
-addAdminCommands(program, choose);
-addInstallCommands(program, choose);
+addAdminCommands(program);
+addInstallCommands(program);
 
-program.parse();
 lookUpInHelperProcess();
-await runAndExit(PROGRAM, chosen);
+await program.parseAsync();

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Verb } from '../../admin/protocol.js';
+import { runAndExit } from '../../util/exit.js';
 import { PROGRAM } from '../../version.js';
-import type { Choose } from '../choose.js';
 import type { AdminFlags } from './run.js';
 
 interface Usage {
@@ -74,7 +74,7 @@ const withCommonOptions = (command: Command): Command =>
     )
     .option('--json', 'print JSON');
 
-export function addAdminCommands(program: Command, choose: Choose): void {
+export function addAdminCommands(program: Command): void {
   const admin = withCommonOptions(program.command('admin'))
     .description('see who uses the running daemon, and act on it')
     .allowExcessArguments(false)
@@ -87,7 +87,9 @@ export function addAdminCommands(program: Command, choose: Choose): void {
       .addHelpText('after', examplesText(usage.examples))
       .action(() => {
         const flags = command.optsWithGlobals<AdminFlags>();
-        choose(async () => (await import('./run.js')).runVerb(verb, command.args[0], flags));
+        return runAndExit(PROGRAM, async () =>
+          (await import('./run.js')).runVerb(verb, command.args[0], flags),
+        );
       });
   }
 }

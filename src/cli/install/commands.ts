@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { runAndExit } from '../../util/exit.js';
 import { PROGRAM } from '../../version.js';
-import type { Choose } from '../choose.js';
 import type { InstallFlags } from './install.js';
 import type { UninstallFlags } from './uninstall.js';
 
@@ -19,7 +19,7 @@ Examples:
   ${PROGRAM} uninstall
   ${PROGRAM} uninstall --purge --dry-run`;
 
-export function addInstallCommands(program: Command, choose: Choose): void {
+export function addInstallCommands(program: Command): void {
   program
     .command('install')
     .description('install or upgrade the relay as a systemd service, and probe it')
@@ -28,9 +28,9 @@ export function addInstallCommands(program: Command, choose: Choose): void {
     .option('--budget <size>', 'the most to send in a month, as in 400GB; 0 is no limit')
     .option(...DRY_RUN)
     .addHelpText('after', INSTALL_HELP)
-    .action((flags: InstallFlags) => {
-      choose(async () => (await import('./install.js')).install(flags));
-    });
+    .action((flags: InstallFlags) =>
+      runAndExit(PROGRAM, async () => (await import('./install.js')).install(flags)),
+    );
 
   program
     .command('uninstall')
@@ -39,7 +39,7 @@ export function addInstallCommands(program: Command, choose: Choose): void {
     .option('--purge', "also remove the config, the user, and the state with the relay's identity")
     .option(...DRY_RUN)
     .addHelpText('after', UNINSTALL_HELP)
-    .action((flags: UninstallFlags) => {
-      choose(async () => (await import('./uninstall.js')).uninstall(flags));
-    });
+    .action((flags: UninstallFlags) =>
+      runAndExit(PROGRAM, async () => (await import('./uninstall.js')).uninstall(flags)),
+    );
 }

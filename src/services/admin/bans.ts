@@ -49,7 +49,6 @@ export class Bans {
   readonly #table: BanTable;
   readonly #saver: PeriodicSave;
   readonly #expiryChecks: Timer;
-  #nextEndMs = Infinity;
   #changes = 0;
   #savedChanges = 0;
 
@@ -108,9 +107,9 @@ export class Bans {
 
   #expire(): void {
     const wallMs = this.#core.clock.wallMs();
-    if (wallMs < this.#nextEndMs) return;
+    const { size } = this.#table;
     for (const [range, untilMs] of this.#table) if (untilMs <= wallMs) this.#table.delete(range);
-    this.#changed();
+    if (this.#table.size < size) this.#changed();
   }
 
   #changed(): void {
@@ -120,6 +119,5 @@ export class Bans {
 
   #publish(): void {
     this.#core.server.access.banned = [...this.#table.keys()];
-    this.#nextEndMs = Math.min(...this.#table.values());
   }
 }

@@ -7,7 +7,6 @@ const HEARTBEAT_MS = 1000;
 export const UPDATES_PER_MESSAGE = 100;
 
 export interface BusOwner {
-  readonly route: string;
   readonly summary: () => Summary;
   receive(message: Message): void;
 }
@@ -48,8 +47,7 @@ export class Bus {
   flush(): void {
     const facts = this.#pending;
     this.#pending = [];
-    const { route, summary } = this.#owner;
-    this.send('all', { type: 'news', number: ++this.#sequence, route, ...summary(), facts });
+    this.send('all', { type: 'news', number: ++this.#sequence, ...this.#owner.summary(), facts });
   }
 
   send(to: string, body: MessageBody): void {

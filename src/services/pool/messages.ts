@@ -25,6 +25,7 @@ export type Update =
 
 /** What a member says of itself in each broadcast. */
 export interface Summary {
+  readonly route: string;
   readonly state: 'starting' | 'ready' | 'draining' | 'budget-exhausted';
   /** The total of its directory's digest. */
   readonly digest: number;
@@ -34,7 +35,6 @@ export interface Summary {
 export interface Broadcast extends Summary {
   readonly type: 'news';
   readonly number: number;
-  readonly route: string;
   readonly facts: readonly Update[];
 }
 

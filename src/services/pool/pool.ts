@@ -21,7 +21,7 @@ import {
 import { RelayLink } from './relay-link.js';
 import { RemoteReservations } from './remote-reservations.js';
 import type { Settings } from './settings.js';
-import { SHARED_ROUTE, STORE_DOWN, STORE_FAULT, poolStatus } from './status.js';
+import { SHARED_ROUTE, STORE_DOWN, STORE_FAULT } from './problems.js';
 import { Store } from './store.js';
 
 const CHECK_MS = 500;
@@ -79,8 +79,8 @@ export class Pool implements Service {
     this.#startedMs = this.#heardMs = clock.monotonicMs();
     this.sharedStore = store.on('down', (cause) => this.#storeDown(cause));
     this.#bus = new Bus(clock, store, {
-      route: settings.pool_route,
       summary: () => ({
+        route: settings.pool_route,
         state:
           this.#isReady || relay.unavailable === 'draining'
             ? (relay.unavailable ?? 'ready')
@@ -130,7 +130,8 @@ export class Pool implements Service {
   }
 
   status(): ServiceStatus {
-    return poolStatus(this.#present.length + 1, this.#isReady);
+    const text = `Members in view: ${this.#present.length + 1}${this.#isReady ? '' : '; copying the directory'}`;
+    return { title: 'Pool', rows: [{ text }] };
   }
 
   async stop(): Promise<void> {

@@ -118,7 +118,7 @@ function answerBroken(
   context: Context,
   error: NodeJS.ErrnoException,
   socket: Socket,
-  { share }: Sender,
+  share: ShareKey,
 ): void {
   const { replies } = context.host.server;
   const mayAnswer = socket.writable && socket.writableLength === 0 && !replies.isFlooding(share);
@@ -141,12 +141,9 @@ function answerBroken(
 export function createPresenceServer(context: Context): Server {
   const { host, settings } = context;
   const connections = new PresenceConnections(host, settings);
-  const senderOn = (socket: Socket, ip: string): Sender => ({
-    ip,
-    share: connections.identify(socket, ip),
-  });
   const listener = (request: IncomingMessage, response: ServerResponse): void => {
-    const sender = senderOn(request.socket, senderOf(request, settings.trusted_proxies));
+    const ip = senderOf(request, settings.trusted_proxies);
+    const sender = { ip, share: connections.identify(request.socket, ip) };
     // Behind a proxy, this is the first chance to turn away an address that floods.
     if (host.server.replies.refusalAtAccept(sender.share)) response.destroy();
     else void serve(context, sender, request, response);
@@ -155,11 +152,7 @@ export function createPresenceServer(context: Context): Server {
     .on('checkExpectation', listener)
     .on('connection', (socket: Socket) => connections.accept(socket))
     .on('clientError', (error, socket: Socket) => {
-      answerBroken(
-        context,
-        error,
-        socket,
-        senderOn(socket, canonicalIp(socket.remoteAddress ?? '0.0.0.0')),
-      );
+      const ip = canonicalIp(socket.remoteAddress ?? '0.0.0.0');
+      answerBroken(context, error, socket, connections.identify(socket, ip));
     });
 }

@@ -1,6 +1,4 @@
-// What a member reports about the pool.
 import type { Problem } from '../../util/problems.js';
-import type { ServiceStatus } from '../status.js';
 
 export const STORE_DOWN: Problem = {
   code: 'store-down',
@@ -19,8 +17,3 @@ export const STORE_FAULT: Problem = {
   text: "the pool's store does not keep what it is given",
   cure: "Raise the store's maxmemory, and check its ACL.",
 };
-
-export function poolStatus(members: number, isReady: boolean): ServiceStatus {
-  const text = `Members in view: ${members}${isReady ? '' : '; copying the directory'}`;
-  return { title: 'Pool', rows: [{ text }] };
-}
