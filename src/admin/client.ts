@@ -74,7 +74,7 @@ async function exchange<V extends Verb>(
   }
 }
 
-/** Reads only the lines that it needs, so that a broken file does not hide the daemon that runs on. */
+/** Parses only the two lines that locate the socket, so that `admin` works while the rest of the file is invalid. */
 function readStateSettings(config: string | undefined): StateSettings {
   const lines = config === undefined ? [] : readLines(config);
   const read = (key: keyof StateSettings): string => {

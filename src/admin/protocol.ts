@@ -11,7 +11,7 @@ export interface BudgetStatus {
   readonly expectedBytes: number;
   readonly startsAt: string;
   readonly resetsAt: string;
-  /** When it would run out, if nothing limited it. */
+  /** When the budget would run out at the present rate, without pacing. Null if it would last. */
   readonly runsOutAt: string | null;
   /** True if traffic is slowed whenever the budget would otherwise run out. */
   readonly hasPacing: boolean;
@@ -45,11 +45,11 @@ export interface AddressRow {
   readonly address: string;
   readonly bytes: number;
   readonly bytesPerSecond: number;
-  /** Open ones. */
+  /** The number of open circuits. */
   readonly circuits: number;
-  /** What it pays for in the table of connections, circuits' legs included. */
+  /** The connections counted against its limit, including those that carry circuits. */
   readonly connections: number;
-  /** For IPv6, those of its whole /48. */
+  /** Its directory records. For IPv6, those of its whole /48. */
   readonly records: number;
 }
 
@@ -72,7 +72,7 @@ export interface WorldRow {
 
 export interface Ban {
   readonly range: string;
-  /** Null is for good. */
+  /** Null if the ban is permanent. */
   readonly until: string | null;
 }
 
@@ -84,7 +84,7 @@ export interface Kicked {
 export interface ReloadReport {
   readonly changes: readonly { key: string; from: unknown; to: unknown }[];
   readonly needRestart: readonly string[];
-  /** If there are any, nothing has changed. */
+  /** Errors in the new settings. If there are any, no setting was changed. */
   readonly problems: readonly string[];
 }
 

@@ -1,4 +1,4 @@
-// Each command loads only its own code: monitors run --healthcheck all day.
+// Commands import their code lazily, to keep the frequent --healthcheck cheap.
 import { Command } from 'commander';
 import { lookUpInHelperProcess } from '../net/lookup-process.js';
 import { runAndExit } from '../util/exit.js';
@@ -80,7 +80,7 @@ program
     `\nExample:\n  ${PROGRAM} share 25565 --relay relay.example.org:25601 --key minecraft.key`,
   )
   .action((given: string | undefined, flags: ShareFlags) => {
-    // --relay takes every word after it, and so a service that comes last.
+    // --relay is variadic, so a service given after it is parsed as the last relay.
     const address = given ?? (flags.relay.length > 1 ? flags.relay.pop() : undefined);
     return runAndExit(PROGRAM, async () =>
       (await import('./tunnel.js')).shareCommand(address, flags),

@@ -11,7 +11,7 @@ import { diagnose, type Diagnosis } from './diagnosis.js';
 
 const STEP_MS = 6000;
 const ECHO_BYTES = 256;
-/** A stream would hide a broken circuit, by opening another. */
+/** Use bare circuits. A resumable stream would hide a broken circuit by opening another. */
 const RAW = { raw: true } as const;
 
 const SEE_LOG: Diagnosis = ['the relay did not do as a relay should', 'see its log'];
@@ -25,7 +25,7 @@ const DAMAGED: Diagnosis = [
   'check the limits, and any proxy in between',
 ];
 
-/** Plays two peers against a relay, in a world of their own, and says what works. */
+/** Runs two test peers against a relay, in a random world, and prints the result of each step. */
 export async function probe(address: string, inputs: Inputs): Promise<number> {
   if (!parseEndpoint(address)) throw new StartError(`--probe: ${address} is not host:port`);
   const [networkId = '0'.repeat(32)] = loadSettings(inputs).settings.allowed_network_ids;
@@ -77,7 +77,7 @@ async function step(
 }
 
 async function discover(guest: Peer, host: Peer): Promise<string> {
-  // The members of a pool take a moment to agree.
+  // Retry, since a registration takes a moment to reach the other members of a pool.
   for (let tries = 0; tries < 3; tries++) {
     if ((await guest.discover()).some(({ id }) => id === host.id)) return 'the signature holds';
     await sleep(150);

@@ -29,6 +29,6 @@ export async function serve(inputs: Inputs): Promise<number> {
 
   void signalled.then(() => daemon.drain('shutdown'));
   await daemon.stopped;
-  // Without a signal, the drain was for an update. An operator who asked for a stop gets one.
+  // Without a signal, the drain was for an update. After a signal, exit 0 even if an update was installed.
   return Promise.race([signalled.then(() => 0), setImmediate(EXIT_UPDATED)]);
 }

@@ -29,7 +29,7 @@ function shareSocketOptionShapes(): void {
 }
 
 /**
- * Dead read buffers count toward the next full collection, so a heap with little headroom is marked
+ * Dead read buffers count toward the next full collection, so a heap with little headroom is collected
  * many times a second. Without this flag, 16 KiB messages cost 40% more CPU at 3000 records.
  */
 function setHeapGrowth(): void {

@@ -5,7 +5,7 @@ import { RateLimitedLog } from '../util/rate-limited-log.js';
 
 /** Counts and logs what happens. It is never given a password, a token or a code. */
 export class Activity {
-  /** Each count is by one label, whose values come from a fixed set. */
+  /** Each counter has one label, whose values must come from a fixed set. */
   readonly counts = {
     requests: new Map<string, number>(),
     messages: new Map<string, number>(),

@@ -27,7 +27,7 @@ import type { StagedSnapshot } from './sync/staged-snapshot.js';
 export interface OpenSnapshot {
   readonly staged: StagedSnapshot;
   readonly socket: PeerSocket;
-  /** Undefined once its promotion has begun, which nothing aborts. */
+  /** The deadline for the next chunk. Undefined once promotion has begun, after which it is not aborted. */
   timeout: Timer | undefined;
 }
 
@@ -68,9 +68,9 @@ function createContext(settings: Settings, clock: Clock, log: Logger, db: Databa
     rateLimits: new RateLimits(clock),
     nodeStreams: new NodeStreams(),
     socketBytes: new ByteCeiling(Math.max(128 * MIB, 3 * messageBytes)),
-    /** A node streams eight shards at once, and their client may be slow. */
+    /** Limits buffered response bytes. It has room for the eight shards that a node may stream to a slow client. */
     responseBytes: new ByteCeiling(Math.max(256 * MIB, 8 * messageBytes)),
-    /** By account. */
+    /** The snapshot that each account's primary node is sending, by account id. */
     snapshots: new Map<string, OpenSnapshot>(),
     /** The declared sizes of each account's uploads in progress. */
     uploadingBytes: new Map<string, number>(),
@@ -80,7 +80,7 @@ function createContext(settings: Settings, clock: Clock, log: Logger, db: Databa
       () => DAY_MS,
       () => ({ accounts: 0 }),
     ),
-    /** Maps a nonce to its account. */
+    /** Maps each unused recovery challenge to its account id. */
     recoveryNonces: new ExpiringMap<string>(clock, () => MAX_QUOTA_WINDOWS),
     /** The nodes that a `reconcile` has lately asked for a snapshot. */
     askedToRebuild: new ExpiringMap<true>(clock),

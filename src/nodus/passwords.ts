@@ -6,7 +6,7 @@ import { ExpiringMap } from '../util/expiring-map.js';
 import { MAX_QUOTA_WINDOWS } from '../util/quota.js';
 import { tooManyRequests } from './http/client.js';
 
-/** N, r and p. Of the costs that OWASP lists as equal, this one takes 16 MiB. */
+/** scrypt's N, r and p. It is one of OWASP's recommended sets, and takes 16 MiB. */
 const COST = [2 ** 14, 8, 5];
 const MAX_WAITING = 64;
 const MAX_FAILURES = 10;
@@ -25,7 +25,7 @@ export async function hashPassword(password: string): Promise<string> {
   return ['scrypt', ...COST, salt, key.toString('hex')].join('$');
 }
 
-/** Keyboards differ in whether they compose accents, and an older hash is of the password as it was typed. */
+/** Tries the NFC, NFD and raw forms: keyboards compose accents differently, and older hashes were not normalised. */
 async function matches(password: string, hash: string): Promise<boolean> {
   const [, N, r, p, salt = '', key = ''] = hash.split('$');
   for (const spelling of new Set([password.normalize(), password.normalize('NFD'), password])) {
@@ -35,7 +35,7 @@ async function matches(password: string, hash: string): Promise<boolean> {
   return false;
 }
 
-/** Checked for an unknown email, so that the answer takes as long. */
+/** A dummy hash for unknown emails, so that timing does not reveal whether an account exists. */
 const NO_ACCOUNT = ['scrypt', ...COST, 'none', '0'.repeat(64)].join('$');
 
 /** Hashes one password at a time, taking the addresses in turn, and limits each address's wrong guesses. */
@@ -61,7 +61,7 @@ export class Passwords {
   async check(client: Payer, password: string, hash = NO_ACCOUNT): Promise<boolean> {
     this.refuseIfGuessing(client);
     return this.#inTurn(client, async () => {
-      // Guesses that were waiting before it may have failed by now.
+      // Check again: guesses queued ahead of this one may have reached the limit.
       this.refuseIfGuessing(client);
       if (await matches(password, hash)) return true;
       const failures = [...this.#recentFailures(client), this.#clock.monotonicMs()];

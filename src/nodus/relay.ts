@@ -1,4 +1,3 @@
-// Starts and stops the relay.
 import { mkdirSync } from 'node:fs';
 import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
 import { listen } from '../net/transport/listen.js';
@@ -42,7 +41,7 @@ async function takeFolder(
   }
 }
 
-/** A connection may have a shard's file open as well. */
+/** Lowers max_connections to fit the descriptor limit. Each connection needs two: its socket and a shard file. */
 async function connectionsThatFit(
   { max_connections: wanted }: Settings,
   log: Logger,
@@ -63,7 +62,7 @@ export async function startRelay(settings: Settings, clock: Clock, log: Logger):
 
   async function stop(drainMs = DRAIN_MS): Promise<void> {
     http.server.close();
-    // Sockets stay open meanwhile, since downloads come over them.
+    // WebSockets stay open while requests finish, because nodes send downloaded shards over them.
     await waitUntil(clock, drainMs, () => http.requests === 0);
     http.server.closeAllConnections();
     for (const socket of hub.sockets) socket.close(1001, 'the relay is stopping');

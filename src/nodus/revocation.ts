@@ -12,7 +12,7 @@ export function revokeLogins({ db, accounts, pairings, hub }: Context, accountId
   });
 }
 
-/** A new recovery key takes the old one's key envelopes away. */
+/** Replacing the recovery key also deletes the old key's envelopes. */
 export function changeCredentials(
   { db, accounts, catalogs }: Context,
   accountId: string,
@@ -36,7 +36,7 @@ function disconnect({ db, hub, offers }: Context, peerId: string): void {
   });
 }
 
-/** For a node, `releaseRevokedNodes` then deals with what waited for it. */
+/** For a node, call `releaseRevokedNodes` afterwards, to reassign its buffered shards and finish its purges. */
 export function revokePeer(context: Context, { id, account_id: accountId }: Identity): void {
   const { db, peers, accounts, pairings, catalogs, notices } = context;
   db.transaction(() => {

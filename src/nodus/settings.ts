@@ -1,4 +1,4 @@
-// A test holds the example file to these.
+// The settings of nodus-relay. A test checks that the example config matches them.
 import { formatEndpoint, parseEndpoint, requireEndpoint } from '../net/endpoint.js';
 import { unquoted } from '../settings/layers.js';
 import { SettingsError, loadValues, type Inputs, type Loaded } from '../settings/load.js';
@@ -12,7 +12,7 @@ export const MIB = 2 ** 20;
 /** The nonce and the tag of an encrypted shard. */
 const SHARD_OVERHEAD_BYTES = 28;
 
-/** Browsers send an origin in this one spelling. */
+/** Normalises an origin to the form that browsers send: lower case, without a trailing slash. */
 const origin = as.textAs(
   'an origin without a path, as in https://nodus.example.org',
   (value) =>
@@ -67,7 +67,7 @@ export const SCHEMA: Schema = {
   table: SETTINGS,
   rules: PUSH_RULES,
   envPrefix: 'NODUS_RELAY_',
-  // A node or the web app on the same host is told where the relay is by this one.
+  // NODUS_RELAY_URL is not a setting: a node or the web app on the same host reads it.
   foreignVariables: /^URL$/,
 };
 

@@ -56,7 +56,7 @@ export const sweepTombstones = (
     (catalog, tombstone) => finishIfDue(context.peers, catalog, tombstone, context.clock.wallMs()),
   );
 
-/** Moves a shard from a revoked node's slot to the primary's. If another upload is buffered there, a later sweep moves it. */
+/** Readdresses a revoked node's buffered shard to the primary. It waits while the primary has another upload there. */
 function handOver({ peers, clock }: Context, catalog: Catalog, { buffer_id }: BufferedShard): void {
   const { locations, accountId } = catalog;
   const [shard, primary] = [locations.bufferedAs(buffer_id), peers.primaryOf(accountId)];
@@ -93,7 +93,7 @@ export async function releaseRevokedNodes(context: Context, accountId: string): 
   }
 }
 
-/** Erases the catalogs that were replaced, and what deleted accounts have left. */
+/** Erases replaced catalogs, and the remaining rows of deleted accounts. */
 export async function eraseUnwanted(
   { catalogs, accounts }: Context,
   signal?: AbortSignal,

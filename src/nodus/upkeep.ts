@@ -1,4 +1,4 @@
-// All that the relay does by the clock.
+// The relay's periodic jobs.
 import { setImmediate } from 'node:timers/promises';
 import { HOUR_MS, MINUTE_MS, every, type Timer } from '../util/clock.js';
 import type { Context } from './context.js';

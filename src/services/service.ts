@@ -18,7 +18,7 @@ import type { Metric, ServiceStatus, StatusSnapshot } from './status.js';
 /** What a service sees of the settings: its own keys, and the core's. */
 export type ServiceSettings<T extends SettingsTable> = ValuesOf<T> & CoreSettings & StateSettings;
 
-/** A definition is cheap to import. `start` loads the service's code, so it costs nothing when off. */
+/** Describes a service. Only `start` imports the service's code, so a disabled service is never loaded. */
 export interface ServiceDefinition<T extends SettingsTable = SettingsTable> {
   readonly settings: T;
   readonly rules?: readonly Rule<ServiceSettings<T>>[];
@@ -42,7 +42,7 @@ export interface Service {
   reload?(): void;
   /** Returns other relays for the drain notice to name, best first. */
   replacements?(): Entry[];
-  /** Returns false while the daemon should not be sent peers yet. */
+  /** Returns false while the daemon is not ready for peers, which makes /readyz fail. */
   isReady?(): boolean;
   /** Returns true if another daemon is ready to serve this one's peers. */
   hasStandIn?(): boolean;
@@ -57,12 +57,12 @@ export interface SharedStore {
   readonly secret: Uint8Array;
   /** The prefix of all their keys. */
   readonly prefix: string;
-  /** Names this run of this daemon. */
+  /** A random id for this daemon, new at each start. */
   readonly self: string;
   readonly isUp: boolean;
   /** Counts the connections made. A new one may be to a server that lacks the latest writes. */
   readonly connections: number;
-  /** A user of the store sets this to say what goes wrong with its keys, or else leaves it empty. */
+  /** Why the store is not keeping presence records, or empty if it is. The pool reports it as a problem. */
   fault: string;
   command<T>(...args: (string | Buffer)[]): Promise<T>;
 }
@@ -94,7 +94,7 @@ export interface Host extends Core {
   /** Reads the settings again and applies them. If they have any problem, nothing changes. */
   reloadSettings(): ReloadReport;
   setPaused(paused: boolean): void;
-  /** Replaces this period's count. Resolves to the cause, if the new count cannot be saved. */
+  /** Sets the bytes used in this budget period. Resolves to an error message if that cannot be saved. */
   setUsedBytes(bytes: number): Promise<string | undefined>;
   /** Drains and stops the daemon. Only the first call counts. */
   drain(reason: DrainReason): void;

@@ -29,7 +29,7 @@ export interface StatusSnapshot extends DaemonStatus {
 
 export type Sample = readonly [labels: Record<string, string>, value: number];
 
-/** The hot paths keep plain numbers, and each scrape reads them through one of these. */
+/** A metric that is read on each scrape, so that hot paths only need to update plain numbers. */
 export interface Metric {
   readonly type: 'counter' | 'gauge';
   readonly name: string;

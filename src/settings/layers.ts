@@ -73,7 +73,7 @@ export function environmentLayer(schema: Schema, env: NodeJS.ProcessEnv): Layer 
     const key = keys.get(name);
     const secretKey = secretKeys.get(name);
     if (key) {
-      // An empty variable gives way to its _FILE twin, whichever comes first.
+      // Keep a value already read from NAME_FILE, so that an empty NAME does not overwrite it.
       if (!layer.values.has(key)) layer.values.set(key, { raw: unquoted(raw), source: name });
     } else if (secretKey) {
       if (unquoted(raw)) addSecret(layer, secretKey, name, env);
@@ -101,7 +101,7 @@ function addSecret(layer: Layer, key: string, name: string, env: NodeJS.ProcessE
     if (raw) layer.values.set(key, { raw, source: name });
     else refuse('the file is empty');
   } catch (error) {
-    // The system's message would quote the path, and that may be the secret itself, by mistake.
+    // Report only the code. The message quotes the path, and the operator may have put the secret there by mistake.
     const { code } = error as NodeJS.ErrnoException;
     refuse(`the file ${error instanceof TypeError ? NOT_UTF8 : `cannot be read: ${String(code)}`}`);
   }

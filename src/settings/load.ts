@@ -25,7 +25,7 @@ export class SettingsError extends StartError {
   }
 }
 
-/** Rethrows a failure to start. If it blames a setting, it then names that, and where it was set. */
+/** Rethrows a startup error. If it is about a setting, the message gains the key and where it was set. */
 export function rethrowWithSource(error: unknown, sourceOf: Loaded['sourceOf']): never {
   if (!(error instanceof StartError) || !error.key) throw error;
   throw new StartError(`${error.key} (${sourceOf(error.key)}): ${error.message}`);
@@ -45,7 +45,7 @@ const hasEntries = (given: Given): boolean =>
   given !== undefined && /[^\s,]/.test(String(given.raw));
 const isBlank = (given: Given): boolean => given !== undefined && !hasEntries(given);
 
-/** Applies the defaults, the file, the environment and the flags. Only the last value is checked. */
+/** Merges the defaults, file, environment and flags, in that order. Overridden values are not validated. */
 export function loadValues(schema: Schema, { config, bind, dataDir, env }: Inputs): Loaded {
   const file = config === undefined ? emptyLayer() : fileLayer(schema, config);
   const environment = environmentLayer(schema, env);

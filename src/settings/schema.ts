@@ -8,9 +8,9 @@ export interface Setting<T> {
   readonly secret?: true;
   /** A reload leaves the value as it is. */
   readonly restart?: true;
-  /** A list of who may use the program. An empty variable may not clear the file's list. */
+  /** Marks an access list. It is an error for an empty variable to override a list in the file. */
   readonly access?: true;
-  /** A variable without the prefix that sets it too. The one with the prefix wins. */
+  /** Another environment variable, without the prefix, that sets it. The prefixed variable wins. */
   readonly alias?: string;
 }
 

@@ -1,4 +1,4 @@
-// Sizes, rates and durations, as people type them. What could mean two things is refused.
+// Parsers for sizes, rates and durations with units. Ambiguous input is refused.
 import { InvalidValue, count, wholeNumber, type Parser } from './values.js';
 
 const QUANTITY = /^\+?(\d+(?:_\d+)*(?:\.\d+)?)\s*([a-z][a-z/]*)$/i;
@@ -46,7 +46,7 @@ function toBytes(amount: number, unit: string): number {
   if (!match) refuse('has an unknown unit: use B, kB, MB, GB or TB, or KiB, MiB, GiB or TiB');
   const [, prefix = '', binary] = match;
   const bytes = amount * (binary ? 1024 : 1000) ** SIZE_PREFIXES.indexOf(prefix);
-  // Rounding it to 0 would lift the limit.
+  // A fraction of a byte could round to 0, which means no limit.
   return bytes > 0 && bytes < 1 ? refuse('is less than one byte') : Math.round(bytes);
 }
 

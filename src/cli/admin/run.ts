@@ -42,7 +42,7 @@ export async function runVerb(
 
 function format<V extends Verb>(verb: V, result: Results[V], { json, all }: AdminFlags): string {
   if (json) return JSON.stringify(result);
-  // A line may hold a tracker's words.
+  // Strip control characters, since a line may quote text from a tracker.
   return VIEWS[verb](result, all ? Infinity : FIRST_ROWS)
     .map(printable)
     .join('\n');

@@ -24,7 +24,7 @@ const kickedText = ({ circuits, connections }: Kicked): string =>
 const termText = (until: string): string =>
   `until ${dateTime(until)}, which is ${duration(Math.ceil((Date.parse(until) - Date.now()) / 1000))} from now`;
 
-/** Worlds whose ids an operator must not take for those of friends. */
+/** Labels for network ids that anyone may use, so that an operator does not mistake them for a friend's. */
 const WORLD_NOTES = new Map([
   [formatUuid(TUNNEL_NETWORK), 'any tunnel'],
   [formatUuid('0'.repeat(32)), 'probes'],

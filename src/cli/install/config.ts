@@ -80,7 +80,7 @@ function isHiddenFromUs(path: string): boolean {
   }
 }
 
-/** A link counts even if it leads nowhere: it is the operator's. */
+/** A dangling symlink counts as a config, so that the install does not overwrite it. */
 export const hasConfig = (): boolean => Boolean(lstatSync(CONFIG, { throwIfNoEntry: false }));
 
 /** Throws a StartError if the flags or the existing config cannot be used. */

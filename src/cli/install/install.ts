@@ -41,7 +41,7 @@ export async function install(flags: InstallFlags): Promise<number> {
   return 0;
 }
 
-/** These are read anew after the start, since only then has systemd read every drop-in. */
+/** A function, because systemd reports new drop-ins only after the install's daemon-reload. */
 const serviceInputs = (): Inputs => ({ config: at.CONFIG, env: serviceEnvironment() });
 
 const MAKE_USER: Step = [
@@ -53,10 +53,10 @@ const MAKE_USER: Step = [
   },
 ];
 
-/** In the single file, every module's file is that file. */
+/** In the single-file build, `import.meta.filename` is the whole program. */
 const ownFile = (): Promise<Buffer> => readFile(import.meta.filename);
 
-/** The copy goes to the folder's owner, so that a relay that updates itself still can. */
+/** The copy gets the same owner as its folder, so that self-update keeps working. */
 async function copyForService(): Promise<void> {
   await mkdir(at.SERVICE_DIR, { recursive: true });
   await placeFile(at.SERVICE_COPY, await ownFile(), 0o755, await stat(at.SERVICE_DIR));

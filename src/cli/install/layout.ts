@@ -1,4 +1,4 @@
-// Where an installed relay's files are, and what they start from. The unit names the same paths.
+// The paths and initial contents of an installed relay's files. The systemd unit names the same paths.
 import { readFileSync } from 'node:fs';
 import { PROGRAM } from '../../version.js';
 
@@ -12,7 +12,7 @@ export const UNIT_NAME = `${PROGRAM}.service`;
 export const UNIT = `/etc/systemd/system/${UNIT_NAME}`;
 export const DROP_IN_DIR = `${UNIT}.d`;
 
-/** For self-update this belongs to the service's user, so root trusts nothing in it. */
+/** With self-update the service's user owns this folder, so root must not run anything in it. */
 export const SERVICE_DIR = `/opt/${PROGRAM}`;
 export const SERVICE_COPY = `${SERVICE_DIR}/${PROGRAM}.mjs`;
 /** The command line has a copy of its own, which only root can write. */

@@ -1,4 +1,4 @@
-// The reasons for which a host is refused, each with its cure. Looking for them changes nothing.
+// Read-only checks of whether this host can be installed on. Each message says how to fix the problem.
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { SINGLE_FILE } from '../../version.js';

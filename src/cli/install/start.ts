@@ -25,8 +25,8 @@ function failure(what: string): Error {
 }
 
 /**
- * Waits for the service's own listening line, since an open port may be another program's. Where
- * the journal keeps nothing, a service that has stayed up for the whole wait is taken as started.
+ * Restarts the service, and waits for "listening on" in its journal, since an open port may be another program's.
+ * If the line never appears but the service stays up, the journal may be off, so that counts as started.
  */
 export async function restart(): Promise<void> {
   try {
@@ -50,7 +50,7 @@ function admin<V extends Verb>(verb: V, env: NodeJS.ProcessEnv): Results[V] | un
   return json ? (JSON.parse(json) as Results[V]) : undefined;
 }
 
-/** Why a relay that works as it should would turn away a probe from `ip`, if it would. */
+/** Returns why a healthy relay would refuse a probe from `ip`, or undefined if it would accept it. */
 function reasonToRefuse(settings: Settings, ip: string, { env }: Inputs): string | undefined {
   const allowed = settings.allowed_addresses;
   if (allowed.length > 0 && !inRanges(allowed, ip)) return `allowed_addresses leaves out ${ip}`;

@@ -18,7 +18,7 @@ export function printPlan(steps: readonly Step[], obstacles: readonly string[]):
 export async function carryOut(steps: readonly Step[], obstacles: readonly string[]) {
   if (obstacles.length > 0)
     throw new StartError(['nothing was changed:', ...obstacles].join('\n  '));
-  // The service must be able to enter the folders that are made, whatever root's own mask is.
+  // Root's umask may be strict, and the service's user must be able to enter the new folders.
   process.umask(0o022);
   for (const [says, work] of steps) {
     console.log(`- ${says}`);
@@ -56,7 +56,7 @@ export async function placeFile(
   }
 }
 
-/** A unit that is not this version's may hold the operator's edits. No backup is overwritten. */
+/** Backs up a unit file that differs from this version's, since it may have been edited. Earlier backups are kept. */
 export function backUpUnit(): Step[] {
   if (!existsSync(UNIT) || readFileSync(UNIT, 'utf8') === UNIT_TEXT) return [];
   let count = 1;

@@ -31,13 +31,13 @@ export const systemctl = (...args: string[]): string => run('systemctl', args);
 export const unitProperty = (name: string): string =>
   ask('systemctl', ['show', '--value', '--property', name, UNIT_NAME]);
 
-/** The number of a user or a group, if there is one of that name. */
+/** Returns the uid or gid for a name, if it exists. */
 export function idOf(database: 'passwd' | 'group', name: string): number | undefined {
   const id = ask('getent', [database, name]).split(':')[2];
   return id === undefined ? undefined : Number(id);
 }
 
-/** The variables that systemd gives the service. A drop-in may hold settings, secrets above all. */
+/** Returns the service's environment, since a drop-in may put settings there, especially secrets. */
 export function serviceEnvironment(): NodeJS.ProcessEnv {
   const words = unitProperty('Environment').match(/"(\\.|[^"\\])*"|\S+/g) ?? [];
   const assignments = words.map((word) => {

@@ -13,7 +13,7 @@ export interface UninstallFlags {
 const entryAt = (path: string) => lstatSync(path, { throwIfNoEntry: false });
 const when = (isNeeded: boolean, ...step: Step): Step[] => (isNeeded ? [step] : []);
 
-/** Unlike Node's own, this `rm` cannot be led astray by a link that is swapped in as it works. */
+/** Uses the system's `rm`, because Node's can follow a symlink that is swapped in during the removal. */
 const remove = (path: string): Step[] =>
   when(Boolean(entryAt(path)), `Remove ${path}`, () => run('rm', ['-rf', path]));
 
@@ -40,7 +40,7 @@ function removeService(): Step[] {
   ];
 }
 
-/** What the operator made or the relay learned, and a later install takes up again. */
+/** The config, state, drop-ins and unit backups. Only --purge removes them. */
 function ownPaths(): string[] {
   const units = dirname(at.UNIT);
   const backups = (existsSync(units) ? readdirSync(units) : [])

@@ -10,7 +10,7 @@ import { MIB } from '../settings.js';
 import { bufferIn } from '../store/data-folder.js';
 import { codeOf } from '../store/database.js';
 
-/** Shards leave this much of the disk free, so that the database can still record the acks that free more. */
+/** Shards leave the lesser of these free on disk, so the database can still record the acks that free space. */
 const [RESERVE_BYTES, RESERVE_SHARE] = [64 * MIB, 0.1];
 const WRITE_AHEAD_BYTES = MIB;
 
@@ -87,7 +87,7 @@ export class BufferFiles {
     }
   }
 
-  /** Resolves once these files, and any that were asked for earlier, are gone or held. It never rejects. */
+  /** Deletes these files and any still pending, or postpones that during a `hold`. It never rejects. */
   remove(ids: readonly string[] = []): Promise<void> {
     for (const id of ids) this.#unwanted.add(id);
     return this.#removals.run(async () => {
@@ -99,7 +99,7 @@ export class BufferFiles {
     });
   }
 
-  /** Keeps every file, for a backup to copy, until the result is called. */
+  /** Postpones all deletions, for a backup, until the returned function is called. */
   hold(): () => void {
     this.#isHeld = true;
     return () => {

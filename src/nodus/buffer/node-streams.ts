@@ -10,7 +10,7 @@ const SILENCE_MS = 30_000;
 export interface Wanted {
   readonly hash: string;
   readonly limitBytes: number;
-  /** False if no size is recorded, so that the limit is only the ceiling. */
+  /** False if no size is recorded. `limitBytes` is then only the largest allowed shard size. */
   readonly isSizeKnown: boolean;
 }
 
@@ -62,7 +62,7 @@ class NodeStream {
     this.end(!this.#wanted.isSizeKnown);
   }
 
-  /** After the first byte, only a broken connection can tell the client that the shard is not whole. */
+  /** Once the response has begun, an incomplete shard can be signalled only by aborting the connection. */
   end(isWhole: boolean): void {
     this.#silence?.cancel();
     const hasBegun = this.#sentBytes > 0;
@@ -71,7 +71,7 @@ class NodeStream {
     else if (hasBegun) this.#output.abort();
   }
 
-  /** A node that is fetching the shards of earlier notices has not read the request yet, and is not silent. */
+  /** Waits for the node's reply. The timeout is extended while the node is still fetching shards offered earlier. */
   #awaitResult(noticesAhead: number): void {
     const sinceMs = this.#context.clock.monotonicMs();
     this.#silence = this.#context.clock.after(SILENCE_MS, () => {
@@ -87,7 +87,7 @@ class NodeStream {
   }
 }
 
-/** The shards that nodes have been asked for. A slow client never holds up its node's socket. */
+/** The downloads in progress from nodes. They are buffered, so a slow client never blocks its node's socket. */
 export class NodeStreams {
   readonly #byId = new Map<string, NodeStream>();
 

@@ -11,12 +11,12 @@ import type { BufferedShard } from '../store/locations.js';
 import type { Identity } from '../store/peers.js';
 
 /**
- * A node reads its next message only once it has fetched the shard of the last notice, so a request for a
- * download waits behind every notice that is out. This allows two shards of the usual 8 MiB, or four small ones.
+ * An offer is a `pending_notify`. A node fetches each offered shard before it reads its next message, so a download
+ * request waits behind all unanswered offers. These limits allow two shards of the usual 8 MiB, or four small ones.
  */
 export const MAX_UNANSWERED = 4;
 const MAX_UNANSWERED_BYTES = 9 * MIB;
-/** A slot that is offered again has several tokens. Past this many, a node's oldest is dropped. */
+/** Each repeat of an offer issues another fetch token. Past this many, a node's oldest is dropped. */
 const MAX_TOKENS = 256;
 const RETRY = { firstMs: MINUTE_MS, longestMs: 6 * HOUR_MS };
 const LOGGED_FAILURES = 3;
@@ -43,7 +43,7 @@ interface Queue {
   readonly retries: Set<string>;
   /** When the node last began a fetch, or ended one. */
   activeMs: number;
-  /** The last location that was offered. It is undefined until the node is ready for offers. */
+  /** The row id of the last location offered. Undefined until the node is ready for offers. */
   afterId: number | undefined;
 }
 
@@ -68,12 +68,12 @@ export class Offers {
     return offer !== undefined && offer.isReceiving && offer.untilMs > this.#clock.monotonicMs();
   }
 
-  /** True if the node has worked on a notice since that time. */
+  /** True if the node has begun or finished a fetch since that time. */
   wasActiveSince(nodeId: string, sinceMs: number): boolean {
     return (this.#queues.get(nodeId)?.activeMs ?? -Infinity) > sinceMs;
   }
 
-  /** After an upload. The tokens for the bytes that it replaced are dropped. */
+  /** Call it after an upload. It revokes the fetch tokens of any buffer that the upload replaced. */
   offerNew(node: Identity, replacedBufferId?: string | null): void {
     const queue = this.#queueOf(node);
     for (const token of queue.tokens)
@@ -82,7 +82,7 @@ export class Offers {
     this.#fill(queue);
   }
 
-  /** After a `register`: offers all that the node is not fetching. */
+  /** Call it on `register`. It offers again every buffered shard that the node is not already fetching. */
   offerAll(node: Identity): void {
     const queue = this.#queueOf(node);
     this.#withdraw(queue, (offer) => !offer.isReceiving || !offer.socket?.isOpen);
@@ -91,7 +91,7 @@ export class Offers {
     this.#fill(queue);
   }
 
-  /** After a `sync_hello`: offers again the slots that failed or whose time ran out, each when it is due. */
+  /** Call it on `sync_hello`. It retries the offers that failed or timed out, once their back-off has passed. */
   offerAgain(node: Identity): void {
     const queue = this.#queueOf(node);
     const nowMs = this.#clock.monotonicMs();
@@ -111,7 +111,7 @@ export class Offers {
     this.#fill(queue);
   }
 
-  /** For a node that is revoked. */
+  /** Drops a revoked node's offers and fetch tokens. */
   forget(nodeId: string): void {
     for (const token of this.#queues.get(nodeId)?.tokens ?? []) this.#tokens.delete(token);
     this.#queues.delete(nodeId);
@@ -131,7 +131,7 @@ export class Offers {
     socket.send('pending_notify', { ...notice, fetch_token, size: size_bytes });
   }
 
-  /** Spends a fetch token, whoever shows it, and marks its shard as being received. */
+  /** Marks the token's shard as being received. The token is used up even if the wrong node presents it. */
   acceptFetch(node: Identity, token: string): BufferedShard {
     const grant = this.#tokens.get(token);
     if (grant) this.#dropToken(grant.queue, token);
@@ -154,7 +154,7 @@ export class Offers {
     return shard;
   }
 
-  /** Forgets buffers that are gone, and offers waiting slots in their place. */
+  /** Drops the offers of deleted buffers, and uses the room to offer the next shards. */
   settle(buffers: readonly DroppedBuffer[]): void {
     const withRoom = new Set<Queue>();
     for (const { node_id, buffer_id } of buffers) {
@@ -215,7 +215,7 @@ export class Offers {
     }
   }
 
-  /** The offers are made again later, and count as no failure. */
+  /** Moves the matching offers to the retry list, without counting a failure. */
   #withdraw({ unanswered, retries }: Queue, matches: (offer: Offer) => boolean): void {
     for (const [bufferId, offer] of unanswered) {
       if (!matches(offer)) continue;

@@ -1,4 +1,4 @@
-// Each command loads only its own code: monitors run --healthcheck all day.
+// Commands import their code lazily, to keep the frequent --healthcheck cheap.
 import { Command } from 'commander';
 import { describeSettings, variablesOf } from '../../settings/describe.js';
 import type { Inputs } from '../../settings/load.js';
@@ -67,7 +67,7 @@ function addCommand(
   const command = program.command(usage).description(description).allowExcessArguments(false);
   command.action(() => {
     const { healthcheck, checkConfig, printEnv } = program.opts<Flags>();
-    // Someone may take --check-config for a dry run.
+    // Refuse these flags, or a user could mistake --check-config for a dry run of the command.
     if (healthcheck !== undefined || checkConfig || printEnv)
       program.error('error: --healthcheck, --check-config and --print-env take no command');
     return runAndExit(PROGRAM, async () =>

@@ -8,7 +8,7 @@ import { startRelay } from '../relay.js';
 import { PROGRAM, type Settings } from '../settings.js';
 import { hasDatabase } from '../store/data-folder.js';
 
-/** Whoever sets one of the original relay's variables expects the data there, perhaps on a volume. */
+/** The original relay's path variables are not read. Refuse to start, rather than put the data somewhere else. */
 function refuseOriginalPaths({ settings, sourceOf }: Loaded<Settings>): void {
   const name = ['DB_PATH', 'DATABASE_URL', 'BUFFER_DIR'].find((each) =>
     unquoted(process.env[each]),

@@ -10,10 +10,10 @@ import { databaseIn, explainFailure, lockFolder } from '../store/data-folder.js'
 import { connectToRelay, type RunningRelay } from './socket.js';
 import { VERBS, type Verb } from './verbs.js';
 
-/** A relay that is starting or stopping has the lock, but no socket. */
+/** Commands retry, because a relay that is starting or stopping holds the lock but has no control socket. */
 const [ATTEMPTS, LOCK_WAIT_MS] = [40, 250];
 
-/** Files that root made there would be closed to the relay. */
+/** Refuses to run as another user, such as root, who would create files that the relay cannot open. */
 export function requireOwner(dir: string, uid: number): void {
   if (uid !== (process.getuid?.() ?? uid))
     throw new StartError(

@@ -97,7 +97,7 @@ export async function backUp(dir: string, target: string): Promise<string> {
       return copied;
     } catch (error) {
       await rm(staged, { recursive: true, force: true }).catch(() => undefined);
-      // This throws if the relay has stopped, which changes the file and makes a copy look damaged.
+      // This throws if the relay has stopped. Stopping writes to the file, so the copy may only look damaged.
       await relay?.ask(error instanceof BadDatabase ? 'report-damage' : 'ping');
       throw new StartError(`the backup failed: ${describeFault(dir, error)}`);
     }

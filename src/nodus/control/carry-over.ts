@@ -7,7 +7,7 @@ import { openExisting } from '../store/data-folder.js';
 import { migrate } from '../store/migrations.js';
 import { Peers, type Peer } from '../store/peers.js';
 
-/** Who may get in to one account, by a database that is newer than the backup. */
+/** One account's credentials, logins and peers, read from a database that is newer than the backup. */
 export interface AccountAccess {
   readonly account: Account;
   readonly loginDigests: ReadonlySet<string>;
@@ -19,7 +19,7 @@ export interface Access {
   readonly deletedIds: readonly string[];
 }
 
-/** Damage to the tables that it does not read does no harm. */
+/** Reads only accounts, logins and peers, so it works even if other tables are damaged. */
 export function readAccess(dir: string): Access {
   const db = openExisting(dir);
   try {
@@ -37,7 +37,7 @@ export function readAccess(dir: string): Access {
     try {
       db.close();
     } catch {
-      // Its write-ahead log then stays beside it.
+      // Closing a damaged database can fail. That only leaves its write-ahead log beside it.
     }
   }
 }
@@ -59,7 +59,7 @@ function carryOverAccount(
   }
 }
 
-/** `sources` come newest first. Each account goes by the first that has it. */
+/** `sources` are newest first. Each account is updated from the first source that has it. */
 export function carryOver(context: Context, sources: readonly Access[]): void {
   const { accounts, pairings } = context;
   for (const id of new Set(sources.flatMap(({ deletedIds }) => deletedIds)))
@@ -72,7 +72,7 @@ export function carryOver(context: Context, sources: readonly Access[]): void {
   for (const id of accounts.ids()) {
     const later = byId.get(id);
     if (later) carryOverAccount(context, later);
-    // A code that was unspent at the backup may have been spent since.
+    // Revoke all pairing codes and tokens, since any may have been used after the backup.
     pairings.revoke(id);
   }
 }

@@ -1,4 +1,4 @@
-// Puts a backup in the place of the data, and tells the operator what that leaves to do.
+// Replaces the data with a backup, and tells the operator what remains to be done.
 import {
   existsSync,
   mkdirSync,
@@ -31,7 +31,7 @@ import { describePeer } from './verbs.js';
 
 const KEPT_PREFIX = 'replaced-';
 
-/** Returns why the folder's database cannot be read, if it cannot. */
+/** Returns the folder's accounts, logins and peers, or a message if its database cannot be read. */
 function tryReadAccess(dir: string): Access | string {
   try {
     return readAccess(dir);
@@ -54,11 +54,12 @@ function dropped({ accounts, peers }: Context, replaced: Access): string[] {
   });
 }
 
-/** Brings the copy's access up to date, and returns the lines to print. */
+/** Applies later revocations and password changes to the restored copy, and returns the lines to print. */
 function prepare(context: Context, dir: string, lost: readonly string[]): string[] {
   const { db, accounts, peers, catalogs } = context;
   const replaced = tryReadAccess(dir);
-  // What earlier restores kept knows of accounts that they dropped, and is all there is if one was cut short.
+  // Also read the databases that earlier restores set aside. They have the accounts that those restores
+  // dropped, and are the only source if a restore was interrupted.
   const keptEarlier = readdirSync(dir)
     .filter((name) => name.startsWith(KEPT_PREFIX))
     .sort()
@@ -99,7 +100,7 @@ function prepare(context: Context, dir: string, lost: readonly string[]): string
   ];
 }
 
-/** A shard that is buffered may be on no node yet. */
+/** Warns of shards that only the replaced buffer has, since no node may have fetched them yet. */
 function describeLeftBehind(dir: string, kept: string): string[] {
   const restored = new Set(readdirSync(bufferIn(dir)));
   const names = existsSync(bufferIn(kept)) ? readdirSync(bufferIn(kept)) : [];
@@ -111,7 +112,7 @@ function describeLeftBehind(dir: string, kept: string): string[] {
     : [];
 }
 
-/** The folder itself stays, since it may be a mount point. A start refuses it for as long as it has no database. */
+/** Swaps the contents, since the folder may be a mount point. The relay refuses to start until the database is in. */
 async function swapIn(dir: string, staged: string): Promise<string> {
   const time = new Date().toISOString().replaceAll(':', '');
   const kept = mkdtempSync(join(dir, `${KEPT_PREFIX}${time}-`));

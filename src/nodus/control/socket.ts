@@ -36,7 +36,7 @@ async function serve(context: Context, socket: Socket): Promise<void> {
   socket.end();
 }
 
-/** Resolves to the function that closes the socket. Where there can be none, the relay serves all the same. */
+/** Resolves to a function that closes the socket. If it cannot be created, the relay warns and runs without it. */
 export function serveControl(context: Context): Promise<() => Promise<void>> {
   const onSocket = (socket: Socket): void => void serve(context, socket).catch(ignore);
   return listenPrivately(context.settings.data_dir, SOCKET_FILE, onSocket).catch(

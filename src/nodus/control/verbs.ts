@@ -11,7 +11,7 @@ import type { Account } from '../store/accounts.js';
 import type { Peer } from '../store/peers.js';
 import { eraseUnwanted, releaseRevokedNodes } from '../sweeps.js';
 
-/** `ended` aborts when the command has gone. A refusal is a StartError. */
+/** `ended` aborts when the command's connection closes. A verb refuses by throwing a StartError. */
 type Run = (context: Context, argument: string, ended: AbortSignal) => string | Promise<string>;
 
 function accountOf({ accounts }: Context, given: string): Account {
@@ -85,7 +85,7 @@ export const VERBS = {
     return `Deleted ${printable(account.email)}, with its catalog and its buffered shards. Its nodes keep their files.`;
   },
 
-  /** Leaves `relay.db` and the shards as they are now, until the command that copies them has ended. */
+  /** Keeps `relay.db` unchanged and shard files undeleted, until the backup command disconnects. */
   hold({ db, files, activity }, _argument, ended) {
     ended.throwIfAborted();
     if (db.isHeld) throw new StartError('another backup is running');
@@ -106,7 +106,7 @@ export const VERBS = {
     return '';
   },
 
-  /** An answer shows that the connection, and so its hold, has lasted. */
+  /** A backup uses this to confirm that its connection, and so its `hold`, is still in place. */
   ping: () => '',
 } satisfies Record<string, Run>;
 

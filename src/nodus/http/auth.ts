@@ -1,4 +1,4 @@
-// Who a request comes from, by login, by signature or by origin.
+// Authenticates requests by login or node signature, and checks their Origin header.
 import type { IncomingMessage } from 'node:http';
 import { MINUTE_MS } from '../../util/clock.js';
 import type { Context } from '../context.js';
@@ -16,7 +16,7 @@ export const bearerOf = ({ headers }: IncomingMessage): string | undefined =>
 
 export const pathOf = ({ url = '' }: IncomingMessage): string => url.replace(/\?.*/s, '');
 
-/** A browser sends several cookies of one name if a parent domain or another path has set one too. */
+/** Returns every valid login. A browser sends several cookies of one name if a parent domain or path set one too. */
 export function findLogins({ accounts }: Context, request: IncomingMessage): Login[] {
   const cookies = Array.from(
     (request.headers.cookie ?? '').matchAll(COOKIE_PATTERN),
@@ -27,7 +27,7 @@ export function findLogins({ accounts }: Context, request: IncomingMessage): Log
   );
 }
 
-/** A browser names the page that makes a request. Any but the relay's own, and the listed ones, is another site's. */
+/** Guards against cross-site requests. An Origin header must match the Host header or be in allowed_origins. */
 export function allowsOrigin(
   { settings, activity }: Context,
   { headers }: IncomingMessage,

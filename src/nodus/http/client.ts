@@ -1,4 +1,4 @@
-// Who a request comes from, by address.
+// Finds a request's client address, and rate-limits by it.
 import type { IncomingMessage } from 'node:http';
 import { addressOf, canonicalIp } from '../../net/address.js';
 import type { Payer } from '../../net/connection-limiter.js';

@@ -2,8 +2,8 @@ const isGenerator = (value: unknown): value is Generator =>
   Object.prototype.toString.call(value) === '[object Generator]';
 
 /**
- * Yields JSON text in small parts. A generator is written as an array, where it is the value, a field of
- * that value, or an element of such an array. It may yield undefined, which adds no element, to allow a pause.
+ * Yields JSON text in small parts. Generators become arrays: at the top level, as a direct field of an object, or
+ * inside another generator's elements. A generator may yield undefined, which writes nothing but lets the caller pause.
  */
 export function* jsonParts(value: unknown): Generator<string> {
   if (isGenerator(value)) {

@@ -9,8 +9,8 @@ import { jsonParts } from './json-stream.js';
 /** A connection is closed after this long without a byte in either direction. */
 export const SILENCE_MS = 30_000;
 /**
- * Kernels and a proxy take megabytes at once, and then nothing until the client has read much of that. So a
- * response may also be silent for as long as the slowest client needs for what they hold.
+ * Socket buffers and proxies accept megabytes at once, and then nothing until the client has read much of it.
+ * So the idle timeout is extended by the time that the slowest supported client needs to read those bytes.
  */
 const [MAX_IN_TRANSIT_BYTES, SLOWEST_BYTES_PER_MS] = [16 * 1024 * 1024, 4];
 const [JSON_WRITE_LENGTH, JSON_WRITE_PARTS] = [64 * 1024, 2000];
@@ -23,7 +23,7 @@ const LINGER_MS = 10_000;
 const HEADERS = { 'Cache-Control': 'no-store', 'X-Content-Type-Options': 'nosniff' };
 const JSON_HEADERS = { ...HEADERS, 'Content-Type': 'application/json' };
 
-/** Writes one response. What its client has not read yet counts against a ceiling that all share. */
+/** Writes one response. Its unsent bytes count against a memory limit that all responses share. */
 export class Output implements Holding {
   bytes = 0;
   readonly share: ShareKey;

@@ -36,7 +36,7 @@ export type Handler<C extends Call = Call> = (call: C) => Reply | Promise<Reply>
 /** By method and path, as in `GET /files`. */
 export type Routes = Readonly<Record<string, Handler>>;
 
-/** Leaves the request open if the loop ends early, so that it can still be answered. */
+/** Iterates over the body. Leaving the loop early does not destroy the request, so it can still be answered. */
 export const chunksOf = (request: IncomingMessage): AsyncIterable<Buffer> =>
   request.iterator({ destroyOnReturn: false });
 

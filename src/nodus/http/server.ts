@@ -17,16 +17,16 @@ import { Upgrades, isWebSocket, withoutUpgrade } from './upgrade.js';
 
 const OPTIONS = {
   headersTimeout: 10_000,
-  // An upload may take as long as it likes, if it is not silent.
+  // No limit on a whole request, since uploads can be slow. The idle timeout still applies.
   requestTimeout: 0,
-  // A proxy must be the one to close an idle connection, or it may send a request into a closing one.
+  // Longer than a proxy's usual idle timeout, so that it never sends a request on a connection we are closing.
   keepAliveTimeout: 65_000,
   connectionsCheckingInterval: 1000,
   // Node 20 lacks this option, and emits `upgrade` for any protocol.
   shouldUpgradeCallback: isWebSocket,
 };
 const MAX_PIPELINED = 16;
-/** An id of 256 characters, each escaped in a path. */
+/** An id has up to 256 characters, and each takes up to 9 when percent-encoded. */
 const MAX_PARAMETER_LENGTH = 256 * 9;
 
 class Connection implements Slot {
@@ -39,13 +39,13 @@ class Connection implements Slot {
     this.displace = displace;
   }
 
-  /** A proven socket is the last to be displaced, and a request the one before. */
+  /** When the table is full, idle connections are closed first, then those with a request, then authenticated sockets. */
   get rank(): number {
     return this.webSocket?.peer ? 2 : Math.min(this.requests, 1);
   }
 }
 
-/** Shares out connections, and passes each request to its route. */
+/** Limits connections fairly by address, and passes each request to its route. */
 export class HttpServer {
   readonly server: Server;
   /** How many requests are being answered. */
@@ -77,7 +77,7 @@ export class HttpServer {
           const client = this.#identify(request, connection);
           upgrades.accept(request, head, client, (opened) => (connection.webSocket = opened));
         } else {
-          // Java's client offers h2c with every request. It is parsed again as an ordinary one.
+          // Java's client offers an h2c upgrade with every request. Strip that header and parse the request again.
           socket.unshift(Buffer.concat([withoutUpgrade(request), head]));
           this.server.emit('connection', socket);
         }
@@ -96,7 +96,7 @@ export class HttpServer {
     if (this.#connections.has(socket)) return;
     const { activity } = this.#context;
     const payer = payerOf(socket.remoteAddress);
-    // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
+    // The client behind a proxy is not known yet, so treat it as an address with no connections.
     if (!this.#limiter.makeRoom(this.#isProxy(socket) ? undefined : payer.share, maxConnections)) {
       activity.warn('a connection is refused', 'max_connections');
       socket.destroy();

@@ -21,7 +21,7 @@ function refuse(stream: Duplex, status: string, error: string): void {
 export const isWebSocket = ({ headers }: IncomingMessage): boolean =>
   headers.upgrade?.toLowerCase() === 'websocket';
 
-/** The request's line and headers as they came, but for its offer to upgrade. */
+/** Re-encodes the request line and headers without the Upgrade header. */
 export function withoutUpgrade(request: IncomingMessage): Buffer {
   const lines = Object.entries(request.headersDistinct).flatMap(([name, values = []]) =>
     name === 'upgrade' ? [] : values.map((value) => `${name}: ${value}\r\n`),
@@ -91,7 +91,7 @@ export class Upgrades {
       hub.admit(socket, { id: login.device_id, account_id: login.account_id, kind: 'device' });
       peers.noteSeen(login.device_id);
     }
-    // This code tells a browser to stop retrying.
+    // Close code 4001 tells the web app to stop reconnecting.
     if (!login && request.headers.origin !== undefined) socket.close(4001, 'unauthorized');
     else socket.send('node_auth_challenge', { nonce: socket.nonce });
     return socket;

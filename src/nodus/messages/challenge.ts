@@ -1,4 +1,4 @@
-// How a node proves its socket.
+// Authenticates a node's socket, by its signature over the challenge nonce.
 import type { Context } from '../context.js';
 import type { Incoming, Outgoing } from '../protocol/messages.js';
 import { isSignedByNode } from '../protocol/secrets.js';

@@ -44,7 +44,7 @@ const isIncoming = (type: string): type is IncomingType => Object.hasOwn(INCOMIN
 const [MAX_VALUES, VALUE_BYTES, TASK_BYTES] = [500_000, 64, 1024];
 const [COMMA, BRACKET, BRACE] = Buffer.from(',[{');
 
-/** The count is too high by any of those characters in strings. */
+/** Estimates the number of JSON values. It overcounts, since it includes commas and brackets inside strings. */
 function countValues(frame: Buffer): number {
   let count = 0;
   for (let at = 0; at < frame.length; at++) {
@@ -99,7 +99,7 @@ function handle(
     );
 }
 
-/** Returns the task that handles the frame in its turn, unless it needs none. */
+/** Returns a task to queue for the frame, or undefined if the frame was handled at once or ignored. */
 export function receiveText(
   context: Context,
   socket: PeerSocket,

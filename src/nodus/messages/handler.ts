@@ -3,7 +3,7 @@ import type { Envelope, Incoming, IncomingType } from '../protocol/messages.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
 import type { Identity } from '../store/peers.js';
 
-/** A message from a proven socket. */
+/** A message from an authenticated socket. */
 export interface Message {
   readonly context: Context;
   readonly socket: PeerSocket;

@@ -56,7 +56,7 @@ export const PRESENCE_HANDLERS = {
   webrtc_answer: signal,
   webrtc_ice_candidate: signal,
   node_shard_fetch(message, payload) {
-    // A false from_peer is refused first, by `signal`.
+    // Skip this check for a forged from_peer, so that `signal` refuses it with auth_failed.
     if (payload.from_peer === message.sender.id) requireOwnNode(message, payload.to_peer);
     signal(message, payload);
   },

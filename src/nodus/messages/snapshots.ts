@@ -108,7 +108,7 @@ export const SNAPSHOT_HANDLERS = {
     const roomBytes = await message.context.files.roomBytes();
     await advance(message, snapshot_id, (snapshot) => {
       if (snapshot.staged.add(message.envelope.payload)) awaitChunk(message, snapshot);
-      // Its rows and their indexes will take about twice as much again.
+      // Promoting the snapshot needs about twice its staged size, for rows and indexes.
       if (roomBytes < 2 * snapshot.staged.bytes)
         throw new MessageError('internal_error', "the relay's disk is full");
     });

@@ -7,7 +7,7 @@ import { acceptBatch } from '../sync/batches.js';
 import { entityOf, finishIfDue, yetToPurge } from '../sync/purges.js';
 import type { Handlers, Message } from './handler.js';
 
-/** It goes at the node's pace, so that a long backlog takes no memory. */
+/** Sends a node the events and purges that it has missed. It flushes each page, so a backlog takes little memory. */
 async function catchUp(
   { context, socket, sender }: Message,
   cursors: readonly Cursor[],
@@ -28,7 +28,7 @@ async function catchUp(
   offers.offerAgain(sender);
 }
 
-/** The relay chooses the sequence of its own events, and of a node's that counts anew, so it must know what nodes have seen. */
+/** Records cursors that are ahead of the log. The relay must number its own and renumbered events above them. */
 function noteReported({ context, sender }: Message, cursors: readonly Cursor[]): void {
   const { catalogs, peers, db, activity } = context;
   const { account_id: accountId } = sender;
@@ -58,14 +58,14 @@ export const SYNC_HANDLERS = {
     });
     if (sender.kind !== 'node') return;
     noteReported(message, cursors);
-    // One that waited behind a catch-up has cursors from before it, and would get all of it again.
+    // A sync_hello that arrived during the last catch-up has stale cursors, and would repeat that catch-up.
     if (message.number <= socket.receivedAtCatchUp) return;
     await catchUp(message, cursors);
     socket.receivedAtCatchUp = socket.received;
   },
   event_batch: ({ context, socket, sender }, { events }) =>
     acceptBatch(context, socket, sender, events),
-  // The cursors of the node's next sync_hello say what it has.
+  // Acks are not needed: the cursors in the node's next sync_hello say what it has.
   batch_ack: ignore,
 
   async tombstone_ack({ context, sender }, ack) {

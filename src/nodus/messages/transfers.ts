@@ -1,4 +1,3 @@
-// The messages about shards.
 import { MessageError } from '../protocol/errors.js';
 import type { Catalog } from '../store/catalogs.js';
 import { fileOf } from '../store/items.js';

@@ -20,7 +20,7 @@ export interface LoggedEvent extends SentEvent {
   readonly timestamp: number;
 }
 
-/** A higher cursor from a node is not believed, since too few numbers would be left above it. */
+/** The highest cursor accepted from a node. It leaves enough safe integers above it for later events. */
 export const MAX_REPORTED_SEQUENCE = 2 ** 52;
 
 export const relayOriginOf = (accountId: string): string => `relay:${accountId}`;

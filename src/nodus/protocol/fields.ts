@@ -5,13 +5,13 @@ const MAX_ID_LENGTH = 256;
 const MAX_TEXT_LENGTH = 64 * 1024;
 /** Well below the 128 levels at which a node's JSON parser gives up. */
 const MAX_DEPTH = 64;
-/** A time must still have a four-digit year when it is in UTC, and 90 days later. */
+/** Bounds that keep a time's year to four digits, even after conversion to UTC and adding 90 days of retention. */
 const [FIRST_MS, LAST_MS] = [
   Date.parse('0000-01-01T00:00:00Z'),
   Date.parse('9999-01-01T00:00:00Z'),
 ];
 
-/** Half of a surrogate pair has no UTF-8 spelling, so a node could not parse it. */
+/** Rejects lone surrogates, which cannot be encoded as UTF-8, so a node could not parse them. */
 export const isWellFormed = (value: string): boolean => !/\p{Surrogate}/u.test(value);
 
 /** True if a JSON value can be passed on to a peer without breaking its parser. */
@@ -35,13 +35,13 @@ const storable = (maxLength: number) =>
 export const shortText = storable(MAX_ID_LENGTH);
 export const text = storable(MAX_TEXT_LENGTH);
 export const id = storable(MAX_ID_LENGTH).min(1);
-/** A reference, which a peer may leave out or empty. */
+/** An id that may be absent, null or empty. */
 export const optionalId = storable(MAX_ID_LENGTH).nullish();
 export const int = z.int();
 export const count = int.min(0);
 export const positive = int.min(1);
 
-/** zod keeps an issue for each bad element, so a list's length is checked before its elements are. */
+/** Checks the length first, because zod allocates an issue for every invalid element of a list, however long. */
 export const listOf = <T>(element: z.ZodType<T>, maxLength: number) =>
   z
     .custom<unknown[]>(
@@ -55,7 +55,7 @@ export const strings = z.custom<string[]>(
   'must be a list of strings',
 );
 
-/** In a URL these are other routes, or are dropped, so no request could name such a peer. */
+/** As a URL path segment these ids match another route or are normalised away, so the peer could not be revoked. */
 const RESERVED_IDS = ['push-token', 'web-push', '.', '..'];
 
 export const peerId = z

@@ -39,7 +39,7 @@ const route = { from_peer: string, to_peer: string };
 const signed = { timestamp: int.nullish(), signature: string.nullish() };
 const cursor = z.object({ origin_id: field.text, sequence: int });
 export type Cursor = z.infer<typeof cursor>;
-/** An account has no more origins than it may have peers, and the relay. */
+/** Above the most origins that an account can have: one for each peer, and one for the relay. */
 const MAX_CURSORS = 20_000;
 /** A batch is one transaction, during which no other peer is served. Nodes send 500 at most. */
 const MAX_BATCH_EVENTS = 10_000;
@@ -111,7 +111,7 @@ export const INCOMING = {
     data_schema_version: string,
     cursors: field.listOf(cursor, MAX_CURSORS),
   }),
-  // The rest of a chunk is checked against its snapshot, which a bad chunk aborts.
+  // `StagedSnapshot` validates the other fields, so that an invalid chunk aborts its snapshot.
   snapshot_chunk: from(NODE, { snapshot_id: string }),
   snapshot_end: from(NODE, { snapshot_id: string, final_hash: string, signature: string }),
 };
@@ -182,7 +182,7 @@ export const RELAY_ONLY: Record<Exclude<keyof Outgoing, IncomingType | 'error'>,
   rebuild_required: true,
 };
 
-/** Reads a binary frame of a download. Returns undefined for one that must be dropped. */
+/** Parses a download frame: 0x01, id length (u16), request id, shard bytes. Returns undefined if malformed. */
 export function readShardFrame(frame: Buffer): { requestId: string; bytes: Buffer } | undefined {
   if (frame.length < 3 || frame[0] !== 1) return undefined;
   const end = 3 + frame.readUInt16BE(1);

@@ -51,7 +51,7 @@ export const RECORD_TYPES = Object.keys(RECORDS) as RecordType[];
 
 export type RawRecord = Readonly<Record<string, unknown>>;
 
-/** Hashes chunks in both forms: with keys in the declared order, as real nodes sign, and as they arrived. */
+/** Computes two hashes: with keys in the declared order, which real nodes sign, and with keys as received. */
 export class SnapshotHash {
   readonly #ordered = blake3.create();
   readonly #arrival = blake3.create();

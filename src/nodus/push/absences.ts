@@ -24,7 +24,7 @@ export class Absences {
     for (const node of peers.nodesNotReportedOffline()) this.expect(node, 0);
   }
 
-  /** Says that a node will be absent from `absentInMs` on, unless it is heard before. */
+  /** Restarts a node's timer. It counts as absent after `absentInMs`, and is reported one window later. */
   expect({ id, account_id, kind }: Identity, absentInMs: number): void {
     if (kind === 'node') this.#due.set(id, account_id, absentInMs + this.#windowMs);
   }

@@ -9,12 +9,12 @@ import { Subscriptions, type Category, type Subscription } from '../store/subscr
 import { DELIVERY_MS, pushToBrowser, pushToPhones, type Notice } from './services.js';
 import type { PushSettings } from './settings.js';
 
-/** How many deliveries may be under way. An account whose service is slow holds only a few of the places. */
+/** Limits on concurrent deliveries. The second keeps one account's slow push service from blocking the others. */
 const [MAX_DELIVERIES, MAX_PER_ACCOUNT] = [64, 8];
 /** Past this many deliveries that wait, an account's further ones are dropped. */
 const MAX_WAITING = 1000;
 
-/** Resolves to whether each of `recipients` is gone. */
+/** Sends a notice. Resolves to one flag for each recipient: true if its subscription no longer exists. */
 type Push<S> = (recipients: S[], signal: AbortSignal) => Promise<boolean[]>;
 
 const TEXTS: Record<Category, Omit<Notice, 'data'>> = {
@@ -37,7 +37,7 @@ export class Notices {
   readonly #db: Database;
   readonly #activity: Activity;
   readonly #turns = new Turns(MAX_DELIVERIES);
-  /** For each account that has deliveries. */
+  /** The queue of each account that has deliveries running or waiting. */
   readonly #queues = new Map<string, Turns>();
   /** The accounts that have had a `sync_complete` in the last minute. */
   readonly #lately: ExpiringMap<true>;

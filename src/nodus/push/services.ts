@@ -37,7 +37,7 @@ export async function pushToBrowser(
     TTL: TTL_SECONDS,
   };
   const bytes = encrypt(p256dh, auth, JSON.stringify(notice), 'aes128gcm').cipherText;
-  // An account's owner chooses the endpoint, and must not reach the relay's own network by it.
+  // Users choose the endpoint, so allow only public addresses, to prevent SSRF.
   const options = { connectMs: DELIVERY_MS, signal, allows: isPublicIp, body: { bytes, headers } };
   const response = (await sendRequest(url, options)).destroy();
   if (response.statusCode === 404 || response.statusCode === 410) return true;
@@ -49,7 +49,7 @@ const expoAnswer = z.object({
   data: z.array(z.object({ details: z.object({ error: z.unknown().optional() }).nullish() })),
 });
 
-/** Resolves to whether each token is gone. */
+/** Resolves to one flag for each token: true if Expo says that it is no longer registered. */
 export async function pushToPhones(
   { expo_push_url }: PushSettings,
   tokens: readonly string[],

@@ -5,7 +5,7 @@ import * as as from '../../settings/values.js';
 /** The curve of Web Push, which its RFCs call P-256. */
 export const CURVE = 'prime256v1';
 
-/** Either alphabet is read, with or without padding. */
+/** Accepts base64 or base64url, with or without padding. */
 const keyOf = (bytes: number): as.Parser<string> =>
   as.textAs(`${bytes} bytes in base64url, as "web-push generate-vapid-keys" prints`, (value) => {
     const key = Buffer.from(value, 'base64');
@@ -43,7 +43,7 @@ function publicKeyOf(privateKey: string): string | undefined {
   }
 }
 
-// A subject alone is no mistake, since an environment that was made for the original relay may always set one.
+// vapid_subject without keys is allowed, since an environment made for the original relay may always set it.
 export const PUSH_RULES: readonly Rule<PushSettings>[] = [
   {
     keys: ['vapid_private_key', 'vapid_public_key'],

@@ -56,8 +56,8 @@ function requireMayRegister({ context, client }: Call, address: string): void {
 }
 
 /**
- * The web app's server forwards every browser's login from one address. The account's own devices
- * count apart from the others there, so that no stranger can lock them out.
+ * Returns a separate rate-limit key for the account's own devices. The web app's server forwards all logins
+ * from one address, so a stranger's wrong guesses would otherwise lock them out.
  */
 function asOwner({ client }: Call, accountId: string): Payer {
   return {
@@ -119,7 +119,7 @@ export const ACCOUNT_ROUTES: Routes = {
     try {
       return await logIn(call);
     } catch (error) {
-      // Only a good body can show a known device. For any other, the limit comes first.
+      // An invalid body cannot identify a known device, so an address over its limit gets 429 and not 400.
       if (error instanceof HttpError && error.status === 400)
         call.context.passwords.refuseIfGuessing(call.client);
       throw error;
@@ -153,7 +153,7 @@ export const ACCOUNT_ROUTES: Routes = {
     );
     const hash = await context.passwords.hash(asOwner(call, accountId), body.new_password);
     const prepare = (): string => {
-      // A change that came first has revoked this login.
+      // A concurrent password change may have revoked this login.
       requireLogin(context, call.request);
       changeCredentials(context, accountId, { password_hash: hash });
       return accountId;

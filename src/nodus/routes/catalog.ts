@@ -1,4 +1,3 @@
-// Reading the catalog.
 import type { Context } from '../context.js';
 import { loggedIn, type Handler, type Routes } from '../http/route.js';
 import { HttpError } from '../protocol/errors.js';
@@ -9,7 +8,7 @@ import * as views from './views.js';
 
 const [DEFAULT_ACTIVITIES, MAX_ACTIVITIES] = [200, 500];
 
-/** A rebuild erases the catalog that is being read. The response is then cut, so that it cannot pass for whole. */
+/** Streams a view. If a rebuild replaces the catalog meanwhile, the response is aborted so it cannot look complete. */
 const streamed = (
   view: (catalog: Catalog, context: Context, query: URLSearchParams) => object,
 ): Handler =>

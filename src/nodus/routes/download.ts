@@ -14,17 +14,17 @@ async function download(
   const hash = parseRequest(hex32, params.object_id);
   const ceilingBytes = maxShardBytes(settings);
   const tried = new Set<string>();
-  // The node checks nothing, so this look-up in the account is the only gate. It is made again
-  // after each failure, since another node may have taken the buffered copy meanwhile.
+  // Nodes serve any hash, so this lookup in the account's catalog is the only access check. It is repeated
+  // after each failure, since another node may have fetched the buffered copy meanwhile.
   function nextHolder() {
     const holders = catalogs
       .live(accountId)
       .locations.storing(hash)
       .filter(({ node_id }) => !tried.has(node_id));
-    // A node that asks for a shard has probably lost it.
+    // Try the asking node last, since it has probably lost its own copy.
     return holders.find(({ node_id }) => node_id !== askerId) ?? holders[0];
   }
-  // The client is silent while it waits, and each node has its own deadline.
+  // Turn off the idle timeout while waiting for nodes. Each request to a node has its own timeout.
   output.response.setTimeout(0);
   for (let holder = nextHolder(); holder; holder = nextHolder()) {
     const { node_id, size_bytes } = holder;

@@ -11,10 +11,10 @@ import { revokeLogins } from '../revocation.js';
 import type { Login } from '../store/accounts.js';
 import type { NewDevice, PeerKind } from '../store/peers.js';
 
-/** Each of these is listed whole, and has a cursor in every sync. */
+/** Peers are limited because they are listed without paging, and each has a cursor in every sync. */
 const MAX_PEERS = { device: 10_000, node: 100 };
 
-/** A new cookie goes through the web app's server, and a close frame does not. */
+/** How long to delay a close frame, so that the new cookie, which passes through the web app's server, arrives first. */
 const COOKIE_TRANSIT_MS = 500;
 
 const cutTo = (length: number) =>
@@ -98,8 +98,8 @@ export function issueLogin(
 ): object {
   const { context, output } = call;
   const { db, accounts, hub } = context;
-  // A thief's socket has this device's id too, so all of them close. This code tells a browser to
-  // come back, and it must have its new cookie by then.
+  // Close all of this device's sockets, since one may use a stolen login. Code 1012 makes the browser
+  // reconnect, so it is sent only once the new cookie has had time to arrive.
   function reopenSockets(): void {
     const answered = new Promise((resolve) => output.response.once('close', resolve)).then(() =>
       sleep(COOKIE_TRANSIT_MS),

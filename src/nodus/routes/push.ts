@@ -1,4 +1,3 @@
-// Subscribing to push notices.
 import { ECDH } from 'node:crypto';
 import { isIP } from 'node:net';
 import { z } from 'zod';
@@ -14,7 +13,7 @@ import type { Prefs, Subscription } from '../store/subscriptions.js';
 const MAX_SUBSCRIPTIONS = 100;
 const OK = [200, { status: 'ok' }] as const;
 
-/** A name is judged when it is dialled, since its addresses can change. */
+/** Rejects private IP literals. A host name is checked on each connection instead, since its addresses can change. */
 function mayBePublic(endpoint: string): boolean {
   const url = URL.parse(endpoint);
   return url?.protocol === 'https:' && (!isIP(hostOf(url)) || isPublicIp(hostOf(url)));
@@ -64,7 +63,7 @@ function subscribe(
 export const PUSH_ROUTES: Routes = {
   'POST /devices/web-push': loggedIn((call) => {
     const { settings, activity } = call.context;
-    // A browser that has subscribed turns its own alerts off. The web app hides this error, so it is logged too.
+    // Refuse, because a subscribed browser turns its own alerts off. Log it too, since the web app hides the error.
     if (!settings.vapid_public_key) {
       activity.warn(
         'a browser cannot subscribe to push notices: set vapid_public_key, vapid_private_key and vapid_subject',

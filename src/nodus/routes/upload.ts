@@ -35,7 +35,7 @@ type Upload = z.infer<typeof uploadHeaders>;
 
 const wrongSize = (): HttpError => new HttpError(400, 'X-Nodus-Size is not the length of the body');
 
-/** Returns the upload's slot, if the account has it and has room. `pendingBytes` is for its other uploads. */
+/** Checks the node, version and quota, and returns the slot. `pendingBytes` is for other uploads in progress. */
 function admit(
   { peers, settings }: Context,
   catalog: Catalog,
@@ -49,7 +49,7 @@ function admit(
   const slot = { ...upload, item };
   const replaced = catalog.locations.find(slot);
   const freedBytes = replaced?.buffer_id ? (replaced.size_bytes ?? 0) : 0;
-  // Where anyone may register, events count too.
+  // With open registration, the event log counts against the quota too.
   const eventBytes = settings.registration === 'open' ? catalog.log.bytes : 0;
   const heldBytes = catalog.locations.bufferedBytes - freedBytes + pendingBytes + eventBytes;
   if (heldBytes + upload.size_bytes > settings.buffer_quota_bytes)
@@ -84,7 +84,7 @@ async function store(
   }
   await catalogs
     .write(accountId, (catalog) => {
-      // Much may have changed while the body arrived.
+      // Check the login, target and quota again, since they may have changed while the body arrived.
       const from_device = requireLogin(context, request).device_id;
       const slot = admit(context, catalog, upload, 0);
       const replaced = catalog.locations.find(slot);

@@ -24,7 +24,7 @@ export class Hub {
   readonly #absences: Absences;
   readonly #byPeer = new Map<string, Connected>();
   readonly #ofDevices = new Map<string, Set<PeerSocket>>();
-  /** By the peer's id and the ping's. */
+  /** The probes that await a pong, keyed by peer id and ping id. */
   readonly #probes = new Map<string, (hasAnswered: true) => void>();
 
   constructor(clock: Clock, windowMs: number, accounts: Accounts, absences: Absences) {
@@ -90,7 +90,7 @@ export class Hub {
       if (!this.#accounts.findLogin(socket.login?.digest ?? '')) socket.close(4001, 'unauthorized');
   }
 
-  /** For logins that have expired. */
+  /** Closes the sockets of expired logins, in every account. */
   closeAllRevoked(): void {
     for (const accountId of this.#ofDevices.keys()) this.closeRevoked(accountId);
   }

@@ -5,7 +5,7 @@ const MESSAGE_RATE = { burst: 250, perSecond: 100 };
 /** For frames of any kind, since pings and refused messages cost time too. */
 const FRAME_RATE = { burst: 2000, perSecond: 2000 };
 
-/** Holds one socket to its rates, and says when it must not be read. */
+/** Rate-limits one socket's frames and messages. While `isWaiting`, the socket must not be read. */
 export class Pace {
   readonly #clock: Clock;
   readonly #onChange: () => void;

@@ -19,7 +19,7 @@ import { Pace } from './pace.js';
 
 export const CHALLENGE_MS = 30_000;
 const PING_MS = 54_000;
-/** A busy node may leave its socket unread for minutes, and cannot be heard while the relay waits for it. */
+/** Idle timeouts. The longer applies while the relay has paused reading, as a busy node may not read for minutes. */
 const [DEAD_MS, STALLED_MS] = [60_000, 600_000];
 /** How long a peer has to answer a close frame. */
 const CLOSING_MS = 5000;
@@ -28,16 +28,16 @@ const MAX_UNPROVEN_BYTES = 64 * 1024;
 const [MIN_HEADER_BYTES, MAX_HEADER_BYTES] = [6, 14];
 /** Reading pauses while this much waits to be handled. */
 const MAX_QUEUED_BYTES = MIB;
-/** Binary frames count against no rate, unless they are smaller than this or are not a node's. */
+/** Frames from a node of at least this size are exempt from the frame rate limit, so downloads are not slowed. */
 const SMALL_FRAME_BYTES = 1024;
-/** A peer that leaves this much unread cannot keep up. */
+/** A peer with more than this queued for it is disconnected. */
 const MAX_UNSENT_BYTES = 16 * MIB;
 
 /** The handling of one message. */
 export interface Task {
   /** It must not throw. */
   run(): void | Promise<void>;
-  /** The memory that it holds until then. */
+  /** The memory that the message holds until `run` has finished. */
   readonly bytes: number;
 }
 
@@ -53,9 +53,9 @@ export interface SocketContext {
   onGone(socket: PeerSocket): void;
 }
 
-/** Runs one WebSocket's messages in order, and bounds its rate, its memory and its silence. */
+/** Handles one WebSocket's messages in order, and enforces its rate, memory and idle limits. */
 export class PeerSocket implements Holding {
-  /** Undefined until the socket is proven. */
+  /** Undefined until the socket is authenticated. */
   peer: Identity | undefined;
   login: Login | undefined;
   bytes = 0;
@@ -118,7 +118,7 @@ export class PeerSocket implements Holding {
     this.send('error', { correlation_id, error_code: code, error_message: message, retryable });
   }
 
-  /** Sends an envelope under a fresh time, since browsers reject the spelling that nodes use. */
+  /** Sends an envelope with a new timestamp, because the web app rejects the time format that nodes use. */
   forward(envelope: Omit<Envelope, 'payload'> & { readonly payload: object }): void {
     if (this.#ws.bufferedAmount > (this.peer ? MAX_UNSENT_BYTES : MAX_UNPROVEN_BYTES)) this.drop();
     if (!this.isOpen) return;
@@ -137,14 +137,14 @@ export class PeerSocket implements Holding {
     this.#recordBytes();
   }
 
-  /** Waits until the kernel has all that was sent, and others have had a turn. Resolves to `isOpen`. */
+  /** Waits until everything sent has reached the kernel, then yields to the event loop. Resolves to `isOpen`. */
   async flush(): Promise<boolean> {
     await this.#sent;
     await setImmediate();
     return this.isOpen;
   }
 
-  /** Nothing more is handled or sent from now on. With `after`, the peer is told only once that resolves. */
+  /** Stops handling and sending messages at once. With `after`, the close frame is sent only once that resolves. */
   close(code: number, reason: string, after?: Promise<unknown>): void {
     if (this.#closedMs !== undefined) return;
     this.#closedMs = this.#context.clock.monotonicMs();
@@ -165,7 +165,7 @@ export class PeerSocket implements Holding {
 
   /** Call it every second or so. */
   checkDeadlines(nowMs: number): void {
-    // The peer cannot be heard while the relay is the one that is not reading.
+    // Time during which the relay has paused reading, and has nothing to send, does not count as idle.
     if (this.#ws.isPaused && this.#ws.bufferedAmount === 0) this.#aliveMs = nowMs;
     const limitMs = this.#ws.isPaused ? STALLED_MS : DEAD_MS;
     if (nowMs - this.#aliveMs >= limitMs || nowMs - (this.#closedMs ?? nowMs) >= CLOSING_MS) {
@@ -187,7 +187,7 @@ export class PeerSocket implements Holding {
 
   #shutOut(code: number, reason: string): void {
     this.close(code, reason);
-    // ws would go on collecting frames, so nothing more is read.
+    // ws keeps buffering frames after `close`, so stop reading.
     this.#ws.pause();
   }
 
@@ -228,7 +228,7 @@ export class PeerSocket implements Holding {
   async #work(): Promise<void> {
     this.#isWorking = true;
     while (this.#queue.length > 0) {
-      // One message is handled in each turn of the event loop, so an address gains nothing by more sockets.
+      // Start one message per event loop iteration, round-robin by address, so that more sockets gain nothing.
       await this.#context.turns.run(() => setImmediate(), this.share);
       const task = this.#queue.shift();
       await task?.run();

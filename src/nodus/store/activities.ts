@@ -13,7 +13,7 @@ export class Activities {
     this.#catalog = catalog;
   }
 
-  /** The first entry with an id wins. */
+  /** An entry whose id is already present is ignored. */
   add(entry: Activity): void {
     this.#db.run(
       'INSERT OR IGNORE INTO activities VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)',

@@ -23,7 +23,7 @@ export type Catalog = Readonly<ReturnType<typeof openCatalog>>;
 
 export type DroppedBuffer = Pick<BufferedShard, 'buffer_id' | 'node_id'>;
 
-/** This table lives in memory. It is rolled back with the transaction that added to it. */
+/** Records the buffer of each deleted location in a temporary table, which rolls back with the transaction. */
 const NOTE_DROPPED_BUFFERS = `
   CREATE TEMP TABLE dropped_buffers (buffer_id TEXT NOT NULL, node_id TEXT NOT NULL);
   CREATE TEMP TRIGGER note_dropped AFTER DELETE ON main.locations WHEN old.buffer_id IS NOT NULL BEGIN
@@ -32,8 +32,8 @@ const NOTE_DROPPED_BUFFERS = `
 `;
 
 /**
- * Hands out catalogs. A rebuild fills a second catalog in many short transactions, and makes it live in
- * one more, so that it is atomic and yet holds up no other account.
+ * Opens accounts' catalogs. A rebuild fills a second catalog in many short transactions, and makes it live in
+ * one more, so that it is atomic and yet blocks no other account.
  */
 export class Catalogs {
   /** Called after a commit, with the buffers that no location refers to any longer. */
@@ -45,7 +45,7 @@ export class Catalogs {
   constructor(db: Database) {
     this.#db = db;
     db.exec(NOTE_DROPPED_BUFFERS);
-    // These are left by rebuilds that were cut short.
+    // Mark the catalogs of interrupted rebuilds for erasure.
     db.run('UPDATE catalogs SET account_id = NULL WHERE NOT is_live AND account_id IS NOT NULL');
   }
 
@@ -115,7 +115,7 @@ export class Catalogs {
     return true;
   }
 
-  /** It reaches a catalog that is being rebuilt too, so a revocation need not wait. */
+  /** Deletes a recipient's key envelopes, in a catalog being rebuilt too, so a revocation need not wait for that. */
   deleteEnvelopes(accountId: string, recipientId: string, kind?: string): void {
     this.#db.run(
       `DELETE FROM envelopes WHERE recipient_id = ? AND recipient_kind = coalesce(?, recipient_kind) AND EXISTS
@@ -131,7 +131,7 @@ export class Catalogs {
     this.#db.run("DELETE FROM locations WHERE status = 'UPLOADING' AND created_at <= ?", beforeMs);
   }
 
-  /** Drops the location of a shard whose bytes are lost, or takes it back to what its node stores. */
+  /** For a buffer whose file is lost: reverts its location to the copy that the node stores, or else deletes it. */
   forgetBuffer(bufferId: string): void {
     this.#db.run(
       `INSERT OR REPLACE INTO locations (catalog, item, version_number, shard_index, node_id, status, hash, size_bytes, created_at)

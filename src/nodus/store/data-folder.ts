@@ -32,7 +32,7 @@ const PRAGMAS = `
   ${AUTO_CHECKPOINT}
 `;
 
-/** The database is missing, empty or damaged. Its message lacks the subject, which `describeFault` adds. */
+/** The database is missing, empty or damaged. The message reads like "is damaged"; `describeFault` adds the path. */
 export class BadDatabase extends Error {}
 
 export const describeFault = (dir: string, error: unknown): string =>
@@ -48,13 +48,13 @@ function connect(dir: string): Database {
   return db;
 }
 
-/** SQLite would create a missing file, and delete the write-ahead log beside it. */
+/** Checks for the file first, because SQLite would create a missing one and delete the write-ahead log beside it. */
 export function openExisting(dir: string): Database {
   if (!hasDatabase(dir)) throw new BadDatabase('is missing or empty');
   return connect(dir);
 }
 
-/** Opens a database that exists, and reads all of it to find damage. It is left in its format. */
+/** Opens an existing database, and reads all of it to find damage. It runs no migration. */
 export function openChecked(dir: string): Database {
   try {
     const db = openExisting(dir);
@@ -66,7 +66,7 @@ export function openChecked(dir: string): Database {
   }
 }
 
-/** Opens the database in the present format. A new one is made only where nothing shows that one was lost. */
+/** Opens and migrates the database. It creates one only if the folder shows no sign of earlier data. */
 export function openDatabase(dir: string): Database {
   const hasShards = existsSync(bufferIn(dir)) && readdirSync(bufferIn(dir)).length > 0;
   const hasHadData = hasShards || sizeOf(walIn(dir)) > 0 || existsSync(restoringIn(dir));
@@ -78,7 +78,7 @@ export function openDatabase(dir: string): Database {
   return db;
 }
 
-/** Node has no flock, but SQLite has. Returns undefined if the lock is still held after `waitMs`. */
+/** Locks a file through SQLite, since Node has no flock. Returns undefined if still locked after `waitMs`. */
 function lockFile(path: string, waitMs: number): (() => void) | undefined {
   const db = new Database(path);
   try {
@@ -97,7 +97,7 @@ function lockFile(path: string, waitMs: number): (() => void) | undefined {
 export function lockFolder(dir: string, waitMs: number): (() => void) | undefined {
   const release = lockFile(join(dir, 'relay.lock'), waitMs);
   if (release) return release;
-  // SQLite reports a file system without locks as a lock that is held. Nobody can hold a new file's.
+  // SQLite reports "no lock support" like "already locked". Locking a new file tells the two apart.
   const probe = join(dir, `${randomUUID()}.lock`);
   const releaseProbe = lockFile(probe, 0);
   releaseProbe?.();

@@ -1,4 +1,4 @@
-// A typed wrapper around libsql, which is the only file that knows it.
+// A typed wrapper around libsql. No other file uses libsql directly.
 import { createRequire } from 'node:module';
 import { StartError, ignore } from '../../util/errors.js';
 
@@ -42,7 +42,7 @@ export const AUTO_CHECKPOINT = 'PRAGMA wal_autocheckpoint = 8192';
 
 interface Transaction {
   readonly afterCommit: (() => void)[];
-  /** The first error of one of its statements. SQLite may have rolled back at it, so nothing more may run. */
+  /** The first statement error. SQLite may have rolled back already, so later statements must not run. */
   failure?: Error;
 }
 
@@ -53,11 +53,11 @@ interface Transaction {
  * first and whose COMMIT either succeeds or throws, and a statement that has failed is never used again.
  */
 export class Database {
-  /** It is `failing` from a failed statement until `retryIfFailing` succeeds. Damage is for good. */
+  /** `failing` lasts from a failed statement until `retryIfFailing` succeeds. `damaged` is never cleared. */
   state: 'ok' | 'failing' | 'damaged' = 'ok';
   /** True while a backup copies the main file. */
   isHeld = false;
-  /** Is given what a step of `afterCommit` throws. */
+  /** Called with any error that an `afterCommit` step throws. */
   onLateError: (error: unknown) => void = ignore;
   readonly #connection: Connection;
   readonly #statements = new Map<string, Statement>();
@@ -144,7 +144,7 @@ export class Database {
     this.state = 'ok';
   }
 
-  /** Leaves the main file complete and unchanged, for a backup to copy, until the result is called. Writes go to the log. */
+  /** Checkpoints, then keeps writes in the WAL until the returned function is called, so a backup can copy the file. */
   holdMainFile(): () => void {
     this.exec('PRAGMA wal_checkpoint; PRAGMA wal_autocheckpoint = 0');
     this.isHeld = true;

@@ -23,7 +23,7 @@ interface Outline {
 export class EventLog {
   readonly #db: Database;
   readonly #accountId: string;
-  /** What was added since the last `advance`. */
+  /** The bytes logged since the last `advance`, which adds them to the account's total. */
   #addedBytes = 0;
 
   constructor(db: Database, accountId: string) {
@@ -132,8 +132,8 @@ export class EventLog {
   }
 
   /**
-   * Yields pages of the events above `cursors`, in accepted order, up to the last one that is logged
-   * at the first page. A page may be empty.
+   * Yields pages of the events above `cursors`, in the order they were accepted. Events logged after the
+   * iteration begins are left out. A page may be empty.
    */
   *above(cursors: readonly Cursor[]): Generator<LoggedEvent[]> {
     const known = new Map(cursors.map(({ origin_id, sequence }) => [origin_id, sequence]));

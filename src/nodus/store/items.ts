@@ -150,7 +150,7 @@ export class Items {
       this.#db.run('UPDATE items SET preferred_version = ? WHERE id = ?', keep, item);
   }
 
-  /** Gives a rebuilt item what a snapshot cannot know about it. `earlier` is its row in another catalog. */
+  /** Copies what snapshots lack, the times and the preferred version, from `earlier`, the item's row in the old catalog. */
   restoreHistory(item: number, earlier: number): void {
     this.#db.run(
       `UPDATE items SET
@@ -173,8 +173,8 @@ export class Items {
   }
 
   /**
-   * Adds to a rebuilt item the name, versions and key envelopes that only `earlier` has. It is marked if
-   * it has gained any, or if `isAbsent` says that the snapshot did not have it at all.
+   * Adds to a rebuilt item the name, versions and key envelopes that only `earlier` has. It sets `is_inherited` and
+   * returns true if any were added, or if `isAbsent` says that the snapshot did not have the item at all.
    */
   inherit(item: number, earlier: number, isAbsent: boolean): boolean {
     const copies = [

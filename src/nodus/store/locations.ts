@@ -4,6 +4,7 @@ import { PAGE_ROWS, pages } from './pages.js';
 /** NODE_RECEIVING is not stored, because a restart ends it. See `Offers`. */
 export type LocationStatus = 'UPLOADING' | 'RELAY_BUFFERED' | 'NODE_STORED' | 'RELAY_CLEANUP';
 
+/** Identifies one shard of one file version on one node. A slot has at most one location. */
 export interface Slot {
   readonly item: number;
   readonly version_number: number;
@@ -95,7 +96,7 @@ export class Locations {
     );
   }
 
-  /** Puts an upload in its slot. What the node stores there can still be downloaded, until it has the new bytes. */
+  /** Records a buffered upload. Any copy that the node already stores stays downloadable until it is replaced. */
   buffer(upload: Omit<Location, 'status'>, atMs: number): void {
     const earlier = this.find(upload);
     const [stored_hash = null, stored_size = null] =
@@ -105,7 +106,7 @@ export class Locations {
     this.put({ ...upload, status: 'RELAY_BUFFERED', stored_hash, stored_size }, atMs);
   }
 
-  /** Records that the slot's node stores these bytes. Returns true if they were the last that its version lacked. */
+  /** Records that the node stores this shard. Returns true if it was the version's last missing shard. */
   store(shard: Slot & Pick<Location, 'hash' | 'size_bytes'>, atMs: number): boolean {
     const { item, version_number, shard_index, node_id, hash, size_bytes } = shard;
     const isNew = !this.#hasLocation(shard, IS_ON_NODE);
@@ -229,7 +230,7 @@ export class Locations {
       item,
       version,
     );
-    // Shards mostly come in order, so a look at the next and the last one nearly always saves the count.
+    // Shards mostly arrive in order, so checking the next and the last one usually avoids the count below.
     const lacks = (other: number): boolean =>
       other < count && !this.#hasLocation({ ...shard, shard_index: other }, IS_ON_NODE);
     if (index >= count || lacks(index + 1) || lacks(count - 1)) return false;

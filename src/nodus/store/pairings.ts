@@ -4,14 +4,14 @@ import type { Database } from './database.js';
 import type { Peer } from './peers.js';
 
 const LIFETIME_MS = 15 * MINUTE_MS;
-/** Spent and expired codes are among these, so that they still get their own answers. */
+/** Includes used and expired codes, so that redeeming one gives a specific error and not `code_unknown`. */
 const KEPT_PER_ACCOUNT = 1000;
 
 export interface PairingCode {
   readonly account_id: string;
   readonly expires_at: number;
   readonly is_revoked: 0 | 1;
-  /** Set once it is spent. */
+  /** The node that redeemed the code, or null while it is unused. */
   readonly node_id: string | null;
 }
 
@@ -31,7 +31,7 @@ export class Pairings {
     this.#clock = clock;
   }
 
-  /** Returns when it expires. With `pair` it is a token, and otherwise a code. */
+  /** Stores a token if `pair` is given, and otherwise a code. Returns its expiry time. */
   add(digest: string, maker: Login, pair?: { node: Peer; device: Peer }): number {
     const { account_id: accountId } = maker;
     const kind = pair ? 'token' : 'code';
@@ -59,7 +59,7 @@ export class Pairings {
     return expiresAtMs;
   }
 
-  /** Revokes all of an account's, or with `peerId` those that name that peer, were made by it, or record no maker. */
+  /** Revokes an account's codes and tokens. With `peerId`: those for that peer, made by it, or with no known maker. */
   revoke(accountId: string, peerId?: string): void {
     this.#db.run(
       `UPDATE pairings SET is_revoked = 1
@@ -77,7 +77,7 @@ export class Pairings {
     this.#db.run('UPDATE pairings SET node_id = ? WHERE digest = ?', nodeId, digest);
   }
 
-  /** Returns the token, if it was still good. */
+  /** Deletes and returns the token, if it is neither expired nor revoked. */
   spendToken(digest: string): PairingToken | undefined {
     const token = this.#db.get<PairingToken>(
       "SELECT * FROM pairings WHERE digest = ? AND kind = 'token' AND NOT is_revoked AND expires_at > ?",

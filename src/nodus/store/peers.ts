@@ -47,7 +47,6 @@ const SELECT_PEERS = `SELECT *, kind = 'node' AND position IS (
     WHERE nodes.account_id = peers.account_id AND nodes.kind = 'node' AND nodes.revoked_at IS NULL
   ) AS is_primary FROM peers`;
 
-/** Devices and nodes. */
 export class Peers {
   readonly #db: Database;
   readonly #clock: Clock;
@@ -131,7 +130,7 @@ export class Peers {
     );
   }
 
-  /** Adds the node, or makes a revoked one active again, as the youngest. */
+  /** Adds the node, or reactivates a revoked one. That moves it to the end of the order that picks the primary. */
   putNode(accountId: string, id: string, publicKey: string): void {
     this.#db.run(
       `INSERT INTO peers (id, account_id, kind, public_key, capabilities, created_at)
@@ -146,7 +145,7 @@ export class Peers {
     );
   }
 
-  /** Adds a peer that another database has. */
+  /** Inserts a peer that was read from another database, during a restore. */
   addCopy({ id, account_id, kind, public_key, display_name, created_at, revoked_at }: Peer): void {
     this.#db.run(
       `INSERT INTO peers (id, account_id, kind, public_key, display_name, created_at, revoked_at)
@@ -227,7 +226,7 @@ export class Peers {
   }
 
   setReportedOffline(id: string): void {
-    // A sighting that was saved later would clear the mark.
+    // Save pending heartbeats first, because saving one clears this flag.
     this.saveSightings();
     this.#db.run('UPDATE peers SET is_reported_offline = 1 WHERE id = ?', id);
   }

@@ -60,7 +60,7 @@ export class Subscriptions {
       .map(({ key, address }) => ({ kind, key, address: JSON.parse(address) as Addresses[Kind] }));
   }
 
-  /** False too if it has been renewed under another address. */
+  /** True if the subscription still exists with the same address. */
   has(accountId: string, { kind, key, address }: Subscription): boolean {
     return this.#db.has(
       'SELECT 1 FROM subscriptions WHERE account_id = ? AND kind = ? AND key = ? AND address = ?',

@@ -82,7 +82,7 @@ export class Tombstones {
     );
   }
 
-  /** Gives a rebuilt tombstone what a snapshot cannot know about it. */
+  /** Copies what snapshots lack from the old catalog's tombstone: `learned_at`, the purge request and the acks. */
   restoreProgress({ id }: Tombstone, earlier: Tombstone): void {
     this.#db.run(
       'UPDATE tombstones SET learned_at = ?, purge_requested_at = ? WHERE id = ?',

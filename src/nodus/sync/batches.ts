@@ -43,7 +43,7 @@ function checkBatch(sender: Identity, events: readonly SentEvent[], cursor: numb
 
 const DELETIONS = new Set(['TOMBSTONE_CREATED', 'FILE_DELETED', 'FOLDER_DELETED']);
 
-/** Where anyone may register, events count against the quota. A full buffer does not stop the deletions that would empty it. */
+/** With open registration, events count against the quota. Deletions are allowed even if the buffer is full. */
 function requireQuota(
   { settings }: Context,
   catalog: Catalog,
@@ -57,8 +57,8 @@ function requireQuota(
 }
 
 /**
- * A device's batch fails with any of its events, and a node's skips those. A node's events are judged by
- * their ids, since it resends what an ack leaves out and may start counting at 1 again.
+ * One invalid event rejects a device's whole batch, but is only skipped in a node's. A node's events are
+ * deduplicated by id and not by sequence, since it resends unacked events and may restart its sequence at 1.
  */
 function applyBatch(
   context: Context,
@@ -85,7 +85,7 @@ function applyBatch(
     }
     const event = {
       ...sent,
-      // Other nodes ignore an event whose sequence they have seen.
+      // Renumber an event whose sequence is already used, or other nodes would ignore it.
       origin_sequence: isBehind ? Math.max(sequence, log.highestSeen(sender.id)) + 1 : sequence,
       timestamp: sent.timestamp ?? nowMs,
       payload: normalisedPayload(sent),
@@ -110,7 +110,7 @@ function applyBatch(
   return { acked, appended, sequence };
 }
 
-/** A batch gets its ack even if the database cannot be read. */
+/** Returns undefined if the database cannot be read, so that the refusal can still be sent. */
 function cursorIfReadable({ catalogs }: Context, { id, account_id }: Identity): number | undefined {
   try {
     return catalogs.live(account_id).log.cursorOf(id);
@@ -172,7 +172,7 @@ export function applyOwnEvent<Type extends EventType>(
   nowMs: number,
 ): string {
   const origin_id = relayOriginOf(catalog.accountId);
-  // By the wall clock, so that a relay that was restored from a backup uses no number twice.
+  // Base the sequence on the wall clock, so that a relay restored from a backup never reuses a number.
   const sequence = Math.max(Math.floor(nowMs), catalog.log.highestSeen(origin_id) + 1);
   const event = {
     event_id: randomUUID(),

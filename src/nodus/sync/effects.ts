@@ -33,11 +33,11 @@ function requireLiveFile(scope: Scope, payload: EventPayloads['FILE_CREATED']): 
   return scope.tombstones.find(file) ? fail('the file is deleted') : file;
 }
 
-/** Nodes apply the same three rules, so they must not be improved on. */
+/** Nodes detect conflicts by the same rules, so changing them here would make the catalogs diverge. */
 function addVersion(scope: Scope, payload: EventPayloads['FILE_MODIFIED']): void {
   const { items, event } = scope;
   const file = requireLiveFile(scope, payload);
-  // This leaves more numbers for conflicts than any file can use up.
+  // A conflict takes the next free version number, so leave enough safe integers above this one.
   if (payload.version_number > 2 ** 52) fail('version_number is too high');
   const item = items.put(file, event.timestamp);
   const { version_number: number, version_hash: hash, parent_version_id: parent = null } = payload;
@@ -114,7 +114,7 @@ const EFFECTS: { [Type in EventType]: (scope: Scope, payload: EventPayloads[Type
     if (item === undefined) return;
     const slot = { ...payload, item, node_id: event.origin_id };
     const earlier = locations.find(slot);
-    // An older size is of no use for other bytes: a download would be cut to it.
+    // Reuse the recorded size only for the same hash. A wrong size would truncate downloads.
     const size_bytes =
       payload.size_bytes ?? (earlier?.hash === payload.hash ? earlier.size_bytes : null);
     if (locations.store({ ...slot, size_bytes }, nowMs)) scope.notify('sync_complete');

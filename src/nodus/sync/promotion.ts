@@ -15,7 +15,7 @@ import type { Peer } from '../store/peers.js';
 import { applyEvent } from './effects.js';
 import type { StagedSnapshot } from './staged-snapshot.js';
 
-/** A cursor may lie beyond the log, since a node is ahead of a relay that was restored from a backup. */
+/** Cursors beyond the end of the log are accepted, since a node is ahead of a relay restored from a backup. */
 export function checkCursors(cursors: readonly Cursor[]): void {
   const seen = new Set<string>();
   for (const { origin_id, sequence } of cursors) {
@@ -127,7 +127,7 @@ export class Promotion {
       this.#next.items.putEnvelope(item, record, record.created_at ?? this.#nowMs);
   }
 
-  /** An event that fails is skipped. Its push notice has been sent already. */
+  /** Applies a logged event that the snapshot lacks. Failures are skipped, and no push notice is sent again. */
   #replay(event: LoggedEvent): void {
     const isEnvelope = event.type.endsWith('KEY_ENVELOPE_ADDED');
     if (isEnvelope && this.#isRevoked((event.payload as { recipient_id: string }).recipient_id))
@@ -150,7 +150,7 @@ export class Promotion {
     });
   }
 
-  /** Keeps what an earlier primary's snapshot brought. No event has told this node of it, so none of its snapshots has it. */
+  /** Copies data that came from an earlier primary's snapshot. It is in no event, so this node cannot know of it. */
   #inherit(live: Catalog, earlier: Item): void {
     const { items, tombstones } = this.#next;
     const known = items.find(earlier);

@@ -1,4 +1,4 @@
-// The end of a deleted item: who holds it, and when the relay may erase it.
+// Purging of deleted items: which nodes hold one, and when the relay may erase it.
 import type { Entity } from '../protocol/fields.js';
 import type { Catalog } from '../store/catalogs.js';
 import type { Peers } from '../store/peers.js';

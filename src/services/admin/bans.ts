@@ -14,7 +14,7 @@ export const MAX_BANS = 10_000;
 /** Each banned range, and the wall time at which its ban ends. */
 type BanTable = Map<string, number>;
 
-/** A damaged file stops the start, because serving on would let the banned back in. */
+/** A damaged file stops the start, because starting without it would lift every ban. */
 export async function loadBans(path: string): Promise<BanTable> {
   try {
     const stored = await readIfPresent(path);
@@ -95,7 +95,7 @@ export class Bans {
     this.#changed();
   }
 
-  /** Resolves to the cause, if they cannot be saved. */
+  /** Writes the file now. Resolves to an error message if that fails. */
   save(): Promise<string | undefined> {
     return this.#saver.flush();
   }

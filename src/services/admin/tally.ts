@@ -16,7 +16,7 @@ interface Slice<K> {
 export class Tally<K> {
   readonly #clock: Clock;
   readonly #keysPerHour: number;
-  /** Both are oldest first. Amounts go into the present tick, which is then added to its hour. */
+  /** Both lists are oldest first. Amounts go into `#present`, which `tick` then adds to the current hour. */
   #hours: Slice<K>[] = [];
   #ticks: Slice<K>[] = [];
   #present: Slice<K>;

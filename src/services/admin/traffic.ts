@@ -16,7 +16,7 @@ const mostFirst = (a: { bytes: number }, b: { bytes: number }): number => b.byte
 const addressesOf = ({ caller, host }: CircuitInfo): Address[] =>
   caller.address === host.address ? [caller.address] : [caller.address, host.address];
 
-/** Knows who uses the relay. Circuits are sampled each second, so a relayed chunk costs only an addition. */
+/** Totals traffic by address and world. It samples circuits each second, to add no work for each relayed chunk. */
 export class Traffic {
   readonly #core: Core;
   readonly #byAddress: Tally<Address>;

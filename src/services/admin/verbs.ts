@@ -20,7 +20,7 @@ function rangeOf({ target = '' }: AdminRequest): string {
   );
 }
 
-/** Carries out what `admin` asks. A verb that cannot be done throws. Its log line names no address. */
+/** Runs the `admin` subcommands. A handler refuses by throwing, and never logs an address. */
 export class Verbs {
   readonly #host: Host;
   readonly #bans: Bans;

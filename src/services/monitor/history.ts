@@ -37,7 +37,7 @@ export class History {
         circuits: held.circuits + circuits,
         refusals: held.refusals + refusals,
       });
-      // Steps leave in the order of their arrival, so a clock that is briefly wrong erases nothing.
+      // Evict by insertion order and not by age, so that a brief jump of the clock does not erase the history.
       for (const oldest of span.keys()) if (span.size > 2 * steps) span.delete(oldest);
     }
   }

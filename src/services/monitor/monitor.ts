@@ -76,7 +76,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
   const server = createHttpServer(TIMEOUT_MS, ({ method, url, headers }, response) => {
     answer(method, url).then(
       ([status, body, type = 'text/plain']) => {
-        // An open page is fetched every 2 s, and its bytes are on the operator's bill.
+        // Compress the page: a browser refetches it every 2 s, and the operator pays for that traffic.
         const isPacked = type === PAGE_TYPE && headers['accept-encoding']?.includes('gzip');
         if (isPacked) response.setHeader('Content-Encoding', 'gzip');
         response.writeHead(status, { ...HEADERS, 'Content-Type': type });

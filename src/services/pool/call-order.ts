@@ -5,13 +5,13 @@ import { MAX_GRACE_PERIODS, hostKeyOf } from '../../relay/reservation-index.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
 import type { WaitingCall } from './messages.js';
 
-/** How long a reservation is left for a call at another member that comes first. */
+/** How long local calls leave a reservation free for a call at another member that is ahead of them. */
 const DEFER_MS = 100;
 
 /** Puts the calls that wait at all members in one order. Without it, local calls would always win. */
 export class CallOrder {
   readonly #relay: Relay;
-  /** For each host, the calls that wait at other members. Each counts from when it was heard of. */
+  /** For each host, the calls that wait at other members. Their arrival time is when this member heard of them. */
   readonly #remoteCalls: ExpiringMap<Map<string, Contender>>;
   readonly #deferredUntilMs = new WeakMap<ReservationInfo, number>();
 

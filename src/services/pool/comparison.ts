@@ -1,7 +1,7 @@
 import { backoffMs } from '../../util/backoff.js';
 
 const INTERVAL = { firstMs: 2000, longestMs: 300_000 };
-/** After this many repairs in a row, the difference is one that repairs cannot end, such as a lower limit. */
+/** Back off after this many repairs in a row. Some differences are permanent, as when members' limits differ. */
 const PROMPT_REPAIRS = 3;
 
 /** Decides when to compare digests with one other member, and which buckets to repair. */

@@ -3,8 +3,8 @@ import type { Clock } from '../../util/clock.js';
 import type { Bus } from './bus.js';
 
 /**
- * A slow reader can drain one member's queues for minutes, while the leg to the other member stands
- * still. So each member says which of its readers make progress, and the other does not cut those circuits.
+ * A slow peer can take minutes to read what one member has buffered, and meanwhile the leg looks idle to the
+ * other member. So members broadcast which legs' peers are still reading, and those are not cut as stalled.
  */
 export class LegActivity {
   readonly #clock: Clock;
@@ -24,7 +24,7 @@ export class LegActivity {
     leg.stream.once('close', () => this.#legs.delete(name));
   }
 
-  /** Call it every second or so. A leg's source is the peer at this member. */
+  /** Broadcasts the legs whose local peer (`source`) has made progress since the last call. Call it every second or so. */
   report(): void {
     const legs = [...this.#legs]
       .filter(([, leg]) => leg.source.progressMs >= this.#reportedMs)

@@ -20,12 +20,12 @@ export const LEG_KIND = 0xf001;
 /** The other member enforces the duration. This end waits a little longer, for the last bytes. */
 const DURATION_MARGIN_MS = 1000;
 
-/** A request names one reservation in one run of one member, so replaying it opens nothing. */
+/** It names a single-use reservation and a member id that changes at restart, so a replay opens no circuit. */
 export interface LegRequest {
   readonly member: string;
   readonly ticket: number;
   readonly pair: Pair;
-  /** Who pays for the circuit. */
+  /** The caller's address, which the circuit's limits and traffic are counted against. */
   readonly caller: Address;
 }
 
@@ -47,7 +47,7 @@ export class Legs {
     };
   }
 
-  /** Returns the request, if a member made it for this one. */
+  /** Returns the request, if it decrypts with the pool's key and is addressed to this member. */
   #read(frame: Buffer): LegRequest | undefined {
     const call = this.#cipher.decrypt(readBody(frame).bytes(1));
     return call?.member === this.#self ? call : undefined;

@@ -18,7 +18,7 @@ export interface LocalTables {
   readonly digest: Digest;
   /** True until this daemon has copied the directory from the others. */
   isStarting(): boolean;
-  /** Called when a difference is found. */
+  /** Counts a repair, for the metrics. */
   repairing(): void;
   apply(update: Update): void;
   /** Drops that member's reservations, which may be out of date. */
@@ -27,9 +27,9 @@ export interface LocalTables {
 }
 
 /**
- * Follows one other member. Its broadcasts are numbered, so any loss shows, whatever caused it.
+ * Tracks one other member. Its broadcasts are numbered, so a gap reveals a lost message.
  * This daemon then pulls what it has missed, a page at a time, so that nothing piles up in the store.
- * Any difference that is left shows in their digests, and is pulled too.
+ * The two also compare digests of their directories, and pull the buckets that still differ.
  */
 export class Member {
   route = '';
@@ -47,7 +47,7 @@ export class Member {
   #pullId = 0;
   /** When the latest page was requested, while a pull is under way. */
   #requestedMs: number | undefined;
-  /** The buckets that the pull under way is to repair, unless it is to catch up. */
+  /** The digest buckets that the current pull fetches. Undefined if it fetches missed updates instead. */
   #repairing: number[] | undefined;
   #hasBeenCopied = false;
   #hasLeft = false;
@@ -61,7 +61,7 @@ export class Member {
     this.#heardMs = clock.monotonicMs();
   }
 
-  /** True until its directory has been copied, or it has been gone for too long to wait for. */
+  /** True while a starting daemon should wait for a copy of this member's directory. */
   get isAwaited(): boolean {
     const isGone = this.#hasLeft || this.#clock.monotonicMs() - this.#heardMs > 2 * ABSENT_MS;
     return !this.#hasBeenCopied && !isGone;

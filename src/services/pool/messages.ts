@@ -11,7 +11,7 @@ export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
   /** Unique in the pool. */
   readonly name: string;
   readonly share: ShareKey;
-  /** Once it has ceased to wait: whether it has gone through. */
+  /** Set when the wait ends: true if the call got a circuit. */
   readonly isBridged?: boolean;
 }
 
@@ -27,7 +27,7 @@ export type Update =
 export interface Summary {
   readonly route: string;
   readonly state: 'starting' | 'ready' | 'draining' | 'budget-exhausted';
-  /** The total of its directory's digest. */
+  /** The combined hash of all buckets of its directory's digest. */
   readonly digest: number;
 }
 
@@ -38,7 +38,7 @@ export interface Broadcast extends Summary {
   readonly facts: readonly Update[];
 }
 
-/** Asks one member for the next page of what the sender has missed. Null asks for everything. */
+/** Asks one member for the next page of updates from the last `missedMs`, or of all updates if that is null. */
 export interface PullRequest {
   readonly type: 'pull';
   readonly pull: number;

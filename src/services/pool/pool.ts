@@ -31,7 +31,7 @@ const JOIN_MS = 1000;
 const LONGEST_START_MS = 120_000;
 /** A starting member tries to reach the store for this long, before it is ready without the directory. */
 const STORE_PATIENCE_MS = 6000;
-/** Members that are stopped together must hear that of each other, before one relies on another. */
+/** A draining member waits this long before relying on another, in case that one was stopped at the same time. */
 const STAND_IN_DELAY_MS = 150;
 
 /** Keeps the list of members, and applies their updates to this daemon's directory and relay. */
@@ -106,7 +106,7 @@ export class Pool implements Service {
     return [...this.#members.values()].filter((member) => member.isPresent);
   }
 
-  /** Resolves once this daemon is ready, or after a moment regardless. */
+  /** Waits for the store, and then until this daemon is ready. Each wait is limited to JOIN_MS. */
   async join(): Promise<this> {
     const { clock } = this.#host;
     await waitUntil(clock, JOIN_MS, () => this.#outage !== undefined);
@@ -154,7 +154,7 @@ export class Pool implements Service {
       if (message.from !== this.sharedStore.self) {
         this.#member(message.from).receive(message);
       } else if (message.type === 'news') {
-        // Go-signals take effect in the order in which the store delivers them, this member's too.
+        // Apply our own punch signals only when the store echoes them, so that all members see one order.
         for (const update of message.facts) if (update.type === 'punched') this.#apply(update);
       }
     } catch (error) {
@@ -260,7 +260,7 @@ export class Pool implements Service {
   #checkReady(): void {
     if (this.#isReady) return;
     const nowMs = this.#host.clock.monotonicMs();
-    // The store says how many members listen, and each answers a newcomer's first broadcast.
+    // PUBLISH returns the number of subscribers, so wait until that many members have been heard from.
     const isDiscovering =
       this.#outage === '' &&
       this.#members.size + 1 < this.sharedStore.subscribers &&

@@ -45,7 +45,7 @@ export class RemoteReservations {
     this.#relay.index.startGracePeriod(info, isFree);
   }
 
-  /** The holders may be about to reserve elsewhere, so each gets the usual grace period. */
+  /** Withdraws them all. Each host gets the usual grace period, since it may be about to reserve again. */
   clear(): void {
     for (const reservation of this.#byTicket.values()) this.withdraw(reservation, true);
   }

@@ -14,7 +14,7 @@ const storeUrl = as.textAs(
     try {
       const { protocol, hostname, pathname, username, password, href } = new URL(value);
       decodeURIComponent(username + password);
-      // After a raw @, these would make part of the password the host, which is logged.
+      // If the password has an unescaped @ and then ? or #, part of it would be parsed as the host, and logged.
       if (/[?#]/.test(value)) return false;
       const hasHost = parseEndpoint(`${hostname}:1`) !== undefined;
       return /^rediss?:$/.test(protocol) && hasHost && /^(\/\d*)?$/.test(pathname) && href;

@@ -64,7 +64,7 @@ export async function newClients(settings: Settings) {
 
 export type Clients = Awaited<ReturnType<typeof newClients>>;
 
-/** A replica still takes PUBLISH, but passes it on to no other server. HELLO needs no ACL rule. */
+/** Rejects replicas, whose PUBLISH reaches no other server, and sharded clusters. HELLO needs no ACL rule. */
 export async function checkServer({ commands }: Clients): Promise<void> {
   const { role, mode } = await commands.sendCommand<{ role?: string; mode?: string }>([
     'HELLO',
@@ -93,9 +93,9 @@ const CURES: readonly (readonly [RegExp, string])[] = [
 /** Describes a failure without secrets, and with its cure where that is known. */
 export function explain(error: unknown, { pool_url }: Settings): string {
   const password = decodeURIComponent(new URL(pool_url).password);
-  // A server that does not know a command quotes its arguments, the password or an id among them.
+  // An "unknown command" error quotes the arguments, which may include the password or an id.
   const brief = messageOf(error).replace(/,? with args.*|:\.\.\/deps\/openssl.*/s, '');
-  // Masking a password of a few letters, wherever those occur, would give it away.
+  // A very short password is not masked: the gaps left in ordinary words would reveal it.
   const cause = password.length > 3 ? brief.replaceAll(password, '********') : brief;
   const [, cure] = CURES.find(([pattern]) => pattern.test(cause)) ?? [];
   return cure ? `${cause}; ${cure}` : cause;

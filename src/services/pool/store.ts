@@ -13,7 +13,7 @@ const CHECK_MS = 500;
 const ROLE_CHECK_MS = 1000;
 /** With no sign of life for this long, the store counts as hung. */
 const SILENCE_MS = 3000;
-/** The limit on unacknowledged messages. Further ones are dropped, and their readers catch up later. */
+/** Past this many unacknowledged bytes, messages are dropped. The other members pull what they missed later. */
 export const MAX_UNSENT_BYTES = 8 * 1024 * 1024;
 
 interface Session {
@@ -48,10 +48,10 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
   readonly #checks: Timer;
   #session: Session | undefined;
 
-  /** The owner must publish to `all` every second: receiving that shows that the store is alive. */
+  /** The caller must publish to `all` every second. Receiving those messages is the store's liveness check. */
   constructor(clock: Clock, settings: Settings) {
     super();
-    // A certificate that cannot be used refuses the start.
+    // Throws now if the TLS files are unusable, so that the daemon fails to start.
     secureContextOf(settings);
     this.secret = hexBytes(settings.pool_secret_hex);
     const poolName = deriveSecret(this.secret, 'pool name').toString('hex', 0, 8);
@@ -108,7 +108,7 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
     } else if (nowMs - session.heardMs > SILENCE_MS) {
       this.#fail(session, session.clients ? 'it does not answer' : 'no address for it answers yet');
     } else if (session.clients && session.isUp && nowMs - session.checkedMs >= ROLE_CHECK_MS) {
-      // After a failover, connecting again leads to the new primary.
+      // A failover can turn this server into a replica. Reconnecting then reaches the new primary.
       session.checkedMs = nowMs;
       checkServer(session.clients).catch((error: unknown) => this.#fail(session, error));
     }
@@ -120,7 +120,7 @@ export class Store extends EventEmitter<StoreEvents> implements SharedStore {
     const fail = (error: unknown): void => this.#fail(session, error);
     const receive = (message: Buffer): void => {
       session.heardMs = this.#clock.monotonicMs();
-      // A message can come in the same read as the subscription's confirmation, and need an answer.
+      // A message can arrive before `subscribe` resolves, and replying to it needs the session to be up.
       this.#markUp(session);
       if (this.#session === session) this.emit('message', message);
     };

@@ -34,7 +34,7 @@ export class PresenceApi {
     );
   }
 
-  /** Counts a request against a rate limit. Only a digest of its sender is kept. */
+  /** Counts a request, and returns false if it is over the rate limit. Only a hash of `who` is kept. */
   allows(limit: Limit, who: Address | Buffer): boolean {
     const key = limit + latin1(sha256(Buffer.from(who)));
     return ++this.#quota.of(key).requests <= PER_MINUTE[limit];
@@ -44,7 +44,7 @@ export class PresenceApi {
     const writtenAtMs = this.#clock.wallMs();
     const post = verifyPost(body, Math.floor(writtenAtMs / 1000));
     if (typeof post === 'string') return post;
-    // This comes after the signature check, or a stranger could spend a poster's allowance.
+    // Check this after the signature, or anyone could use up the rate limit of another's key.
     if (!this.allows('postsByKey', post.from)) return 'rate_limited';
     const owner = latin1(hmac(sha256, this.#ownerSecret, post.from));
     const record = { blob: latin1(post.blob), exp: post.exp, writtenAtMs, owner };

@@ -10,7 +10,7 @@ import { MAX_CONNECTIONS, type Settings } from './settings.js';
 
 const MAX_CONNECTIONS_PER_ADDRESS = 256;
 
-/** Limits the listener's connections. It knows callers only by digests, under a key that is never saved. */
+/** Limits the listener's connections. For privacy it keeps only HMACs of addresses, under a key never saved. */
 export class PresenceConnections {
   readonly #host: Host;
   readonly #settings: Settings;
@@ -32,7 +32,7 @@ export class PresenceConnections {
       isProxy ||
       (server.access.allows(ip) &&
         this.#limiter.isBelow(payer.address, MAX_CONNECTIONS_PER_ADDRESS));
-    // A proxy's connection may be for anybody, so it is taken as a newcomer that holds nothing.
+    // The client behind a proxy is not known yet, so treat it as an address with no connections.
     const newcomer = isProxy ? undefined : payer.share;
     const isUnaffordable = isProxy
       ? this.#host.relay.budget.isExhausted
@@ -60,7 +60,7 @@ export class PresenceConnections {
     });
   }
 
-  /** Charges a connection, and its input, to the sender of its latest request, and returns that sender's share. */
+  /** Counts a connection and its input against its latest request's sender, and returns that sender's share key. */
   identify(socket: Socket, ip: string): ShareKey {
     const payer = this.#payerOf(ip);
     const slot = this.#slots.get(socket);

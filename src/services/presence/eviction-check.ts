@@ -5,7 +5,7 @@ import type { PresenceTable } from './table.js';
 const SAMPLE_SIZE = 5;
 const SEARCH_SIZE = 100;
 
-/** Goes round the local records, to find those that a store under memory pressure has silently dropped. */
+/** Cycles through the local records, to find those that the store has evicted for lack of memory. */
 export class EvictionCheck {
   /** True from the first evicted record, until a whole round finds none. */
   isEvicting = false;
@@ -44,7 +44,7 @@ export class EvictionCheck {
     return missing;
   }
 
-  /** Another member may have displaced the record instead. If the store will not say, eviction is assumed. */
+  /** A missing record may have been deleted by another member, so check INFO. If that fails, assume eviction. */
   async #hasEvicted(): Promise<boolean> {
     const stats = await this.#store.command<unknown>('INFO', 'stats').catch(() => '');
     return !/^evicted_keys:0\b/m.test(String(stats));

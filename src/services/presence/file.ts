@@ -11,7 +11,7 @@ import type { PresenceTable } from './table.js';
 
 /** How many entries are encoded in one event loop iteration. */
 const ENTRIES_PER_WRITE = 64;
-/** A larger file is rewritten less often, so that the disk sees about the same rate whatever its size. */
+/** The time between rewrites grows by this much for each record, which keeps the disk's write rate constant. */
 const REWRITE_MS_PER_RECORD = 5;
 
 function* encodeInPieces(entries: readonly Entry[], header?: Buffer): Iterable<Buffer> {
@@ -28,7 +28,7 @@ export class PresenceFile {
   readonly #path: string;
   readonly #saver: PeriodicSave;
   #changed = new Set<string>();
-  /** The number of entries in the file, live or dead. It is Infinity if the file may be torn. */
+  /** The number of entries in the file, live or dead. Infinity forces a rewrite, as after a failed write. */
   #entries = Infinity;
   #rewrittenMs = -Infinity;
 

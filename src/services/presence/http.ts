@@ -13,7 +13,7 @@ import { readBody } from './body.js';
 import { type Settings } from './settings.js';
 import { parseBody } from './validate.js';
 
-/** Counted for each answer besides its body. Its status line and headers never take more. */
+/** An upper bound on a response's status line and headers, for counting traffic. */
 const HEADER_BYTES = 256;
 const MAX_BODY_BYTES = { post: 8192, lookup: 1024 };
 const HEADERS = { 'Cache-Control': 'no-store', 'Content-Type': 'application/json' };
@@ -61,7 +61,7 @@ async function decide(
   const bytes = await readBody(request, MAX_BODY_BYTES[route]);
   const body = bytes ? parseBody(bytes) : 'body_too_large';
   if (typeof body === 'string') return body;
-  // A post verifies a signature, so it is scheduled like a registration.
+  // Verifying a post's signature is slow, so it goes through the same scheduler as registrations.
   return route === 'post'
     ? host.server.scheduler.run(host.clock, () => api.post(body, share))
     : api.lookUp(body.id);
@@ -72,7 +72,7 @@ function encode(route: Route, result: Result): string {
   return JSON.stringify(route === 'post' ? { ok: false, error: result } : { error: result });
 }
 
-/** Charges the sender for the answer. A lookup is a query, which may be delayed or refused. */
+/** Counts the response against the sender's traffic. A found record may be delayed, or refused if over quota. */
 async function meter(
   { host }: Context,
   route: Route,
@@ -144,7 +144,7 @@ export function createPresenceServer(context: Context): Server {
   const listener = (request: IncomingMessage, response: ServerResponse): void => {
     const ip = senderOf(request, settings.trusted_proxies);
     const sender = { ip, share: connections.identify(request.socket, ip) };
-    // Behind a proxy, this is the first chance to turn away an address that floods.
+    // Behind a proxy the client's address is first known here, so repeat the check made on accept.
     if (host.server.replies.refusalAtAccept(sender.share)) response.destroy();
     else void serve(context, sender, request, response);
   };

@@ -6,7 +6,7 @@ import { EvictionCheck } from './eviction-check.js';
 import type { PresenceRecord, PresenceStore, PresenceTable, Verdict } from './table.js';
 import type { Host, SharedStore } from '../service.js';
 
-/** If the store takes longer, this request and all others use the local table until it answers. */
+/** After this long without a reply, all requests use the local table until the store has replied. */
 const TIMEOUT_MS = 250;
 const RESTORE_CHECK_MS = 500;
 const RESTORED_AT_ONCE = 50;
@@ -17,8 +17,8 @@ const RECOVERY_MS = 30_000;
 
 /**
  * `post` may create or replace a record, and `update` may only replace one.
- * `restore` writes back a local record that the store once confirmed. It never undoes a later write.
- * `offer` does the same for one first posted during an outage, and another owner's `restore` wins.
+ * `restore` writes back a local record that the store once accepted. It never overwrites a later write.
+ * `offer` is `restore` for a record first posted during an outage. Another owner's `restore` may replace it.
  */
 type Mode = 'post' | 'update' | 'restore' | 'offer';
 
@@ -93,7 +93,7 @@ export class SharedTable implements PresenceStore {
     const verdict = await this.#ask(() => this.#write(id, record, mode));
     if (verdict === undefined) return this.#putLocally(id, record, share);
     if (verdict !== 'ok') return verdict === 'store_failed' ? local : verdict;
-    // The store has overruled a local copy under another owner.
+    // The store decides who owns an id, so replace a local copy that has another owner.
     if (local === 'owned') this.#table.set(id, record, share);
     else this.#table.put(id, record, share);
     this.#unconfirmed.delete(id);
@@ -119,7 +119,7 @@ export class SharedTable implements PresenceStore {
     if (this.#isRestoring || !store.isUp) return;
     this.#isRestoring = true;
     try {
-      // The sentinel is gone whenever the store has lost its keys, whether or not it restarted.
+      // The sentinel is a key that only this daemon writes. If it is missing, the store has lost data.
       const isIntact = await store.command<number>('PEXPIRE', this.#sentinel, `${RECOVERY_MS}`);
       if (!isIntact || this.#isBehind || store.connections !== this.#connections)
         await this.#restoreAll();
@@ -168,7 +168,7 @@ export class SharedTable implements PresenceStore {
     const { owner, exp, writtenAtMs, blob } = record;
     const lifeMs = Math.max(1, exp * 1000 - this.#clock.wallMs());
     const values = [owner, `${exp}`, `${writtenAtMs}`, blob, `${lifeMs}`, mode];
-    // The braces put the second key in the first one's slot, as a cluster demands of a script.
+    // Redis Cluster needs a script's keys in one hash slot. The braces are a hash tag that ensures it.
     const keys = [this.#prefix + id, `${this.#prefix}doubt:{${this.#prefix}${id}}`];
     const args = values.map((value) => Buffer.from(value, 'latin1'));
     return this.#store.command('EVAL', PUT, '2', ...keys, ...args);

@@ -47,7 +47,7 @@ export class PresenceTable implements PresenceStore {
     return record && record.exp * 1000 > this.#clock.wallMs() ? record : undefined;
   }
 
-  /** If the table is full, a newcomer displaces the oldest record of the address with the most. */
+  /** If the table is full, a new id evicts the oldest record of the address that has the most records. */
   put(id: string, record: PresenceRecord, share: ShareKey): Verdict {
     const verdict = this.check(id, record, share);
     if (verdict !== 'ok') return verdict;
@@ -68,7 +68,7 @@ export class PresenceTable implements PresenceStore {
     return record.exp < held.exp ? 'stale' : 'ok';
   }
 
-  /** Stores a record without checking it. No address is saved, so a loaded one counts by its poster. */
+  /** Stores a record without checks. The file has no addresses, so a loaded record is counted against its owner. */
   set(id: string, record: PresenceRecord, share = record.owner as ShareKey): void {
     this.#records.delete(id);
     this.#records.set(id, { record, share }, record.exp * 1000 - this.#clock.wallMs());

@@ -3,7 +3,7 @@ import { zeroes } from '../../util/counts.js';
 import { MAX_PUNCH_PAIRS, pairKey } from '../../relay/punches.js';
 import type { Pair } from '../../wire/message-types.js';
 
-/** Counts punches. The relay sees no direct connection, so one succeeds unless a call follows it. */
+/** Counts hole punches. The relay cannot see the result, so it assumes success unless the pair opens a circuit. */
 export class PunchWindow {
   readonly #attempts = zeroes(NAT_PAIRS);
   readonly #failures = zeroes(NAT_PAIRS);
@@ -11,7 +11,7 @@ export class PunchWindow {
 
   signalled(pair: Pair, natPair: NatPair): void {
     const key = pairKey(pair);
-    // An attempt that cannot be followed is left out, rather than counted as a success.
+    // When the table is full, skip the attempt: an untracked one would count as a success.
     if (!this.#open.has(key) && this.#open.size >= MAX_PUNCH_PAIRS) return;
     const open = this.#open.get(key) ?? zeroes(NAT_PAIRS);
     this.#open.set(key, open);
@@ -26,7 +26,7 @@ export class PunchWindow {
     for (const natPair of NAT_PAIRS) this.#failures[natPair] += open[natPair];
   }
 
-  /** Returns one row for each class that had attempts. */
+  /** Returns one row for each combination of NAT types that had attempts. */
   rows(): { attempts: number; successes: number; nat_pair: NatPair }[] {
     return NAT_PAIRS.filter((natPair) => this.#attempts[natPair] > 0).map((natPair) => ({
       attempts: this.#attempts[natPair],

@@ -1,4 +1,4 @@
-// Everything that telemetry sends is built in this file: counters and classes only.
+// Everything that telemetry sends is built in this file: counters, and categories such as OS and NAT type.
 import { every, type Timer } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import { total } from '../../util/counts.js';
@@ -103,7 +103,7 @@ export class Telemetry implements Service {
       const packet = sized(Buffer.from(JSON.stringify(batch)));
       const frame = await exchange(this.#endpoint, packet, EXCHANGE);
       const reply: unknown = JSON.parse(frame.toString());
-      // A refused batch would only be refused again.
+      // A batch that the collector refuses is not queued again, since it would be refused again.
       this.#report(reply instanceof Object && 'error' in reply ? 'a batch was refused' : '');
     } catch (error) {
       this.#waiting.unshift(...events);

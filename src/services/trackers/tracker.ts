@@ -28,7 +28,7 @@ const PROBLEMS = {
   },
 };
 
-/** Announces to one tracker. It has one exchange at a time: a late *serving* would undo a drain. */
+/** Announces to one tracker, one request at a time, so that an old *serving* cannot arrive after *draining*. */
 export class Tracker {
   readonly endpoint: string;
   state: TrackerState = 'pending';
@@ -73,7 +73,7 @@ export class Tracker {
     });
   }
 
-  /** The record has changed, so the next announce comes as soon as the spacing allows. */
+  /** Announces a changed record after the shortest allowed interval. */
   announceSoon(): void {
     this.#repeatIn(MIN_INTERVAL_MS);
   }

@@ -25,7 +25,7 @@ export class Trackers implements Service {
   readonly #host: Host;
   readonly #settings: Settings;
   readonly #byEndpoint = new Map<string, Tracker>();
-  /** Removed trackers are kept. If one is added again, its *serving* must follow its *stopped*. */
+  /** Removed trackers are reused if added again, so that the new *serving* is sent after the pending *stopped*. */
   readonly #dropped = new Map<string, Tracker>();
   #routes = '';
   #draining = false;
@@ -91,7 +91,7 @@ export class Trackers implements Service {
     for (const tracker of this.all()) tracker.announce('draining', deadlineMs);
   }
 
-  /** Waits for the trackers that answer: each may have three exchanges queued. */
+  /** Announces *stopped*. A tracker that is up may have two exchanges queued before that, so it gets time for three. */
   async stop(): Promise<void> {
     this.#checks.cancel();
     const trackers = this.all();

@@ -19,7 +19,7 @@ export interface Download {
   readonly digest: string;
 }
 
-/** Hashes chunk by chunk as they arrive, so that no circuit waits for a whole file. */
+/** Hashes each chunk as it arrives. Hashing a whole file at once would block the event loop. */
 export async function readAndHash(
   source: AsyncIterable<Buffer>,
   maxBytes: number,

@@ -10,12 +10,12 @@ import { ReleaseFeed, readAndHash } from './release-feed.js';
 import { isOlder, tryOut, versionOf } from './release-trial.js';
 import type { Settings } from './settings.js';
 
-/** The first check is delayed, so that a daemon in a restart loop does not hammer the feed. */
 const NOT_UPDATING = {
   code: 'not-updating',
   text: 'not updating',
   cure: 'Check update_feed_base_url and update_release_public_key. The relay keeps trying.',
 };
+/** The first check is delayed, so that a daemon in a restart loop does not hammer the feed. */
 const FIRST_CHECK_MS = 60_000;
 
 const digestOf = async (file: string): Promise<string> =>
@@ -84,7 +84,7 @@ class Updater implements Service {
     } catch (error) {
       await this.#discard();
       const cause = messageOf(error);
-      // Each new cause is logged.
+      // `raise` does not log a problem that is already listed, so clear it first when the cause changes.
       if (cause !== this.#lastCause) this.#host.problems.clear(NOT_UPDATING);
       this.#host.problems.raise({ ...NOT_UPDATING, cause });
       this.#lastCause = cause;
