@@ -258,9 +258,8 @@ function targetOf(whom: Whom, { token, raw }: DialOptions = {}): Target {
   if (token && raw) throw new TypeError('a raw circuit carries no token');
   if (token && token.length > MAX_TOKEN_BYTES)
     throw new RangeError(`a token is ${MAX_TOKEN_BYTES} bytes at most`);
-  return typeof whom === 'string'
-    ? { id: uuid(whom) as NodeId }
-    : { ...whom, id: uuid(whom.id) as NodeId };
+  const target = typeof whom === 'string' ? { id: whom } : whom;
+  return { ...target, id: uuid(target.id) as NodeId };
 }
 
 function uuid(text: string): string {

@@ -1,5 +1,4 @@
 // Opens channels to Java peers, and answers theirs.
-import type { Duplex } from 'node:stream';
 import { ignore } from '../../util/errors.js';
 import type { NodeId } from '../../wire/ids.js';
 import { isKeyId, keyIdOf, mayHaveKey } from '../../wire/key-id.js';
@@ -57,46 +56,35 @@ export async function openChannel(
   }, calls.relays());
 }
 
-/** `claimed` is the source of a circuit, and is undefined on a direct connection. */
-function answer(
-  context: PeerContext,
-  socket: Duplex,
-  first: Buffer,
-  ownRoute: string,
-  claimed?: NodeId,
-): Promise<Channel> {
-  const { clock, identity, records } = context;
-  const closing = new AbortController();
-  socket.once('close', () => closing.abort());
-  const identify = async (
-    publicKey: Buffer,
-    id = claimed ?? keyIdOf(publicKey),
-  ): Promise<NodeId> => {
-    const expected = isKeyId(id)
-      ? publicKey
-      : await records.keyOfCaller(id, publicKey, closing.signal);
-    if (socket.destroyed) throw new StreamError('closed');
-    if (!expected) throw new StreamError('no-record');
-    if (!expected.equals(publicKey) || !mayHaveKey(id, publicKey))
-      throw new StreamError('wrong-key');
-    return id;
-  };
-  if (!claimed) return openDirectChannel(socket, { clock, identity, ownRoute, identify }, first);
-  const own = new CircuitHandshake(identity);
-  return own.finish(clock, socket, first, async (publicKey) => {
-    const id = await identify(publicKey);
-    socket.write(own.hello);
-    return id;
-  });
-}
-
 export const acceptChannels =
   (context: PeerContext, onChannel: Handler<Channel>, ownRoute: () => string): OtherProtocol =>
   (socket, first, claimed) => {
     if (!(claimed ? isHello(first) : isChallenge(first))) return undefined;
-    const work = (): Promise<Channel> => answer(context, socket, first, ownRoute(), claimed);
-    return handshake(context.clock, socket, work, ANSWER_MS).then(
-      (channel) => () =>
-        handOver(context, onChannel, channel.on('error', ignore), channel.remote.id),
-    );
+    const { clock, identity, records } = context;
+    const closing = new AbortController();
+    socket.once('close', () => closing.abort());
+
+    async function identify(key: Buffer, id = claimed ?? keyIdOf(key)): Promise<NodeId> {
+      const expected = isKeyId(id) ? key : await records.keyOfCaller(id, key, closing.signal);
+      if (socket.destroyed) throw new StreamError('closed');
+      if (!expected) throw new StreamError('no-record');
+      if (!expected.equals(key) || !mayHaveKey(id, key)) throw new StreamError('wrong-key');
+      return id;
+    }
+
+    function answer(): Promise<Channel> {
+      const parts = { clock, identity, ownRoute: ownRoute(), identify };
+      if (!claimed) return openDirectChannel(socket, parts, first);
+      const own = new CircuitHandshake(identity);
+      return own.finish(clock, socket, first, async (publicKey) => {
+        const id = await identify(publicKey);
+        socket.write(own.hello);
+        return id;
+      });
+    }
+
+    return handshake(clock, socket, answer, ANSWER_MS).then((channel) => {
+      channel.on('error', ignore);
+      return () => handOver(context, onChannel, channel, channel.remote.id);
+    });
   };

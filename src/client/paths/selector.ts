@@ -1,5 +1,6 @@
 import { backoffMs } from '../../util/backoff.js';
 import type { Clock, Timer } from '../../util/clock.js';
+import type { Path } from '../stream/path.js';
 import { TRANSITIONS, type Event, type PathKind, type State } from './states.js';
 
 const CALL_RETRY = { firstMs: 100, longestMs: 2000, jitter: 0.5 };
@@ -9,11 +10,7 @@ const SETTLING_MS = 250;
 const DIALLING_MS = 250;
 const PUNCHING_MS = 7000;
 
-export interface PathView {
-  readonly info: { readonly direct: boolean };
-  readonly isExpiring: boolean;
-  readonly bytes: number;
-}
+type PathView = Pick<Path, 'info' | 'isExpiring' | 'bytes'>;
 
 export interface Search {
   /** Resolves to whether the stream has moved to a direct path. */

@@ -11,9 +11,7 @@ import type { Relays } from './relays.js';
 const REFILL_MS = 30_000;
 
 /** Who is called. It has a key and candidates if it was given as a record. */
-export type Target = { readonly id: NodeId } & Partial<
-  Pick<PeerRecord, 'publicKey' | 'candidates'>
->;
+export type Target = Pick<PeerRecord, 'id'> & Partial<PeerRecord>;
 
 export const bestDirectAddress = (candidates: readonly Candidate[] = []): string | undefined =>
   candidates.filter(({ kind }) => kind !== 'relay').toSorted((a, b) => b.priority - a.priority)[0]
@@ -58,9 +56,8 @@ export class Records {
   /** Adds the key from the target's record, unless it was given or the id proves it. */
   async withKey(target: Target): Promise<Target> {
     if (isKeyId(target.id) && !target.publicKey) return target;
-    const { publicKey, candidates = [] } = target.publicKey
-      ? target
-      : ((await this.find(target.id)) ?? target);
+    const record = target.publicKey ? target : await this.find(target.id);
+    const { publicKey, candidates = [] } = record ?? target;
     if (!publicKey) throw new StreamError('no-record');
     if (!mayHaveKey(target.id, publicKey)) throw new StreamError('wrong-key');
     return { id: target.id, publicKey: keyOf({ publicKey }), candidates };

@@ -103,8 +103,12 @@ export class Registration {
     options: RegisterOptions,
     send: (signed: Signed) => Promise<string>,
   ): Promise<string> {
+    const candidates = [...(options.candidates ?? [])];
+    const address = this.#relayRoute();
+    if (address) candidates.push({ kind: 'relay', address, priority: 1 });
     const sendAt = async (issuedAtMs: number): Promise<string> => {
-      const observed = await send(this.#sign(event, options, issuedAtMs));
+      const signed = signRecord(this.#context, event, { ...options, candidates }, issuedAtMs);
+      const observed = await send(signed);
       this.#acceptedAtMs = issuedAtMs;
       return observed;
     };
@@ -115,13 +119,6 @@ export class Registration {
       if (isAhead && error instanceof RefusedError) return sendAt(clock.wallMs());
       throw error;
     });
-  }
-
-  #sign(event: PeerRecord['event'], options: RegisterOptions, issuedAtMs: number): Signed {
-    const candidates = [...(options.candidates ?? [])];
-    const address = this.#relayRoute();
-    if (address) candidates.push({ kind: 'relay', address, priority: 1 });
-    return signRecord(this.#context, event, { ...options, candidates }, issuedAtMs);
   }
 }
 

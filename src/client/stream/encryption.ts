@@ -1,12 +1,6 @@
 // Turns a bare connection into TLS 1.3 between two identity keys. Each path has its own handshake.
 import type { Duplex } from 'node:stream';
-import {
-  connect,
-  createServer,
-  type TLSSocket,
-  type CommonConnectionOptions,
-  type SecureContextOptions,
-} from 'node:tls';
+import { connect, createServer, type ConnectionOptions, type TLSSocket } from 'node:tls';
 import { ignore } from '../../util/errors.js';
 import type { Identity } from '../../wire/identity.js';
 import { ProtocolError, StreamError } from '../errors.js';
@@ -31,7 +25,7 @@ export interface Encrypted {
 }
 
 export class Encryption {
-  readonly #options: SecureContextOptions & CommonConnectionOptions;
+  readonly #options: Omit<ConnectionOptions, 'pskCallback'>;
 
   constructor(identity: Identity) {
     this.#options = {

@@ -1,16 +1,12 @@
 import { Duplex } from 'node:stream';
 import type { NodeId } from '../../wire/ids.js';
+import type { Path } from './path.js';
 
 export type Callback = (error?: Error | null) => void;
 
 /** What a stream needs from the layer that carries it. */
 export interface Carrier {
-  readonly path:
-    | {
-        readonly info: { readonly direct: boolean; readonly route: string };
-        readonly roundTripMs: number | undefined;
-      }
-    | undefined;
+  readonly path: Pick<Path, 'info' | 'roundTripMs'> | undefined;
   readonly bytesRead: number;
   readonly bytesWritten: number;
   read(): void;

@@ -89,12 +89,8 @@ export class StreamTable {
 
     const { session } = stream;
     const { direct, route, maxBytes = 0, maxDurationMs = 0 } = info;
-    const terms = {
-      maxBytes,
-      maxDurationMs,
-      relays: this.#parts.relays(),
-      direct: this.#parts.direct,
-    };
+    const relays = this.#parts.relays();
+    const terms = { maxBytes, maxDurationMs, relays, direct: this.#parts.direct };
     stream.path = hello.path;
     socket.write(sized(encodeMessage({ type: 'welcome', received: session.received, ...terms })));
     session.attach(socket, { direct, route }, hello.received);
