@@ -69,11 +69,10 @@ export const directSearchOf =
       const listener = await listenDirect(context, 0, (conn) => {
         if (!attempt(() => conn)) conn.stream.destroy();
       });
+      void race.winner.then(() => listener.close());
+      void race.winner.then(() => session.off('message', onMessage));
       const addresses = ownAddresses(context, listener.address.port, relay);
       session.on('message', onMessage).send({ type: 'addresses', addresses, mapped: [] });
-      await race.winner;
-      session.off('message', onMessage);
-      listener.close();
     }
 
     offerAddresses().catch(() => race.end());

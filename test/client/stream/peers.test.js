@@ -1,6 +1,9 @@
 // Streams between real peers, through the real daemon.
+import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { syncBuiltinESMExports } from 'node:module';
+import os from 'node:os';
 import { buffer, text } from 'node:stream/consumers';
 import { Identity, keyIdOf } from 'nodera-rendezvous';
 import t from 'tap';
@@ -149,4 +152,20 @@ t.test('silent connections to the direct port do not keep a caller out', async (
   for (let i = 0; i < 256; i++) await strangers.open();
   t.equal((await oldest.rest()).length, 0);
   t.equal(await exchange(peer().dial(host.id), 'in'), 'in');
+});
+
+t.test('a search whose addresses cannot be listed leaves no port open', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const host = peer();
+  await host.listen(echo, { direct: true });
+  const listeners = () =>
+    process.getActiveResourcesInfo().filter((kind) => kind === 'TCPServerWrap').length;
+  const before = listeners();
+  const listings = t.capture(os, 'networkInterfaces', () => assert.fail('netlink is denied'));
+  syncBuiltinESMExports();
+  t.teardown(() => syncBuiltinESMExports(listings.restore()));
+  const { stream } = await peer().connect(host.id);
+  await until(() => listings().length > 0);
+  await t.resolves(until(() => listeners() <= before));
+  stream.destroy();
 });
