@@ -31,6 +31,7 @@ export const FIGURES = {
   endToEndUs: ['CPU per MiB of a relayed stream, end to end', 'µs'],
   handoverRoundTrips: ['Worst delay while circuits change', 'round trips'],
   forwardedMBps: ['A forwarded port carries', 'MB/s'],
+  forwardedRoundTripUs: ['Round trip through a forwarded port, median', 'µs'],
   sharePeakMiB: ['share, peak through 10 GiB and a stall', 'MiB'],
   joinPeakMiB: ['join, peak through 10 GiB and a stall', 'MiB'],
   healthcheckToNode: ['--healthcheck, to node -e 0', '×'],

@@ -12,7 +12,7 @@ import { quantile } from './measure.js';
 import { restart, resting } from './restart.js';
 import { endToEnd, handover, streams } from './streams.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
-import { FORWARDERS, iperf, tunnelMemory } from './tunnel.js';
+import { FORWARDERS, forwardedEcho, iperf, tunnelMemory } from './tunnel.js';
 
 const program = new Command('npm run bench --')
   .option('--rounds <count>', 'figures are the medians of this many rounds', '3')
@@ -42,6 +42,7 @@ const PLAN = [
   [resting, options.pool ? { daemon } : {}],
   [endToEnd, { streams, ...(options.libp2p && { libp2p: relays.libp2p }) }],
   [iperf, canForward ? FORWARDERS : {}],
+  [forwardedEcho, canForward ? FORWARDERS : {}],
   [directory, { daemon, bare }],
   ...[
     memory,

@@ -7,6 +7,7 @@ import { sshOptions, startSshd } from '../test/support/ssh.js';
 import { startTunnel } from '../test/support/tunnel.js';
 import { sleep, until } from '../test/support/wait.js';
 import { freePort } from '../test/support/wire.js';
+import { quantile, repeat, roundTripUs } from './measure.js';
 
 const GIB = 2 ** 30;
 
@@ -16,6 +17,10 @@ export const FORWARDERS = {
     const { guest } = await startTunnel(t, servicePort, [(await startBinary(t)).route]);
     await until(() => guest.stderr.includes('direct'));
     return guest.port;
+  },
+  relayed: (t) => async (servicePort) => {
+    const relay = await startBinary(t);
+    return (await startTunnel(t, servicePort, [relay.route], ['--no-direct'])).guest.port;
   },
   ssh: (t) => async (servicePort) => {
     const [sshd, port] = [await startSshd(t), await freePort()];
@@ -51,6 +56,23 @@ export async function iperf(forward, t) {
     '--json',
   ]);
   return { forwardedMBps: JSON.parse(stdout).end.sum_received.bits_per_second / 8e6 };
+}
+
+export async function forwardedEcho(forward, t) {
+  const service = createServer({ noDelay: true }, (socket) =>
+    socket.on('error', () => {}).pipe(socket),
+  );
+  await once(service.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => service.close());
+  const client = connect({
+    port: await forward(service.address().port),
+    host: '127.0.0.1',
+    noDelay: true,
+  });
+  t.teardown(() => client.destroy());
+  client.on('error', () => {});
+  const samples = await repeat(20_000, () => roundTripUs(client));
+  return { forwardedRoundTripUs: quantile(samples.slice(5000), 0.5) };
 }
 
 /** Sends 10 GiB through a tunnel, and then goes on sending to a service that has stopped reading. */

@@ -81,7 +81,7 @@ export class TunnelStatus implements Observer {
       pathOf(link),
       ...roundTrip,
       bytesOf(link),
-      `${link.multiplexer.connections} open`,
+      `${link.multiplexer.connections.length} open`,
     ];
     return `${this.#nameOf(link)}: ${parts.join(', ')}`;
   }

@@ -48,7 +48,7 @@ export async function shareCommand(
 
   const status = new TunnelStatus('guest');
   const tunnel = await share(
-    { service, relays, networkId, identity, direct: flags.direct },
+    { clock: systemClock, service, relays, networkId, identity, direct: flags.direct },
     status,
   ).catch(explained(`cannot share through ${relays.join(' or ')}`));
   console.log(tunnel.invite);

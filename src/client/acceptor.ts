@@ -1,7 +1,10 @@
 // What a listening peer does with each connection that reaches it, through a relay or directly.
 import type { Duplex } from 'node:stream';
+import { addressOf } from '../net/address.js';
 import { formatEndpoint } from '../net/endpoint.js';
+import { shareKeyOf, type ShareKey } from '../net/shares.js';
 import type { Conn, Listener } from '../net/transport/conn.js';
+import { freeDescriptors } from '../util/files.js';
 import type { NodeId } from '../wire/ids.js';
 import { isKeyId, keyIdOf, mayHaveKey } from '../wire/key-id.js';
 import type { PeerContext } from './context.js';
@@ -9,15 +12,13 @@ import { ProtocolError, StreamError } from './errors.js';
 import { handshake, readFrame } from './handshake.js';
 import { DirectPort } from './paths/direct-port.js';
 import { listenDirect } from './paths/direct-search.js';
+import { PendingHandshakes } from './pending-handshakes.js';
 import { isOpening } from './stream/encryption.js';
 import type { Refusal } from './stream/messages.js';
 import type { PathInfo } from './stream/path.js';
 import type { Session } from './stream/session.js';
 import type { Stream } from './stream/stream.js';
 import { StreamTable } from './stream/table.js';
-
-/** Past this many unfinished handshakes, the oldest is dropped. */
-const MAX_HANDSHAKES = 256;
 
 export type Handler<T> = (connection: T, source: NodeId) => unknown;
 
@@ -26,8 +27,22 @@ export interface AcceptOptions {
   readonly direct?: boolean;
   /** That port. Default: any free one. */
   readonly port?: number;
-  /** Decides on a stream before the caller is told anything. Default: all are accepted. */
-  readonly accept?: (source: NodeId, token: Buffer) => boolean | Promise<boolean>;
+  /** Decides on a stream or a channel before the caller is told anything. Default: all are accepted. */
+  readonly accept?: (
+    source: NodeId,
+    token: Buffer,
+    call: { readonly channel: boolean },
+  ) => boolean | Promise<boolean>;
+  /** Default: the peer's. */
+  readonly resumeTimeoutMs?: number | undefined;
+}
+
+/** A connection that has reached this peer. */
+export interface Arrival {
+  readonly conn: Conn;
+  readonly info: PathInfo;
+  /** The source that a circuit's caller gave to the relay. */
+  readonly claimed?: NodeId;
 }
 
 /**
@@ -35,9 +50,9 @@ export interface AcceptOptions {
  * Otherwise it resolves, after its handshake, to the function that hands the connection to the application.
  */
 export type OtherProtocol = (
-  socket: Duplex,
+  arrival: Arrival,
   first: Buffer,
-  claimed?: NodeId,
+  accepts: (source: NodeId) => Promise<boolean>,
 ) => Promise<() => void> | undefined;
 
 export interface AcceptorOwner {
@@ -65,7 +80,8 @@ export class Acceptor {
   readonly #context: PeerContext;
   readonly #options: AcceptOptions;
   readonly #owner: AcceptorOwner;
-  readonly #handshakes = new Set<Duplex>();
+  /** They are kept apart, so that a flood of the one kind drops none of the other. */
+  readonly #handshakes = { direct: new PendingHandshakes(), relayed: new PendingHandshakes() };
   #listener: Listener | undefined;
   #direct: DirectPort | undefined;
   #isStopped = false;
@@ -78,6 +94,7 @@ export class Acceptor {
       clock: context.clock,
       encryption: context.encryption(),
       direct: options.direct === true,
+      resumeTimeoutMs: options.resumeTimeoutMs,
       relays: () => owner.relays(),
       admit: (...caller) => this.#admit(...caller),
       opened: (session) => this.#opened(session),
@@ -89,45 +106,56 @@ export class Acceptor {
   }
 
   async start(): Promise<void> {
+    const most = Math.floor((await freeDescriptors()) / 8);
+    for (const table of Object.values(this.#handshakes))
+      table.capacity = Math.min(table.capacity, most);
     if (!this.#options.direct) return;
-    const accept = ({ stream, remote }: Conn): void =>
-      this.accept(stream, { direct: true, route: formatEndpoint(remote) });
+    const accept = (conn: Conn): void =>
+      this.accept({ conn, info: { direct: true, route: formatEndpoint(conn.remote) } });
     this.#listener = await listenDirect(this.#context, this.#options.port ?? 0, accept);
     this.#direct = new DirectPort(this.#context, this.#listener.address.port, accept);
     if (this.#isStopped) this.#listener.close();
   }
 
-  /** `claimed` is the source that a circuit's caller gave to the relay. */
-  accept(socket: Duplex, info: PathInfo, claimed?: NodeId): void {
-    this.#handshakes.add(socket);
-    const [oldest] = this.#handshakes;
-    if (this.#handshakes.size > MAX_HANDSHAKES) oldest?.destroy();
+  accept(arrival: Arrival): void {
+    const { conn, info, claimed } = arrival;
+    const socket = conn.stream;
+    const pending = this.#handshakes[info.direct ? 'direct' : 'relayed'];
+    // A relay does not tell a caller's address, and limits each address's calls itself.
+    pending.add(
+      socket,
+      (claimed as ShareKey | undefined) ?? shareKeyOf(addressOf(conn.remote.host)),
+    );
     if (this.#isStopped) socket.destroy();
-    void this.#answer(socket, info, claimed)
+    void this.#answer(arrival, pending)
       .catch((error: unknown) => {
         socket.destroy();
-        const isForgery = error instanceof StreamError && error.reason !== 'closed';
+        const isForgery =
+          error instanceof StreamError && !['closed', 'denied'].includes(error.reason);
         if (isForgery || (error instanceof ProtocolError && !info.direct))
           this.#context.warn(error);
       })
-      .finally(() => this.#handshakes.delete(socket));
+      .finally(() => pending.delete(socket));
   }
 
   stop(): void {
     this.#isStopped = true;
     this.#listener?.close();
     this.streams.stop();
-    for (const socket of this.#handshakes) socket.destroy();
+    this.#direct?.close();
+    for (const table of Object.values(this.#handshakes)) table.destroyAll();
   }
 
-  async #answer(socket: Duplex, info: PathInfo, claimed?: NodeId): Promise<void> {
+  async #answer(arrival: Arrival, pending: PendingHandshakes): Promise<void> {
+    const [socket, info] = [arrival.conn.stream, arrival.info];
     const { clock } = this.#context;
     const first = await handshake(clock, socket, () => readFrame(socket));
     if (isOpening(first, 'call'))
       return handshake(clock, socket, () => this.streams.accept(socket, info));
-    const deliver = await this.#owner.other?.(socket, first, claimed);
+    const accepts = (source: NodeId) => this.#accepts(source, Buffer.alloc(0), true);
+    const deliver = await this.#owner.other?.(arrival, first, accepts);
     if (!deliver) throw new ProtocolError('a caller that does not speak streams was turned away');
-    this.#handshakes.delete(socket);
+    pending.delete(socket);
     deliver();
   }
 
@@ -136,16 +164,20 @@ export class Acceptor {
     publicKey: Buffer,
     token: Buffer,
   ): Promise<{ id: NodeId } | Refusal> {
-    const { records, warn } = this.#context;
+    const { records } = this.#context;
     const recorded = isKeyId(claimed) ? undefined : await records.keyOfCaller(claimed, publicKey);
     if (!mayHaveKey(claimed, publicKey) || recorded?.equals(publicKey) === false)
       return 'identity-mismatch';
     const id = recorded ? claimed : keyIdOf(publicKey);
+    return (await this.#accepts(id, token, false)) ? { id } : 'denied';
+  }
+
+  async #accepts(source: NodeId, token: Buffer, channel: boolean): Promise<boolean> {
     try {
-      return !this.#options.accept || (await this.#options.accept(id, token)) ? { id } : 'denied';
+      return !this.#options.accept || (await this.#options.accept(source, token, { channel }));
     } catch (error) {
-      warn(error);
-      return 'denied';
+      this.#context.warn(error);
+      return false;
     }
   }
 

@@ -1,45 +1,86 @@
-// Which addresses a peer is willing to dial, where another party has supplied them.
+// Which addresses a peer is willing to dial, and how often, where another party has supplied them.
 import ipaddr from 'ipaddr.js';
-import { familyOf } from '../net/address.js';
-import { formatEndpoint, parseEndpoint, requireEndpoint } from '../net/endpoint.js';
-import { addressesOf } from '../net/lookup.js';
-import { within, type Clock } from '../util/clock.js';
+import { canonicalRoute } from '../net/transport/route.js';
+import type { Clock } from '../util/clock.js';
 
-const LOOKUP_MS = 5000;
-const DIRECT_RANGES = ['unicast', 'private', 'carrierGradeNat', 'uniqueLocal', 'reserved'];
+const WINDOW_MS = 60_000;
+/** Attempts that one party may cause in that time. Direct addresses get fewer, so that some are left for a punch. */
+const MAX_ATTEMPTS = { relay: 24, punch: 24, direct: 14 };
+const MAX_WORKED = 256;
+const PRIVATE = ['private', 'carrierGradeNat', 'uniqueLocal', 'deprecatedSiteLocal'];
+const NEVER = ['linkLocal', 'multicast', 'broadcast', 'unspecified'];
 
-/** The kind of network that a route's address is on, such as `unicast` or `private`. A name has none. */
-export function rangeOf(route: string): string | undefined {
-  const host = parseEndpoint(route)?.host ?? '';
-  if (host === 'localhost') return 'loopback';
-  return familyOf(host) && ipaddr.isValid(host) ? ipaddr.process(host).range() : undefined;
+/** Who has supplied an address, and for what. */
+export interface Supplier {
+  /** A peer's id, or a relay's address. */
+  readonly party: string;
+  readonly use: keyof typeof MAX_ATTEMPTS;
+  /** The relay through which that party was heard. */
+  readonly relayIp: string | undefined;
+}
+
+function kindOf(ip = ''): 'public' | 'private' | 'loopback' | 'never' {
+  const range = ipaddr.isValid(ip) ? ipaddr.process(ip).range() : 'unspecified';
+  if (range === 'loopback') return range;
+  if (NEVER.includes(range)) return 'never';
+  return PRIVATE.includes(range) ? 'private' : 'public';
 }
 
 /**
- * A public address may be dialled. Any other must be on the same kind of network as one of `inUse`, or
- * a stranger could steer this peer into its LAN. A direct path is meant for the LAN, so it may be private.
+ * A stranger must not steer this peer into its own machine or LAN. So loopback needs a relay on loopback, and a
+ * private address needs a relay that is not public, unless it is for a direct path, which this end has asked for.
  */
-export function mayDial(
-  route: string,
-  use: 'direct' | 'relay' | 'punch',
-  inUse: readonly string[],
-): boolean {
-  const range = rangeOf(route);
-  if (!range) return false;
-  if (use === 'direct' && range !== 'loopback') return DIRECT_RANGES.includes(range);
-  return range === 'unicast' || inUse.some((each) => rangeOf(each) === range);
+export function mayDial(ip: string, { use, relayIp }: Omit<Supplier, 'party'>): boolean {
+  const [kind, relay] = [kindOf(ip), kindOf(relayIp)];
+  if (kind === 'private') return use === 'direct' || relay === 'private' || relay === 'loopback';
+  return kind === 'public' || (kind === 'loopback' && relay === 'loopback');
 }
 
-/** Resolves to the test for each IP address of a relay that another party has named. */
-export async function relayFilter(
-  clock: Clock,
-  ownRelays: readonly string[],
-): Promise<(ip: string) => boolean> {
-  const routeOf = (host: string): string => formatEndpoint({ host, port: 0 });
-  const lookups = ownRelays.map(async (relay) => {
-    const lookup = addressesOf(requireEndpoint(relay).host).catch(() => []);
-    return (await within(clock, LOOKUP_MS, lookup)) ?? [];
-  });
-  const inUse = (await Promise.all(lookups)).flat().map(routeOf);
-  return (ip) => mayDial(routeOf(ip), 'relay', inUse);
+export class DialPolicy {
+  /** A relay that is neither the application's own nor named by a host comes from the last drain notice. */
+  drainedBy: Supplier = { party: '', use: 'relay', relayIp: undefined };
+  readonly #clock: Clock;
+  readonly #own = new Set<string>();
+  readonly #worked = new Set<string>();
+  #attempts: { readonly party: string; readonly route: string; readonly atMs: number }[] = [];
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** The application has named this relay, so no rule applies to it. */
+  trust(relay: string): void {
+    this.#own.add(canonicalRoute(relay));
+  }
+
+  /** A relay or the expected peer has answered there. Until then, each attempt counts as failed. */
+  worked(route: string): void {
+    const [oldest = ''] = this.#worked.add(canonicalRoute(route));
+    if (this.#worked.size > MAX_WORKED) this.#worked.delete(oldest);
+  }
+
+  /** Returns the test for each IP address of one dial. It throws if the party has caused too many failures. */
+  filterFor(given: string, supplier = this.drainedBy): ((ip: string) => boolean) | undefined {
+    const route = canonicalRoute(given);
+    if (supplier.use === 'relay' && this.#own.has(route)) return undefined;
+    const allowed = new Set<string>();
+    return (ip) => {
+      if (allowed.has(ip) || !mayDial(ip, supplier)) return allowed.has(ip);
+      if (this.#worked.has(route) || this.#count(route, supplier)) allowed.add(ip);
+      if (allowed.size === 0)
+        throw new Error(`${route} is not tried, after too many failed attempts`);
+      return allowed.has(ip);
+    };
+  }
+
+  #count(route: string, { party, use }: Supplier): boolean {
+    const atMs = this.#clock.monotonicMs();
+    this.#attempts = this.#attempts.filter(
+      (each) => each.atMs > atMs - WINDOW_MS && !this.#worked.has(each.route),
+    );
+    if (this.#attempts.filter((each) => each.party === party).length >= MAX_ATTEMPTS[use])
+      return false;
+    this.#attempts.push({ party, route, atMs });
+    return true;
+  }
 }

@@ -38,8 +38,10 @@ export async function readFrame(socket: Duplex): Promise<Buffer> {
 }
 
 /** A frame of three length-prefixed fields is the only opening that a Java host survives. */
-export const encodeOpening = (fields: readonly [Buffer, Buffer, Buffer]): Buffer =>
-  sized(Buffer.concat(fields.map(sized)));
+export const encodeOpening = (
+  fields: readonly [Buffer, Buffer, Buffer],
+  padding: Buffer = Buffer.alloc(0),
+): Buffer => sized(Buffer.concat([...fields.map(sized), padding]));
 
 /** As in Java, bytes after the third field are ignored. */
 export function decodeOpening(frame: Buffer): [Buffer, Buffer, Buffer] | undefined {

@@ -18,6 +18,8 @@ export interface PeerOptions {
   /** For connecting, and for each answer. Default 5 s. */
   readonly timeoutMs?: number;
   readonly localAddress?: string;
+  /** How long a stream waits for a path before it fails. Default 2 minutes. */
+  readonly resumeTimeoutMs?: number;
 }
 
 /** An id, or a discovered record. */
@@ -39,6 +41,8 @@ export interface DialOptions {
   readonly relay?: string;
   /** Up to 256 bytes for the host's `accept`. They are sent only once the host has proved its key. */
   readonly token?: Uint8Array;
+  /** Default: the peer's. */
+  readonly resumeTimeoutMs?: number;
   readonly raw?: boolean;
 }
 

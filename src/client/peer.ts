@@ -7,8 +7,9 @@ import { Identity } from '../wire/identity.js';
 import { namespaceOf, parseUuid, type NodeId } from '../wire/ids.js';
 import type { Candidate, PeerRecord } from '../wire/records.js';
 import { MAX_GENESIS_BYTES } from '../wire/rules.js';
-import { Acceptor, handOver, type Handler } from './acceptor.js';
+import { Acceptor, handOver, type AcceptOptions, type Handler } from './acceptor.js';
 import type { PeerContext } from './context.js';
+import { DialPolicy } from './dial-policy.js';
 import { StreamError } from './errors.js';
 import type { Channel } from './java/channel.js';
 import { acceptChannels, openChannel, type ChannelOptions } from './java/channels.js';
@@ -32,6 +33,7 @@ import { ReservationKeeper, type Grant } from './relay/reservation.js';
 import type { Reservation } from './relay/reserve.js';
 import { Encryption } from './stream/encryption.js';
 import { MAX_ROUTES, MAX_TOKEN_BYTES } from './stream/messages.js';
+import { circuitInfo } from './stream/path.js';
 import type { Stream } from './stream/stream.js';
 
 /** One peer in one world. */
@@ -40,6 +42,7 @@ export class Peer extends EventEmitter<PeerEvents> {
   readonly #context: PeerContext;
   readonly #registration: Registration;
   readonly #raw: RawConnections;
+  readonly #resumeTimeoutMs: number | undefined;
   /** `close` replaces it, so a dial that was still looking for its record can tell. */
   #outgoing = new Set<OutgoingStream>();
   #keeper: ReservationKeeper | undefined;
@@ -55,6 +58,7 @@ export class Peer extends EventEmitter<PeerEvents> {
       throw new RangeError(`genesisHash must be 1 to ${MAX_GENESIS_BYTES} bytes`);
     }
     checkDuration('timeoutMs', timeoutMs);
+    this.#resumeTimeoutMs = this.#resumeTimeoutOf(options);
     if (options.identity instanceof Uint8Array)
       throw new TypeError('identity must come from Identity.fromBytes');
     const identity = (this.identity = options.identity ?? Identity.generate());
@@ -63,8 +67,10 @@ export class Peer extends EventEmitter<PeerEvents> {
       this.emit('warning', error instanceof Error ? error : new Error(String(error)));
     };
     const clock = systemClock;
-    const network = { clock, transport: tcp, timeoutMs, localAddress, namespace, warn };
+    const policy = new DialPolicy(clock);
+    const network = { clock, transport: tcp, policy, timeoutMs, localAddress, namespace, warn };
     const relays = new Relays(clock, options.relays);
+    for (const relay of relays.configured) policy.trust(relay);
     const records = new Records(network, relays);
     let made: Encryption | undefined;
     const encryption = (): Encryption => (made ??= new Encryption(identity));
@@ -119,9 +125,10 @@ export class Peer extends EventEmitter<PeerEvents> {
     const onRaw = (socket: Duplex, source: NodeId): void =>
       handOver(context, handler as Handler<Duplex>, socket, source);
     const { onChannel } = options;
+    const acceptOptions = { ...options, resumeTimeoutMs: this.#resumeTimeoutOf(options) };
     const acceptor = options.raw
       ? undefined
-      : new Acceptor(context, options, {
+      : new Acceptor(context, acceptOptions, {
           onStream: handler,
           other: onChannel && acceptChannels(context, onChannel, () => this.#ownRoute),
           relays: () => this.#reachableAt(),
@@ -129,10 +136,13 @@ export class Peer extends EventEmitter<PeerEvents> {
     const keeper = new ReservationKeeper(context, {
       granted: (grant) => this.#granted(grant),
       unreachable: () => this.#setReservation(undefined),
-      circuit: (socket, source, { relay, reservation }) => {
-        if (acceptor)
-          acceptor.accept(socket, { ...reservation, direct: false, route: relay }, source);
-        else onRaw(socket, source);
+      circuit: (
+        claimed,
+        { relay, connection: { conn }, reservation: { maxBytes, maxDurationMs } },
+      ) => {
+        const info = { ...circuitInfo(relay, conn), maxBytes, maxDurationMs };
+        if (acceptor) acceptor.accept({ conn, info, claimed });
+        else onRaw(conn.stream, claimed);
       },
       punch: (signal) => {
         this.#raw.puncher.receive(signal, !acceptor && options.direct === true).then((socket) => {
@@ -200,22 +210,21 @@ export class Peer extends EventEmitter<PeerEvents> {
     await this.#registration.withdraw();
   }
 
-  async #openStream(
-    given: Target,
-    { relay, token }: DialOptions,
-    direct: boolean,
-  ): Promise<Stream> {
+  async #openStream(given: Target, options: DialOptions, direct: boolean): Promise<Stream> {
     const [context, all] = [this.#context, this.#outgoing];
+    const resumeTimeoutMs = this.#resumeTimeoutOf(options);
     const target = await context.records.withKey(given);
     if (this.#outgoing !== all) throw new StreamError('no-path');
+    const calls = new RelayCalls(context, target, options.relay);
     const outgoing = new OutgoingStream({
       clock: context.clock,
       id: this.id,
       encryption: context.encryption(),
       target,
-      token: Buffer.from(token ?? []),
-      calls: new RelayCalls(context, target, relay),
-      searchDirect: direct ? directSearchOf(context) : undefined,
+      token: Buffer.from(options.token ?? []),
+      resumeTimeoutMs,
+      calls,
+      searchDirect: direct ? directSearchOf(context, calls) : undefined,
     });
     all.add(outgoing);
     try {
@@ -224,6 +233,11 @@ export class Peer extends EventEmitter<PeerEvents> {
       all.delete(outgoing);
       throw error;
     }
+  }
+
+  #resumeTimeoutOf({ resumeTimeoutMs }: AcceptOptions): number | undefined {
+    if (resumeTimeoutMs !== undefined) checkDuration('resumeTimeoutMs', resumeTimeoutMs);
+    return resumeTimeoutMs ?? this.#resumeTimeoutMs;
   }
 
   #stopListening(): void {

@@ -1,127 +1,150 @@
-import type { Socket } from 'node:net';
 import { READ_BYTES } from '../net/transport/conn.js';
-import { reset } from '../net/transport/tcp.js';
-import { ignore } from '../util/errors.js';
-import { TYPE } from './frames.js';
+import { ByteQueue } from '../util/byte-queue.js';
+import { HEADER_BYTES, TYPE, encodeHeader } from './frames.js';
+import { LocalSocket, PROMPT_BYTES, type SocketOwner } from './local-socket.js';
 
 /** Each connection may send this much before it gets any credit. */
 export const FIRST_WINDOW_BYTES = 64 * 1024;
+/** Roughly what a socket and its objects need. */
+export const CONNECTION_COST_BYTES = 8 * 1024;
+/** What a connection has sent counts for half as much after this long. */
+const HALF_LIFE_MS = 250;
 
 export interface ConnectionOwner {
   /** The most that one connection may have in flight towards this end just now. */
   readonly maxWindowBytes: number;
-  /** Returns false if the stream is backed up. The owner then calls `resume` when it has drained. */
-  sendData(connection: Connection, chunk: Buffer): boolean;
-  send(type: number, id: number, value?: number): void;
+  /** How much input a connection keeps ready for its turn. */
+  readonly readAheadBytes: number;
+  /** The connection has something to send. `readBytes` is how much of that it has just read. */
+  wantsTurn(connection: Connection, readBytes: number): void;
+  /** Sends these ahead of all data. */
+  sendFirst(...frames: Buffer[]): void;
   closed(connection: Connection): void;
 }
 
 /** One TCP connection through the tunnel. It has its own credit, so that a stalled one holds up no other. */
-export class Connection {
+export class Connection implements SocketOwner {
   readonly id: number;
+  readonly socket = new LocalSocket(this);
   readonly #owner: ConnectionOwner;
-  /** Undefined while the service is being dialled. */
-  #socket: Socket | undefined;
-  /** What may still be sent. A read that starts within it is sent whole. */
+  readonly #input = new ByteQueue();
+  /** What may still be sent. A piece that starts within it is sent whole. */
   #creditBytes = FIRST_WINDOW_BYTES;
   /** What the other end may still send. */
   #grantedBytes = FIRST_WINDOW_BYTES;
   #windowBytes = FIRST_WINDOW_BYTES;
   #unwrittenBytes = 0;
-  /** Pieces that have arrived in this event loop iteration, which then leave in one system call. */
-  #batch: Buffer[] = [];
-  #isStreamBackedUp = false;
-  #hasSentEnd = false;
+  #recent = { bytes: 0, atMs: 0 };
+  /** A guest's `open` waits for the connection's first turn, so one that is aborted before then costs nothing. */
+  #isOpenDue: boolean;
+  #inputEnd: 'open' | 'due' | 'sent' = 'open';
   #hasReceivedEnd = false;
+  #isSocketClosed = false;
   #isReset = false;
 
-  constructor(id: number, owner: ConnectionOwner) {
+  constructor(id: number, owner: ConnectionOwner, isOpenDue: boolean) {
     this.id = id;
     this.#owner = owner;
+    this.#isOpenDue = isOpenDue;
   }
 
-  attach(socket: Socket): void {
-    this.#socket = socket.on('error', ignore);
-    if (this.#isReset || socket.destroyed) {
-      this.reset(true);
-      reset(socket);
-      return;
+  get heldBytes(): number {
+    return CONNECTION_COST_BYTES + this.#input.heldBytes + this.socket.heldBytes;
+  }
+
+  /** About how much it would send in an unlimited turn. It is 0 if it has nothing that it may send. */
+  get dueBytes(): number {
+    const { length } = this.#input;
+    if (length > 0) return this.#creditBytes > 0 ? HEADER_BYTES + length : 0;
+    return this.#isOpenDue || this.#inputEnd === 'due' ? HEADER_BYTES : 0;
+  }
+
+  get wantsInput(): boolean {
+    return this.#input.length < Math.min(this.#creditBytes, this.#owner.readAheadBytes);
+  }
+
+  /** How much it has sent lately. */
+  recentBytes(nowMs: number): number {
+    return this.#recent.bytes / 2 ** ((nowMs - this.#recent.atMs) / HALF_LIFE_MS);
+  }
+
+  /** Appends its frames to `frames`, and returns their length, which is about `maxBytes` at most. */
+  takeTurn(frames: Buffer[], maxBytes: number, nowMs: number): number {
+    let bytes = 0;
+    const add = (part: Buffer): void => {
+      frames.push(part);
+      bytes += part.length;
+    };
+    if (this.#isOpenDue) add(encodeHeader(TYPE.open, this.id));
+    this.#isOpenDue = false;
+    while (this.#creditBytes > 0 && bytes + HEADER_BYTES < maxBytes) {
+      const piece = this.#input.take(Math.min(maxBytes - bytes - HEADER_BYTES, READ_BYTES));
+      if (!piece) break;
+      this.#creditBytes -= piece.length;
+      add(encodeHeader(TYPE.data, this.id, piece.length));
+      add(piece);
     }
-    socket.on('data', (chunk: Buffer) => this.#read(socket, chunk));
-    socket.on('end', () => this.#readEnd(socket));
-    socket.on('close', (hadError) => {
-      if (hadError || !this.#hasSentEnd) this.reset(true);
-      else this.#owner.closed(this);
-    });
-    this.#flush();
-    this.resume();
+    if (this.#inputEnd === 'due' && this.#input.length === 0) {
+      add(encodeHeader(TYPE.end, this.id));
+      this.#inputEnd = 'sent';
+      if (this.#isSocketClosed) this.#owner.closed(this);
+    }
+    this.#recent = { bytes: this.recentBytes(nowMs) + bytes, atMs: nowMs };
+    this.socket.regulate();
+    return bytes;
   }
 
   /** Returns false if the other end has sent more than it may. */
   receive(piece: Buffer): boolean {
     this.#grantedBytes -= piece.length;
+    if (this.#grantedBytes < -READ_BYTES || this.#hasReceivedEnd) return false;
     this.#unwrittenBytes += piece.length;
-    if (this.#batch.push(piece) === 1) setImmediate(() => this.#flush());
-    return this.#grantedBytes >= -READ_BYTES && !this.#hasReceivedEnd;
+    this.socket.write(piece);
+    return true;
   }
 
   receiveEnd(): void {
     this.#hasReceivedEnd = true;
-    this.#flush();
+    this.socket.end();
   }
 
   addCredit(bytes: number): void {
     this.#creditBytes += bytes;
-    if (!this.#isStreamBackedUp) this.resume();
-  }
-
-  resume(): void {
-    this.#isStreamBackedUp = false;
-    if (this.#creditBytes > 0) this.#socket?.resume();
+    this.socket.regulate();
+    this.#owner.wantsTurn(this, 0);
   }
 
   reset(tellsOtherEnd: boolean): void {
     if (this.#isReset) return;
-    // What arrived before a reset is often the reason for it, such as an error page.
-    this.#flush();
     this.#isReset = true;
-    if (tellsOtherEnd) this.#owner.send(TYPE.reset, this.id);
-    if (this.#socket) reset(this.#socket);
+    const frames: Buffer[] = [];
+    if (tellsOtherEnd && !this.#isOpenDue) {
+      // The last few bytes are often the reason for the reset. More than that would hold up the others.
+      if (this.#input.length <= PROMPT_BYTES && this.#inputEnd === 'open')
+        this.takeTurn(frames, Infinity, this.#recent.atMs);
+      frames.push(encodeHeader(TYPE.reset, this.id));
+    }
+    this.#input.takeAll();
+    this.socket.reset();
     this.#owner.closed(this);
+    this.#owner.sendFirst(...frames);
   }
 
-  #read(socket: Socket, chunk: Buffer): void {
-    this.#creditBytes -= chunk.length;
-    this.#isStreamBackedUp = !this.#owner.sendData(this, chunk);
-    if (this.#isStreamBackedUp || this.#creditBytes <= 0) socket.pause();
+  read(chunk: Buffer): void {
+    if (this.#isReset) return;
+    this.#input.push(chunk);
+    this.#owner.wantsTurn(this, chunk.length);
+    if (!this.wantsInput) this.socket.regulate();
   }
 
-  #readEnd(socket: Socket): void {
-    const sendEnd = (error?: Error | null): void => {
-      if (error || this.#isReset) return;
-      this.#hasSentEnd = true;
-      this.#owner.send(TYPE.end, this.id);
-    };
-    // libuv reports a reset right behind data as an end. An empty write fails only after a reset.
-    if (socket.writable && socket.writableLength === 0) socket.write('', sendEnd);
-    else sendEnd();
-  }
-
-  #flush(): void {
-    const socket = this.#socket;
-    if (!socket?.writable) return;
-    const batch = this.#batch;
-    const bytes = batch.reduce((sum, piece) => sum + piece.length, 0);
-    this.#batch = [];
-    socket.cork();
-    for (const [i, piece] of batch.entries())
-      socket.write(piece, i === batch.length - 1 ? () => this.#written(bytes) : undefined);
-    socket.uncork();
-    if (this.#hasReceivedEnd) socket.end();
+  readEnd(): void {
+    if (this.#isReset) return;
+    this.#inputEnd = 'due';
+    this.#owner.wantsTurn(this, 0);
   }
 
   /** The window doubles for as long as the reader keeps up. */
-  #written(bytes: number): void {
+  written(bytes: number): void {
     this.#unwrittenBytes -= bytes;
     const outstandingBytes = this.#grantedBytes + this.#unwrittenBytes;
     if (outstandingBytes > 0.75 * this.#windowBytes || this.#isReset || this.#hasReceivedEnd)
@@ -130,6 +153,12 @@ export class Connection {
     const creditBytes = this.#windowBytes - outstandingBytes;
     if (creditBytes <= 0) return;
     this.#grantedBytes += creditBytes;
-    this.#owner.send(TYPE.credit, this.id, creditBytes);
+    this.#owner.sendFirst(encodeHeader(TYPE.credit, this.id, creditBytes));
+  }
+
+  closed(isClean: boolean): void {
+    this.#isSocketClosed = true;
+    if (!isClean) this.reset(true);
+    else if (this.#inputEnd === 'sent') this.#owner.closed(this);
   }
 }

@@ -3,7 +3,7 @@
 /** The value is the length of the payload for `data`, a count of bytes for `credit`, and a port for `port`. */
 export const TYPE = { data: 0, open: 1, end: 2, reset: 3, credit: 4, port: 5 } as const;
 
-const HEADER_BYTES = 8;
+export const HEADER_BYTES = 8;
 const EMPTY = Buffer.alloc(0);
 
 export function encodeHeader(type: number, id: number, value = 0): Buffer {

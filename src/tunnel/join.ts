@@ -3,18 +3,21 @@ import { createServer, type Socket } from 'node:net';
 import { Peer, keyIdOf } from '../client/index.js';
 import type { Endpoint } from '../net/endpoint.js';
 import { listen } from '../net/transport/listen.js';
-import { SOCKET_OPTIONS, reset } from '../net/transport/tcp.js';
+import { reset } from '../net/transport/tcp.js';
 import { backoffMs } from '../util/backoff.js';
 import { pause, type Clock, type Timer } from '../util/clock.js';
 import { ignore } from '../util/errors.js';
+import { freeDescriptors } from '../util/files.js';
 import { type Link, type Observer, type Tunnel } from './events.js';
 import { worldOf, type Invite } from './invite.js';
+import { HOLD_MS, Links } from './links.js';
+import { LOCAL_SOCKET_OPTIONS } from './local-socket.js';
 import { MAX_CONNECTIONS, Multiplexer } from './multiplexer.js';
 
 const ANSWER_MS = 15_000;
 const RETRY = { firstMs: 250, longestMs: 4000 };
 /** A connection that comes while the host is away waits this long for it. */
-const WAIT_MS = 30_000;
+const WAIT_MS = 90_000;
 
 export interface JoinOptions {
   readonly clock: Clock;
@@ -30,7 +33,8 @@ export async function join(
   observer: Observer,
 ): Promise<Tunnel & { address: Endpoint }> {
   const { clock, invite, direct } = options;
-  const peer = new Peer(worldOf(invite));
+  const peer = new Peer({ ...worldOf(invite), resumeTimeoutMs: HOLD_MS });
+  const links = new Links(clock);
   const host = { id: keyIdOf(invite.publicKey), publicKey: invite.publicKey };
   const stopping = new AbortController();
   const waiting = new Map<Socket, Timer>();
@@ -40,7 +44,8 @@ export async function join(
     const stream = direct
       ? (await peer.connect(host, { token })).stream
       : await peer.dial(host, { token });
-    const multiplexer = new Multiplexer(stream);
+    const multiplexer = new Multiplexer(clock, stream);
+    links.add({ stream, multiplexer });
     const timeout = clock.after(ANSWER_MS, () =>
       stream.destroy(new Error('the host does not say what it shares')),
     );
@@ -57,17 +62,17 @@ export async function join(
       waiting.delete(socket);
       reset(socket);
     };
-    // Without a path the connection waits. If the host has restarted, this stream will fail, and the next serves it.
-    if (link.stream.route !== undefined) link.multiplexer.open(socket);
-    else if (waiting.size < MAX_CONNECTIONS) waiting.set(socket, clock.after(WAIT_MS, giveUp));
-    else giveUp();
+    if (waiting.size >= MAX_CONNECTIONS) giveUp();
+    else if (waiting.set(socket, clock.after(WAIT_MS, giveUp)).size === 1) void openWaiting();
   }
 
-  function openWaiting(): void {
-    if (link.stream.route === undefined) return;
+  /** Nothing is sent until the host has answered a ping. If it has restarted, this stream fails, and the next serves them. */
+  async function openWaiting(): Promise<void> {
+    const { stream, multiplexer } = link;
+    if (!(await stream.ping())) return;
     for (const [socket, timeout] of waiting) {
       timeout.cancel();
-      link.multiplexer.open(socket);
+      multiplexer.open(socket);
     }
     waiting.clear();
   }
@@ -77,8 +82,8 @@ export async function join(
     for (let failures = 1; !signal.aborted; failures++) {
       if (!link.stream.destroyed) {
         observer.linked(link);
-        openWaiting();
-        await once(link.stream.on('path', openWaiting), 'close').catch(ignore);
+        void openWaiting();
+        await once(link.stream, 'close').catch(ignore);
         if (stopping.signal.aborted) return;
         observer.notice(
           'waiting for the host; if it restarts without --key, you need its new invite',
@@ -91,7 +96,7 @@ export async function join(
   }
 
   let link = await call();
-  const server = createServer({ ...SOCKET_OPTIONS, pauseOnConnect: true }, accept);
+  const server = createServer({ ...LOCAL_SOCKET_OPTIONS, pauseOnConnect: true }, accept);
   const close = async (): Promise<void> => {
     stopping.abort();
     server.close();
@@ -104,6 +109,8 @@ export async function join(
       { host: options.listen.host, port: options.listen.port ?? link.port },
       '--listen',
     );
+    // Connections past this number are closed, which leaves descriptors for the stream's next path.
+    server.maxConnections = await freeDescriptors();
     server.on('error', ignore);
     void stayLinked();
     return { address, close };

@@ -1,33 +1,48 @@
 import { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
+import type { Stream } from '../client/index.js';
 import { reset } from '../net/transport/tcp.js';
+import type { Clock } from '../util/clock.js';
 import { ignore } from '../util/errors.js';
-import { Connection, FIRST_WINDOW_BYTES, type ConnectionOwner } from './connection.js';
+import {
+  CONNECTION_COST_BYTES,
+  Connection,
+  FIRST_WINDOW_BYTES,
+  type ConnectionOwner,
+} from './connection.js';
 import { TYPE, TunnelFrameParser, encodeHeader } from './frames.js';
+import { PROMPT_BYTES } from './local-socket.js';
+import { Scheduler } from './scheduler.js';
 
 export const MAX_CONNECTIONS = 1024;
 /** The connections' windows share this much. */
 const ALL_WINDOWS_BYTES = 16 * 1024 * 1024;
 const MAX_WINDOW_BYTES = 4 * 1024 * 1024;
-/** Bounds the frames that pile up for a peer that sends but never reads. */
-const MAX_BACKLOG_WRITES = 20_000;
+
+interface MultiplexerEvents {
+  port: [port: number];
+  /** `heldBytes` may have grown by about this much. */
+  held: [bytes: number];
+}
+
+/** Only the host has it. It returns undefined if no connection may be made just now. */
+export type DialService = () => Promise<Socket> | undefined;
 
 /** Carries many TCP connections over one stream. Only the guest opens them. */
-export class Multiplexer extends EventEmitter<{ port: [port: number] }> implements ConnectionOwner {
-  readonly #stream: Duplex;
-  readonly #dialService: (() => Promise<Socket>) | undefined;
+export class Multiplexer extends EventEmitter<MultiplexerEvents> implements ConnectionOwner {
+  readonly #stream: Stream;
+  readonly #scheduler: Scheduler;
+  readonly #dialService: DialService | undefined;
   readonly #connections = new Map<number, Connection>();
-  readonly #awaitingDrain = new Set<Connection>();
+  /** A dial goes on after its connection has been reset. */
+  readonly #dialling = new Set<Connection>();
+  #abandonedDials = 0;
   #lastId = 0;
-  #backlogWrites = 0;
-  /** A dial goes on after its connection has been reset, so these are counted apart. */
-  #dials = 0;
 
-  /** Only the host has `dialService`. */
-  constructor(stream: Duplex, dialService?: () => Promise<Socket>) {
+  constructor(clock: Clock, stream: Stream, dialService?: DialService) {
     super();
     this.#stream = stream;
+    this.#scheduler = new Scheduler(clock, stream);
     this.#dialService = dialService;
     const parser = new TunnelFrameParser({
       data: (id, piece) => {
@@ -36,25 +51,35 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
       },
       control: (type, id, value) => this.#control(type, id, value),
     });
-    stream.on('data', (chunk: Buffer) => parser.push(chunk));
-    stream.on('drain', () => {
-      this.#backlogWrites = 0;
-      for (const connection of this.#awaitingDrain) connection.resume();
-      this.#awaitingDrain.clear();
+    stream.on('data', (chunk: Buffer) => {
+      parser.push(chunk);
+      this.emit('held', 2 * chunk.length);
     });
     stream.on('error', ignore).on('end', () => stream.destroy());
-    stream.on('close', () => {
-      for (const connection of this.#connections.values()) connection.reset(false);
-    });
+    stream.on('close', () => this.resetAll());
   }
 
-  get connections(): number {
-    return this.#connections.size;
+  get connections(): Connection[] {
+    return [...this.#connections.values()];
+  }
+
+  /** How many local sockets it has open, or is opening. */
+  get sockets(): number {
+    return this.#connections.size + this.#abandonedDials;
+  }
+
+  get heldBytes(): number {
+    const ownBytes = this.#scheduler.heldBytes + CONNECTION_COST_BYTES * this.#abandonedDials;
+    return this.connections.reduce((sum, { heldBytes }) => sum + heldBytes, ownBytes);
   }
 
   get maxWindowBytes(): number {
     const shareBytes = Math.floor(ALL_WINDOWS_BYTES / this.#connections.size);
     return Math.max(FIRST_WINDOW_BYTES, Math.min(shareBytes, MAX_WINDOW_BYTES));
+  }
+
+  get readAheadBytes(): number {
+    return this.#scheduler.frameBytes;
   }
 
   /** Carries a local connection to the host's service. */
@@ -65,42 +90,33 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
     }
     do this.#lastId = (this.#lastId + 1) >>> 0;
     while (this.#connections.has(this.#lastId));
-    this.send(TYPE.open, this.#lastId);
-    this.#add(this.#lastId).attach(socket);
+    const connection = this.#add(this.#lastId, true);
+    this.#scheduler.add(connection, false);
+    connection.socket.attach(socket);
   }
 
-  send(type: number, id: number, value?: number): void {
-    this.#write(encodeHeader(type, id, value));
+  resetAll(): void {
+    for (const connection of this.#connections.values()) connection.reset(false);
   }
 
-  sendData(connection: Connection, chunk: Buffer): boolean {
-    this.send(TYPE.data, connection.id, chunk.length);
-    const hasRoom = this.#write(chunk);
-    if (!hasRoom) this.#awaitingDrain.add(connection);
-    return hasRoom;
+  sendFirst(...frames: Buffer[]): void {
+    if (frames.length > 0) this.#scheduler.sendFirst(frames);
+  }
+
+  wantsTurn(connection: Connection, readBytes: number): void {
+    this.#scheduler.add(connection, readBytes > 0 && readBytes < PROMPT_BYTES);
+    this.emit('held', 2 * readBytes);
   }
 
   closed(connection: Connection): void {
-    if (this.#connections.get(connection.id) === connection)
-      this.#connections.delete(connection.id);
-    this.#awaitingDrain.delete(connection);
+    this.#scheduler.delete(connection);
+    if (this.#connections.get(connection.id) !== connection) return;
+    this.#connections.delete(connection.id);
+    if (this.#dialling.delete(connection)) this.#abandonedDials++;
   }
 
-  /** What is written in one event loop iteration leaves together. */
-  #write(bytes: Buffer): boolean {
-    const stream = this.#stream;
-    this.#backlogWrites = stream.writableNeedDrain ? this.#backlogWrites + 1 : 0;
-    if (this.#backlogWrites > MAX_BACKLOG_WRITES) stream.destroy();
-    if (!stream.writable) return false;
-    if (stream.writableCorked === 0) {
-      stream.cork();
-      setImmediate(() => stream.uncork());
-    }
-    return stream.write(bytes);
-  }
-
-  #add(id: number): Connection {
-    const connection = new Connection(id, this);
+  #add(id: number, isOpenDue: boolean): Connection {
+    const connection = new Connection(id, this, isOpenDue);
     this.#connections.set(id, connection);
     return connection;
   }
@@ -111,21 +127,26 @@ export class Multiplexer extends EventEmitter<{ port: [port: number] }> implemen
     else if (type === TYPE.end) connection?.receiveEnd();
     else if (type === TYPE.reset) connection?.reset(false);
     else if (type === TYPE.port && value <= 0xffff) this.emit('port', value);
-    else if (type === TYPE.open && !connection) this.#accept(id);
+    else if (type === TYPE.open && !connection && !this.#stream.destroyed) this.#accept(id);
   }
 
   #accept(id: number): void {
-    if (!this.#dialService || Math.max(this.#connections.size, this.#dials) >= MAX_CONNECTIONS) {
-      this.send(TYPE.reset, id);
+    const dial = this.sockets < MAX_CONNECTIONS ? this.#dialService?.() : undefined;
+    if (!dial) {
+      this.sendFirst(encodeHeader(TYPE.reset, id));
+      this.emit('held', 1024);
       return;
     }
-    const connection = this.#add(id);
-    this.#dials++;
-    this.#dialService()
-      .finally(() => this.#dials--)
+    const connection = this.#add(id, false);
+    this.#dialling.add(connection);
+    dial
+      .finally(() => {
+        if (!this.#dialling.delete(connection)) this.#abandonedDials--;
+      })
       .then(
-        (socket) => connection.attach(socket),
+        (socket) => connection.socket.attach(socket),
         () => connection.reset(true),
       );
+    this.emit('held', CONNECTION_COST_BYTES);
   }
 }

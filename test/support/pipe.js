@@ -110,6 +110,19 @@ export function newPipe({ tampers = [], links = [], queueBytes = Infinity, highW
   return ends;
 }
 
+/** One end of a pipe, as a transport would give it. */
+export function connOf(stream) {
+  const place = { host: '192.0.2.1', port: 1 };
+  return {
+    stream,
+    socket: stream,
+    local: place,
+    remote: place,
+    confirmEnd() {},
+    reset: () => stream.destroy(),
+  };
+}
+
 /** What each fault does with the chunk in which it strikes, split at the chosen byte. */
 const FAULTS = {
   cut(before, _after, wire) {

@@ -6,7 +6,7 @@ import { OutgoingStream } from '#dist/client/paths/outgoing-stream.js';
 import { Encryption, isOpening } from '#dist/client/stream/encryption.js';
 import { StreamTable } from '#dist/client/stream/table.js';
 import { FakeClock } from './fake-clock.js';
-import { newPipe } from './pipe.js';
+import { connOf, newPipe } from './pipe.js';
 
 const [CALLER, HOST] = [Identity.generate(), Identity.generate()];
 
@@ -33,7 +33,7 @@ export function inMemory(nextPath = () => ({})) {
       await rig.host.accept(far, { direct: false, route, ...ceilings });
     }).catch(() => {});
     near.write(opening);
-    return { socket: near, answer: await handshake(clock, near, () => readFrame(near)) };
+    return { conn: connOf(near), answer: await handshake(clock, near, () => readFrame(near)) };
   }
   rig.caller = new OutgoingStream({
     clock,

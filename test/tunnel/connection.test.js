@@ -6,6 +6,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import t from 'tap';
 import { TYPE, TunnelFrameParser, encodeHeader } from '#dist/tunnel/frames.js';
 import { Multiplexer } from '#dist/tunnel/multiplexer.js';
+import { FakeClock } from '../support/fake-clock.js';
 import { until } from '../support/wait.js';
 import { Wire } from '../support/wire.js';
 
@@ -26,7 +27,11 @@ function newHost() {
       done();
     },
   });
-  new Multiplexer(stream, () => new Promise((resolve) => dials.push(resolve)));
+  new Multiplexer(
+    new FakeClock(),
+    Object.assign(stream, { room: 65_536 }),
+    () => new Promise((resolve) => dials.push(resolve)),
+  );
   async function receive(...frames) {
     stream.push(Buffer.concat(frames));
     for (let turn = 0; turn < 4; turn++) await nextTurn();

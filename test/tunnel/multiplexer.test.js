@@ -4,11 +4,16 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import t from 'tap';
 import { TYPE, encodeHeader } from '#dist/tunnel/frames.js';
 import { MAX_CONNECTIONS, Multiplexer } from '#dist/tunnel/multiplexer.js';
+import { FakeClock } from '../support/fake-clock.js';
 
 /** A host whose guest sends these frames and reads nothing, and whose service never answers. */
 function deafGuest(count, framesOf) {
   const rig = { stream: new Duplex({ read() {}, write() {} }), dials: 0 };
-  new Multiplexer(rig.stream, () => new Promise(() => rig.dials++));
+  new Multiplexer(
+    new FakeClock(),
+    Object.assign(rig.stream, { room: 0 }),
+    () => new Promise(() => rig.dials++),
+  );
   rig.stream.push(Buffer.concat(Array.from({ length: count }, (_, id) => framesOf(id)).flat()));
   return rig;
 }

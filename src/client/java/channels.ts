@@ -6,15 +6,15 @@ import { handOver, type Handler, type OtherProtocol } from '../acceptor.js';
 import type { PeerContext } from '../context.js';
 import { StreamError } from '../errors.js';
 import { handshake } from '../handshake.js';
-import { RelayCalls } from '../relay/calls.js';
+import { RelayCalls, persistently } from '../relay/calls.js';
 import { dial } from '../relay/connection.js';
 import { bestDirectAddress, type Target } from '../relay/records.js';
-import type { Channel } from './channel.js';
+import { Channel, type Agreement } from './channel.js';
 import { CircuitHandshake, isHello } from './circuit-handshake.js';
-import { isChallenge, openDirectChannel } from './direct-handshake.js';
+import { isChallenge, directHandshake } from './direct-handshake.js';
 
-/** A Java caller may have to wait 30 s, until its record is looked for. */
-const ANSWER_MS = 45_000;
+/** The relay starts counting a circuit's duration before its host has heard of the call. */
+const DURATION_MARGIN_MS = 1000;
 
 export interface ChannelOptions {
   /** The only relay to call through. */
@@ -43,24 +43,35 @@ export async function openChannel(
   if (options.direct) {
     const address = bestDirectAddress(target.candidates);
     if (!address) throw new StreamError('no-address');
-    const { stream } = await dial(context, address);
-    return handshake(clock, stream, () =>
-      openDirectChannel(stream, { clock, identity, ownRoute, identify }),
+    const supplier = { party: target.id, use: 'direct', relayIp: await relays.firstIp() } as const;
+    const conn = await dial(context, address, { supplier });
+    const agreement = await handshake(clock, conn.stream, () =>
+      directHandshake(conn.stream, { identity, ownRoute, identify }),
     );
+    context.policy.worked(address);
+    return new Channel(clock, conn, agreement);
   }
   const calls = new RelayCalls(context, target, options.relay);
-  return relays.first(async (relay) => {
+  const call = async (relay: string): Promise<Channel> => {
     const own = new CircuitHandshake(identity);
-    const { socket, answer } = await calls.call(relay, own.hello);
-    return handshake(clock, socket, () => own.finish(clock, socket, answer, identify));
-  }, calls.relays());
+    const { conn, answer } = await calls.call(relay, own.hello);
+    return new Channel(
+      clock,
+      conn,
+      await handshake(clock, conn.stream, () => own.finish(answer, identify)),
+    );
+  };
+  return persistently(clock, () => relays.first(call, calls.relays()));
 }
 
 export const acceptChannels =
   (context: PeerContext, onChannel: Handler<Channel>, ownRoute: () => string): OtherProtocol =>
-  (socket, first, claimed) => {
+  ({ conn, info, claimed }, first, accepts) => {
     if (!(claimed ? isHello(first) : isChallenge(first))) return undefined;
     const { clock, identity, records } = context;
+    const socket = conn.stream;
+    const { maxBytes = Infinity, maxDurationMs = Infinity } = info;
+    const limits = { maxBytes, endsAtMs: clock.monotonicMs() + maxDurationMs - DURATION_MARGIN_MS };
     const closing = new AbortController();
     socket.once('close', () => closing.abort());
 
@@ -69,22 +80,23 @@ export const acceptChannels =
       if (socket.destroyed) throw new StreamError('closed');
       if (!expected) throw new StreamError('no-record');
       if (!expected.equals(key) || !mayHaveKey(id, key)) throw new StreamError('wrong-key');
+      if (!(await accepts(id))) throw new StreamError('denied');
       return id;
     }
 
-    function answer(): Promise<Channel> {
-      const parts = { clock, identity, ownRoute: ownRoute(), identify };
-      if (!claimed) return openDirectChannel(socket, parts, first);
+    function answer(): Promise<Agreement> {
+      const parts = { identity, ownRoute: ownRoute(), identify };
+      if (!claimed) return directHandshake(socket, parts, first);
       const own = new CircuitHandshake(identity);
-      return own.finish(clock, socket, first, async (publicKey) => {
+      return own.finish(first, async (publicKey) => {
         const id = await identify(publicKey);
         socket.write(own.hello);
         return id;
       });
     }
 
-    return handshake(clock, socket, answer, ANSWER_MS).then((channel) => {
-      channel.on('error', ignore);
+    return handshake(clock, socket, answer).then((agreement) => {
+      const channel = new Channel(clock, conn, agreement, limits).on('error', ignore);
       return () => handOver(context, onChannel, channel, channel.remote.id);
     });
   };

@@ -1,14 +1,12 @@
 // The Java peer's handshake inside a circuit. Each end sends an X25519 key, signed by its identity.
 import { createHash } from 'node:crypto';
-import type { Duplex } from 'node:stream';
 import { x25519 } from '@noble/curves/ed25519.js';
-import type { Clock } from '../../util/clock.js';
 import type { Identity } from '../../wire/identity.js';
 import { hexBytes, type NodeId } from '../../wire/ids.js';
 import { X509_PREFIX, verifies } from '../../wire/signature.js';
 import { ProtocolError, StreamError } from '../errors.js';
 import { decodeOpening, encodeOpening } from '../handshake.js';
-import { Channel } from './channel.js';
+import type { Agreement } from './channel.js';
 import { MessageCipher } from './cipher.js';
 
 const X25519_PREFIX = hexBytes('302a300506032b656e032100');
@@ -63,13 +61,11 @@ export class CircuitHandshake {
 
   /** `identify` returns the id that holds a key, and throws if that is not who the other end should be. */
   async finish(
-    clock: Clock,
-    socket: Duplex,
     theirHello: Buffer,
     identify: (publicKey: Buffer) => NodeId | Promise<NodeId>,
-  ): Promise<Channel> {
+  ): Promise<Agreement> {
     const { publicKey, sessionKey } = this.agree(theirHello);
     const remote = { id: await identify(publicKey), publicKey };
-    return new Channel(clock, socket, remote, new MessageCipher(sessionKey));
+    return { remote, cipher: new MessageCipher(sessionKey) };
   }
 }

@@ -1,7 +1,6 @@
 // The Java peer's handshake on a direct connection. Each end signs the other's challenge. Nothing is encrypted.
 import { randomBytes } from 'node:crypto';
 import type { Duplex } from 'node:stream';
-import type { Clock } from '../../util/clock.js';
 import { ByteReader, sized, u16, u8 } from '../../wire/bytes.js';
 import type { Identity } from '../../wire/identity.js';
 import { UUID_BYTES, hexBytes, type NodeId } from '../../wire/ids.js';
@@ -10,7 +9,7 @@ import { X509_PREFIX, verifies } from '../../wire/signature.js';
 import { ProtocolError, StreamError } from '../errors.js';
 import { readFrame } from '../handshake.js';
 import type { RemotePeer } from '../stream/stream.js';
-import { Channel } from './channel.js';
+import type { Agreement } from './channel.js';
 import { isKeyOfKind } from './circuit-handshake.js';
 
 const CHALLENGE_TAG = 0xa7;
@@ -64,7 +63,6 @@ export function verifyDirectHello(frame: Buffer, ownChallenge: Buffer): RemotePe
 }
 
 export interface DirectOptions {
-  readonly clock: Clock;
   readonly identity: Identity;
   readonly ownRoute: string;
   /** Throws if the key and the id are not those of who the other end should be. */
@@ -72,12 +70,12 @@ export interface DirectOptions {
 }
 
 /** `first` is the other end's first frame, if that has been read already. */
-export async function openDirectChannel(
+export async function directHandshake(
   socket: Duplex,
   options: DirectOptions,
   first?: Buffer,
-): Promise<Channel> {
-  const { clock, identity, ownRoute, identify } = options;
+): Promise<Agreement> {
+  const { identity, ownRoute, identify } = options;
   const challenge = randomBytes(CHALLENGE_BYTES);
   socket.write(encodeChallenge(challenge));
   const theirs = first ?? (await readFrame(socket));
@@ -88,5 +86,5 @@ export async function openDirectChannel(
   // An attacker with two connections could have this peer sign its own challenge, so its own key is refused.
   if (remote.publicKey.equals(identity.publicKey)) throw new StreamError('wrong-key');
   await identify(remote.publicKey, remote.id);
-  return new Channel(clock, socket, remote);
+  return { remote };
 }

@@ -1,10 +1,12 @@
 // The calling end of a stream. It opens the first path, and each later one that its selector asks for.
 import { within } from '../../util/clock.js';
+import { ignore } from '../../util/errors.js';
 import { ProtocolError, RefusedError, StreamError } from '../errors.js';
-import type { RelayCalls } from '../relay/calls.js';
+import { isSilentRefusal, persistently, type RelayCalls } from '../relay/calls.js';
 import { CallerHandshakes, type CallerParts, type Secured } from '../stream/caller-handshake.js';
 import { openingOf } from '../stream/encryption.js';
 import type { Message } from '../stream/messages.js';
+import { circuitInfo } from '../stream/path.js';
 import type { Session } from '../stream/session.js';
 import type { DirectSearch } from './direct-search.js';
 import { Race } from './race.js';
@@ -34,15 +36,26 @@ export class OutgoingStream {
     this.#handshakes = new CallerHandshakes(parts, this.#stopping.signal);
   }
 
-  /** Opens a circuit. Resolves once the host has proved its key, and the stream is on that circuit. */
-  async open(): Promise<Session> {
+  /** Resolves once the host has proved its key, and the stream is on its first circuit. */
+  open(): Promise<Session> {
+    return persistently(this.#parts.clock, () => this.#call(), this.#stopping.signal);
+  }
+
+  /** No further path is opened. */
+  stop(): void {
+    this.#stopping.abort();
+    this.#selector?.stop();
+    this.#handshakes.session?.stopResuming();
+  }
+
+  async #call(): Promise<Session> {
     const { clock, calls } = this.#parts;
     const race = new Race<Secured>(this.#stopping.signal);
     const attempts: Promise<void>[] = [];
     for (const route of calls.relays(this.#selector && [this.#lastRelay, ...this.#hostRelays])) {
       const attempt = race.add(async (signal) => {
-        const { socket, answer } = await calls.call(route, openingOf('call'), signal);
-        return this.#handshakes.secure(socket, { direct: false, route }, answer);
+        const { conn, answer } = await calls.call(route, openingOf('call'), signal);
+        return this.#handshakes.secure(conn.stream, circuitInfo(route, conn), answer);
       });
       attempts.push(attempt);
       await within(clock, NEXT_RELAY_MS, Promise.race([attempt, race.winner]));
@@ -51,13 +64,6 @@ export class OutgoingStream {
     const winner = await race.winner;
     if (!winner) throw mostSpecific(race.errors);
     return this.#join(winner);
-  }
-
-  /** No further path is opened. */
-  stop(): void {
-    this.#stopping.abort();
-    this.#selector?.stop();
-    this.#handshakes.session?.stopResuming();
   }
 
   #join(secured: Secured): Promise<Session> {
@@ -74,7 +80,7 @@ export class OutgoingStream {
     const selector = new PathSelector(clock, {
       path: () => session.path,
       call: () =>
-        this.open().catch((error: unknown) => {
+        this.#call().catch((error: unknown) => {
           session.pathFault = error;
           throw error;
         }),
@@ -98,21 +104,29 @@ export class OutgoingStream {
 
   #search(session: Session, searchDirect: DirectSearch): Search {
     const race = new Race<Secured>(this.#stopping.signal);
+    let hasConnected = false;
     const punch = searchDirect(session, race, (socket, route) => {
-      socket.write(openingOf('call'));
+      hasConnected = true;
+      socket.write(openingOf('call', true));
       return this.#handshakes.secure(socket, { direct: true, route });
     });
-    const moved = race.winner
-      .then((winner) => winner && this.#join(winner))
-      .then(Boolean, () => false);
-    return { moved, punch, end: () => race.end() };
+    const moved = race.winner.then((winner) => winner && this.#join(winner)).catch(ignore);
+    const outcome = moved.then((hasMoved) => {
+      if (hasMoved) return 'done';
+      return hasConnected ? 'directFailed' : 'failed';
+    });
+    return { outcome, punch, end: () => race.end() };
   }
 }
 
-/** Picks the most useful error: the host's own, then a relay's refusal, then an unreachable relay. */
+/** Picks the most useful error: the host's own, a refusal that is worth another try, any other, or an unreachable relay. */
 function mostSpecific(errors: readonly unknown[]): unknown {
-  const byType = [StreamError, ProtocolError, RefusedError].flatMap((type) =>
-    errors.filter((error) => error instanceof type),
-  );
-  return byType[0] ?? errors[0] ?? new StreamError('no-path');
+  const first = (type: new (...args: never[]) => Error): unknown =>
+    errors.find((error) => error instanceof type);
+  const specific =
+    first(StreamError) ??
+    first(ProtocolError) ??
+    errors.find(isSilentRefusal) ??
+    first(RefusedError);
+  return specific ?? errors[0] ?? new StreamError('no-path');
 }

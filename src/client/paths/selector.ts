@@ -5,6 +5,8 @@ import { TRANSITIONS, type Event, type PathKind, type State } from './states.js'
 
 const CALL_RETRY = { firstMs: 100, longestMs: 2000, jitter: 0.5 };
 const SEARCH_RETRY = { firstMs: 2000, longestMs: 300_000, factor: 15 };
+/** A direct path that has lasted for the longest of these times starts them anew. */
+const HOLD_OFF = { firstMs: 30_000, longestMs: 600_000 };
 const USEFUL_BYTES = 64 * 1024;
 const SETTLING_MS = 250;
 const DIALLING_MS = 250;
@@ -13,8 +15,8 @@ const PUNCHING_MS = 7000;
 type PathView = Pick<Path, 'info' | 'isExpiring' | 'bytes'>;
 
 export interface Search {
-  /** Resolves to whether the stream has moved to a direct path. */
-  readonly moved: Promise<boolean>;
+  /** `done` means that the stream has moved to a direct path. */
+  readonly outcome: Promise<'done' | 'failed' | 'directFailed'>;
   /** Resolves once the other end has been asked to punch, or cannot be. */
   punch(): Promise<void>;
   end(): void;
@@ -50,6 +52,8 @@ export class PathSelector {
   readonly #searches: Track = { state: 'ready', failures: 0 };
   #newCircuit: PathView | undefined;
   #search: Search | undefined;
+  #directSinceMs: number | undefined;
+  #directFailures = 0;
 
   constructor(clock: Clock, actions: PathActions) {
     this.#clock = clock;
@@ -64,6 +68,7 @@ export class PathSelector {
   review(): void {
     const path = this.#actions.path();
     if ((this.#newCircuit?.bytes ?? 0) >= USEFUL_BYTES) this.#send(this.#circuits, 'useful');
+    this.#watchDirect(kindOf(path) === 'direct');
     this.#send(this.#circuits, kindOf(path));
     if (path?.info.direct === false && this.#actions.wantsDirect())
       this.#send(this.#searches, 'mayGoDirect');
@@ -71,6 +76,14 @@ export class PathSelector {
 
   stop(): void {
     for (const track of [this.#circuits, this.#searches]) this.#enter(track, 'stopped');
+  }
+
+  #watchDirect(isDirect: boolean): void {
+    const [sinceMs, nowMs] = [this.#directSinceMs, this.#clock.monotonicMs()];
+    this.#directSinceMs = isDirect ? (sinceMs ?? nowMs) : undefined;
+    if (isDirect || sinceMs === undefined) return;
+    if (nowMs - sinceMs >= HOLD_OFF.longestMs) this.#directFailures = 0;
+    this.#send(this.#searches, 'directFailed');
   }
 
   #send(track: Track, event: Event): void {
@@ -107,7 +120,7 @@ export class PathSelector {
         break;
       case 'dialling':
         this.#search = this.#actions.search();
-        void this.#search.moved.then(finish);
+        void this.#search.outcome.then((outcome) => this.#send(track, outcome));
         after(DIALLING_MS);
         break;
       case 'punching': {
@@ -120,6 +133,9 @@ export class PathSelector {
       }
       case 'resting':
         after(backoffMs(SEARCH_RETRY, track.failures));
+        break;
+      case 'holdingOff':
+        after(backoffMs(HOLD_OFF, ++this.#directFailures));
         break;
       case 'relayed':
       case 'direct':

@@ -23,7 +23,9 @@ export type SearchState =
   /** The ends also punch, which costs the relay's quota. */
   | 'punching'
   /** Waits after a search, and for longer after each that found nothing. */
-  | 'resting';
+  | 'resting'
+  /** Waits after a direct path has failed, and for longer after each further one. */
+  | 'holdingOff';
 
 export type State = CircuitState | SearchState | 'stopped';
 
@@ -34,6 +36,8 @@ export type Event =
   | PathKind
   /** The stream is on a circuit, and both ends want a direct path. */
   | 'mayGoDirect'
+  /** A direct path has been lost, or has connected and then failed its handshake. */
+  | 'directFailed'
   /** The new circuit has carried enough to be worth its call. */
   | 'useful'
   /** What the state began has succeeded, has failed, or has had its time. */
@@ -42,6 +46,7 @@ export type Event =
   | 'timeout';
 
 const NEEDS_CIRCUIT = { none: 'calling', expiring: 'calling' } as const;
+const HOLDS_OFF = { directFailed: 'holdingOff' } as const;
 
 /** An event that a state does not list leaves it as it is. */
 export const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
@@ -52,10 +57,11 @@ export const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
   settling: { useful: 'checking', timeout: 'checking' },
   backingOff: { timeout: 'checking' },
 
-  ready: { mayGoDirect: 'dialling' },
-  dialling: { timeout: 'punching', done: 'resting', failed: 'resting' },
-  punching: { done: 'resting', failed: 'resting' },
-  resting: { timeout: 'ready' },
+  ready: { ...HOLDS_OFF, mayGoDirect: 'dialling' },
+  dialling: { ...HOLDS_OFF, timeout: 'punching', done: 'resting', failed: 'resting' },
+  punching: { ...HOLDS_OFF, done: 'resting', failed: 'resting' },
+  resting: { ...HOLDS_OFF, timeout: 'ready' },
+  holdingOff: { timeout: 'ready' },
 
   stopped: {},
 };

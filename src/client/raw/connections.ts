@@ -21,7 +21,7 @@ export class RawConnections {
   }
 
   /** Resolves before the relay has answered. If it then refuses, the next call starts at another relay. */
-  dial(target: NodeId, relay?: string): Promise<Duplex> {
+  async dial(target: NodeId, relay?: string): Promise<Duplex> {
     const context = this.#context;
     const { clock, relays } = context;
     const call = async (route: string): Promise<Duplex> =>
@@ -32,6 +32,7 @@ export class RawConnections {
         refused: (reason) => this.#refused(route, target, reason),
       });
     const { order } = relays;
+    if (relay !== undefined) context.policy.trust(relay);
     const start = order.indexOf(this.#missedAt.get(target) ?? '') + 1;
     const rotated = [...order.slice(start), ...order.slice(0, start)];
     return relays.first(call, relay === undefined ? rotated : [relay]);

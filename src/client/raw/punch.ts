@@ -63,7 +63,9 @@ export class HolePuncher {
       if (!signal) return undefined;
       await pause(clock, Math.min(signal.goSignalMs - clock.wallMs(), LONGEST_LEAD_MS));
       const route = signal.candidates[0]?.address ?? '';
-      return (await punch(context, mapping, route, OPEN_MS).catch(() => undefined))?.stream;
+      return (
+        await punch(context, mapping, { party: other, route }, OPEN_MS).catch(() => undefined)
+      )?.stream;
     } finally {
       mapping.connection.close();
     }

@@ -1,6 +1,8 @@
 // Reaching another peer through a relay.
-import type { Duplex } from 'node:stream';
+import type { Conn } from '../../net/transport/conn.js';
 import { canonicalRoute, distinctRoutes } from '../../net/transport/route.js';
+import { backoffMs } from '../../util/backoff.js';
+import { pause, type Clock } from '../../util/clock.js';
 import { peekHeader } from '../../wire/frame.js';
 import type { NodeId } from '../../wire/ids.js';
 import type { Pair } from '../../wire/message-types.js';
@@ -8,11 +10,14 @@ import { decodeBody, encodeMessage } from '../../wire/messages.js';
 import type { Candidate } from '../../wire/records.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
 import type { PeerContext } from '../context.js';
-import { relayFilter } from '../dial-policy.js';
+import type { Supplier } from '../dial-policy.js';
 import { RefusedError, StreamError } from '../errors.js';
 import { handshake, readFrame } from '../handshake.js';
 import { RelayConnection, dial, newRequest } from './connection.js';
 import type { Target } from './records.js';
+
+const FIRST_CALL_RETRY = { firstMs: 100, longestMs: 800, jitter: 1 };
+const FIRST_CALL_TRIES = 8;
 
 export const pairWith = ({ namespace, identity }: PeerContext, target: NodeId): Pair => ({
   namespace,
@@ -37,17 +42,39 @@ export function sendPunch(
   );
 }
 
+export const isSilentRefusal = (error: unknown): boolean =>
+  error instanceof RefusedError && error.reason === 'closed';
+
+/** Tries a first call again while it is closed without a reason. The Rust daemon does that while a host reserves again. */
+export async function persistently<T>(
+  clock: Clock,
+  call: () => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!isSilentRefusal(error) || tries === FIRST_CALL_TRIES) throw error;
+    }
+    await pause(clock, backoffMs(FIRST_CALL_RETRY, tries), signal);
+  }
+}
+
 /** Places calls to one host. */
 export class RelayCalls {
   readonly #context: PeerContext;
   readonly #target: Target;
   /** The relay that the application has named for this host, if any. */
   readonly #chosen: readonly string[];
+  /** The relay through which the host last answered. */
+  #relayIp: string | undefined;
 
   constructor(context: PeerContext, target: Target, chosen: string | undefined) {
     this.#context = context;
     this.#target = target;
     this.#chosen = chosen === undefined ? [] : [chosen];
+    if (chosen !== undefined) context.policy.trust(chosen);
   }
 
   /**
@@ -63,18 +90,26 @@ export class RelayCalls {
     return distinctRoutes([...(known ?? []), ...own, ...recorded.slice(0, 4)]);
   }
 
+  /** Who has named this relay, if the host has. */
+  async supplierOf(relay: string): Promise<Supplier | undefined> {
+    const { relays } = this.#context;
+    if ([...relays.order, ...this.#chosen.map(canonicalRoute)].includes(relay)) return undefined;
+    return {
+      party: this.#target.id,
+      use: 'relay',
+      relayIp: this.#relayIp ?? (await relays.firstIp()),
+    };
+  }
+
   /** Calls the host and sends `opening`. Resolves once the host's first frame has arrived. */
   async call(
     relay: string,
     opening: Buffer,
     signal?: AbortSignal,
-  ): Promise<{ socket: Duplex; answer: Buffer }> {
+  ): Promise<{ conn: Conn; answer: Buffer }> {
     const context = this.#context;
-    const own = [...context.relays.order, ...this.#chosen.map(canonicalRoute)];
-    const allows = own.includes(canonicalRoute(relay))
-      ? undefined
-      : await relayFilter(context.clock, own);
-    const { stream: socket } = await dial(context, relay, { signal, allows });
+    const conn = await dial(context, relay, { signal, supplier: await this.supplierOf(relay) });
+    const socket = conn.stream;
     const request = newRequest();
     const connect = encodeMessage('connect', pairWith(context, this.#target.id), request);
     socket.write(Buffer.concat([connect, opening]));
@@ -83,7 +118,12 @@ export class RelayCalls {
         throw error instanceof StreamError ? new RefusedError('closed') : error;
       });
       // The host never sees the correlation id, so a frame with it is the relay's Nack.
-      if (peekHeader(answer)?.correlation !== request.correlation) return { socket, answer };
+      const isNack = peekHeader(answer)?.correlation === request.correlation;
+      context.policy.worked(relay);
+      if (!isNack) {
+        this.#relayIp = conn.remote.host;
+        return { conn, answer };
+      }
       const nack = tryDecode(() => decodeBody('nack', answer));
       const reason = nack instanceof WireError ? 'closed' : nack.detail;
       noteRefusal(context, relay, reason);

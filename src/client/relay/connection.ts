@@ -7,6 +7,7 @@ import type { Namespace } from '../../wire/ids.js';
 import type { Bodies, Message, MessageType } from '../../wire/message-types.js';
 import { decodeMessage, encodeMessage } from '../../wire/messages.js';
 import { MAX_FRAME_BYTES, WireError, tryDecode } from '../../wire/rules.js';
+import type { DialPolicy, Supplier } from '../dial-policy.js';
 import { ProtocolError, RefusedError, timeoutError } from '../errors.js';
 import { readExactly } from '../handshake.js';
 
@@ -16,16 +17,24 @@ export interface Network {
   readonly warn: (error: unknown) => undefined;
   readonly clock: Clock;
   readonly transport: Transport;
+  readonly policy: DialPolicy;
   /** For connecting, and then for each answer. */
   readonly timeoutMs: number;
   readonly localAddress: string | undefined;
 }
 
-export const dial = (
-  { transport, timeoutMs, localAddress }: Network,
+export type DialChoices = Partial<DialOptions> & { readonly supplier?: Supplier | undefined };
+
+/** Every connection that a peer makes comes through here, and so past its policy. */
+export async function dial(
+  network: Network,
   route: string,
-  options?: Partial<DialOptions>,
-): Promise<Conn> => transport.dial(route, { timeoutMs, localAddress, ...options });
+  { supplier, ...options }: DialChoices = {},
+): Promise<Conn> {
+  const { transport, policy, timeoutMs, localAddress } = network;
+  const allows = policy.filterFor(route, supplier);
+  return transport.dial(route, { timeoutMs, localAddress, allows, ...options });
+}
 
 export const newRequest = (): Envelope => ({
   flags: FLAG.request,
@@ -38,6 +47,7 @@ type Work<T> = (connection: RelayConnection) => Promise<T>;
 export class RelayConnection {
   readonly conn: Conn;
   readonly #network: Network;
+  #hasAnswered = false;
   #gotResponse = false;
 
   constructor(network: Network, conn: Conn) {
@@ -50,13 +60,17 @@ export class RelayConnection {
     network: Network,
     route: string,
     work: Work<T>,
-    sharesPort = false,
+    choices?: DialChoices,
   ): Promise<T> {
-    const connection = new RelayConnection(network, await dial(network, route, { sharesPort }));
-    return work(connection).catch((error: unknown) => {
+    const connection = new RelayConnection(network, await dial(network, route, choices));
+    try {
+      return await work(connection);
+    } catch (error) {
       connection.close();
       throw error;
-    });
+    } finally {
+      if (connection.#hasAnswered) network.policy.worked(route);
+    }
   }
 
   /** Like `open`, but always closes the connection. */
@@ -103,6 +117,7 @@ export class RelayConnection {
       if (!frame) return undefined;
       const message = tryDecode(() => decodeMessage(frame));
       if (message instanceof WireError) throw new ProtocolError(message.message);
+      this.#hasAnswered = true;
       this.#gotResponse ||= peekHeader(frame)?.flags === FLAG.response;
       if (message) return message;
     }

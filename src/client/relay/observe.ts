@@ -1,6 +1,7 @@
-import { parseEndpoint } from '../../net/endpoint.js';
+import { parseEndpoint, type Endpoint } from '../../net/endpoint.js';
 import { Identity } from '../../wire/identity.js';
 import type { PeerContext } from '../context.js';
+import type { Supplier } from '../dial-policy.js';
 import { ProtocolError } from '../errors.js';
 import { RelayConnection } from './connection.js';
 import { signRecord } from './registration.js';
@@ -8,6 +9,7 @@ import { signRecord } from './registration.js';
 /** A connection to the relay, and its address as the relay saw it. It keeps the NAT mapping open. */
 export interface Mapping {
   readonly connection: RelayConnection;
+  readonly local: Endpoint;
   readonly observed: string;
 }
 
@@ -15,13 +17,17 @@ export interface Mapping {
  * Learns how a new local port looks from outside. A relay says that only in answer to a record, so it is
  * sent an unregister record under a throwaway key. That lists nothing, and works for an unregistered peer.
  */
-export function observe(context: PeerContext, relay: string): Promise<Mapping> {
+export function observe(
+  context: PeerContext,
+  relay: string,
+  supplier?: Supplier,
+): Promise<Mapping> {
   const throwaway = { namespace: context.namespace, identity: Identity.generate() };
   const ask = async (connection: RelayConnection): Promise<Mapping> => {
     const record = signRecord(throwaway, 'unregister', {}, context.clock.wallMs());
     const { route } = await connection.ask('register', record, 'observed');
     if (!parseEndpoint(route)) throw new ProtocolError('the observed address is not host:port');
-    return { connection, observed: route };
+    return { connection, local: connection.conn.local, observed: route };
   };
-  return RelayConnection.open(context, relay, ask, true);
+  return RelayConnection.open(context, relay, ask, { sharesPort: true, supplier });
 }

@@ -1,4 +1,5 @@
 import { pause } from '../../util/clock.js';
+import { TokenBucket } from '../../util/token-bucket.js';
 import type { NodeId } from '../../wire/ids.js';
 import { isKeyId, mayHaveKey } from '../../wire/key-id.js';
 import type { Candidate, PeerRecord } from '../../wire/records.js';
@@ -7,8 +8,6 @@ import { StreamError } from '../errors.js';
 import { discoverAll } from './discovery.js';
 import { RelayConnection, type Network } from './connection.js';
 import type { Relays } from './relays.js';
-
-const REFILL_MS = 30_000;
 
 /** Who is called. It has a key and candidates if it was given as a record. */
 export type Target = Pick<PeerRecord, 'id'> & Partial<PeerRecord>;
@@ -25,7 +24,7 @@ export class Records {
   readonly #network: Network;
   readonly #relays: Relays;
   #byId = new Map<NodeId, PeerRecord>();
-  #refilledMs = -Infinity;
+  readonly #lookups = new TokenBucket({ burst: 5, perSecond: 0.5 });
   #refill: Promise<unknown> | undefined;
 
   constructor(network: Network, relays: Relays) {
@@ -64,8 +63,8 @@ export class Records {
   }
 
   /**
-   * Returns the key in a caller's record. Strangers can call at will, so the cache is refilled at most
-   * every 30 s. With `signal`, it waits for that rather than do without.
+   * Returns the key in a caller's record. Strangers can call at will, so lookups are limited.
+   * With `signal`, it waits for the next lookup rather than do without.
    */
   async keyOfCaller(
     id: NodeId,
@@ -82,12 +81,10 @@ export class Records {
       (this.#byId.get(id)?.expiresAtMs ?? 0) > clock.wallMs();
     if (!isConfirmed()) await this.#refill;
     if (isConfirmed()) return presented;
-    const waitMs = (): number => this.#refilledMs + REFILL_MS - clock.monotonicMs();
-    if (signal && waitMs() > 0) await pause(clock, waitMs() + 10, signal);
-    if (waitMs() <= 0) {
-      this.#refilledMs = clock.monotonicMs();
+    const waitMs = this.#lookups.waitMs(clock.monotonicMs());
+    if (signal && waitMs > 0) await pause(clock, waitMs + 10, signal);
+    if (this.#lookups.tryTake(clock.monotonicMs()))
       this.#refill = this.discover().catch(() => undefined);
-    }
     await this.#refill;
     return cached();
   }

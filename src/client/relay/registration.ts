@@ -1,4 +1,3 @@
-import { availableParallelism, totalmem } from 'node:os';
 import type { Timer } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
 import { Turns } from '../../util/turns.js';
@@ -136,9 +135,10 @@ export function signRecord(
       publicKey: identity.publicKey,
       event,
       candidates: options.candidates ?? [],
+      // The relay and other peers can read a record, so the defaults say nothing of this machine.
       capabilities: {
-        cores: availableParallelism(),
-        memoryBytes: BigInt(totalmem()),
+        cores: 1,
+        memoryBytes: 0n,
         latencyMs: 0,
         reliability: 1,
         maxPrimaryRegions: 0,

@@ -1,8 +1,11 @@
+import { requireEndpoint } from '../../net/endpoint.js';
+import { addressesOf } from '../../net/lookup.js';
 import { canonicalRoute } from '../../net/transport/route.js';
 import { within, type Clock } from '../../util/clock.js';
 
 const AVOID_MS = 30_000;
 const STRAGGLER_MS = 1500;
+const LOOKUP_MS = 5000;
 
 /** The relays that a peer may use, in the order in which it tries them. */
 export class Relays {
@@ -34,6 +37,14 @@ export class Relays {
   get preferred(): string[] {
     const index = this.configured.indexOf(this.home ?? '');
     return index === -1 ? [...this.configured] : this.configured.slice(0, index);
+  }
+
+  /** The IP address of the relay that is asked first. */
+  async firstIp(): Promise<string | undefined> {
+    const lookup = addressesOf(requireEndpoint(this.home ?? this.configured[0] ?? '').host).catch(
+      () => [],
+    );
+    return (await within(this.#clock, LOOKUP_MS, lookup))?.[0];
   }
 
   /** For a while, `route` is tried last. */

@@ -1,4 +1,3 @@
-import type { Duplex } from 'node:stream';
 import { backoffMs } from '../../util/backoff.js';
 import { every, pause, type Timer } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
@@ -36,7 +35,7 @@ export interface ReservationOwner {
   granted(grant: Grant): void;
   /** No relay grants a reservation just now. */
   unreachable(): void;
-  circuit(stream: Duplex, source: NodeId, held: Reserved): void;
+  circuit(source: NodeId, held: Reserved): void;
   punch(signal: PunchSignal): void;
   drain(drain: Drain): void;
 }
@@ -168,14 +167,15 @@ export class ReservationKeeper {
         const { type, body } = message;
         if (type === 'incoming') {
           this.#connection = undefined;
-          this.#tell((owner) => owner.circuit(connection.conn.stream, body.source, held));
+          this.#tell((owner) => owner.circuit(body.source, held));
           return 'used';
         }
         if (type === 'punch') {
           const { source, candidates, goSignalMs } = body;
           this.#tell((owner) => owner.punch({ source, candidates, goSignalMs }));
         }
-        if (type === 'drainNotice' && this.#handleDrain(body)) return 'drained';
+        if (type === 'drainNotice' && this.#handleDrain(body, connection.conn.remote.host))
+          return 'drained';
       }
       connection.close();
       return 'lost';
@@ -184,14 +184,15 @@ export class ReservationKeeper {
     }
   }
 
-  #handleDrain(notice: Bodies['drainNotice']): boolean {
-    const { clock, relays, warn } = this.#context;
+  #handleDrain(notice: Bodies['drainNotice'], relayIp: string): boolean {
+    const { clock, relays, policy, warn } = this.#context;
     const drain = verifiedDrain(notice, clock.wallMs());
     if (!drain) {
       warn(new ProtocolError('a drain notice that does not verify was ignored'));
       return false;
     }
     this.#isDraining = true;
+    policy.drainedBy = { party: relayIp, use: 'relay', relayIp };
     relays.leave(drain.replacements);
     this.#tell((owner) => owner.drain(drain));
     return true;

@@ -25,6 +25,7 @@ export interface CallerParts {
   /** `publicKey` may be left out if the id proves its key. */
   readonly target: { readonly id: NodeId; readonly publicKey?: Buffer | undefined };
   readonly token: Buffer;
+  readonly resumeTimeoutMs?: number | undefined;
 }
 
 export class CallerHandshakes {
@@ -46,26 +47,25 @@ export class CallerHandshakes {
   secure(raw: Duplex, info: PathInfo, answer?: Buffer): Promise<Secured> {
     const { clock, encryption, target } = this.#parts;
     return handshake(clock, raw, async () => {
-      const { socket, publicKey } = await encryption.asCaller(
-        raw,
-        answer ?? (await readFrame(raw)),
-      );
+      const encrypted = await encryption.asCaller(raw, answer ?? (await readFrame(raw)));
+      const { publicKey } = encrypted;
       const isHost = target.publicKey?.equals(publicKey) ?? keyIdOf(publicKey) === target.id;
       if (!isHost) throw new StreamError('wrong-key');
-      return { socket, publicKey, info };
+      return { ...encrypted, info };
     });
   }
 
   /** `welcomed` is called just before the path is attached, and so before any of its frames is read. */
   join(secured: Secured, welcomed: (session: Session, welcome: Welcome) => void): Promise<Session> {
-    const { clock, target } = this.#parts;
+    const { clock, target, resumeTimeoutMs } = this.#parts;
     const { socket, publicKey, info } = secured;
     const greet = async (): Promise<Session> => {
       const welcome = await this.#sendHello(socket);
       const { maxBytes, maxDurationMs, received } = welcome;
-      const session = (this.session ??= new Session(clock, 'caller', { id: target.id, publicKey }));
+      const remote = { id: target.id, publicKey };
+      const session = (this.session ??= new Session(clock, 'caller', remote, resumeTimeoutMs));
       welcomed(session, welcome);
-      session.attach(socket, { ...info, maxBytes, maxDurationMs }, received);
+      session.attach(secured, { ...info, maxBytes, maxDurationMs }, received);
       if (this.#stopped.aborted) session.stopResuming();
       return session;
     };
@@ -74,7 +74,8 @@ export class CallerHandshakes {
 
   async #sendHello(socket: Duplex): Promise<Welcome> {
     const { id, token } = this.#parts;
-    if (this.#stopped.aborted || this.session?.path?.info.direct)
+    const path = this.session?.path;
+    if (this.#stopped.aborted || (path?.info.direct && !path.isExpiring))
       throw new Error('the path is not needed');
     const hello: Message = {
       type: 'hello',
@@ -93,7 +94,7 @@ export class CallerHandshakes {
     if (reply?.type !== 'refused') throw new ProtocolError('the host gave no welcome');
     const error = new StreamError(reply.reason);
     // While another path works, the refusal is from a second process with the host's key, and ends nothing.
-    if (!this.session?.path) this.session?.fail(error);
+    if (this.session?.path?.isSilent !== false) this.session?.fail(error);
     throw error;
   }
 }

@@ -1,5 +1,4 @@
 // The frames that a path carries inside TLS: a type byte, a 24-bit length, and a body. See docs/streams.md.
-import { u64 } from '../../wire/bytes.js';
 import { WireError } from '../../wire/rules.js';
 
 export const FRAME = {
@@ -30,14 +29,31 @@ export function encodeFrame(type: number, ...body: readonly Buffer[]): Buffer {
   return Buffer.concat([header(type, length), ...body], HEADER_BYTES + length);
 }
 
-export const encodeData = (offset: number, payload: readonly Buffer[]): Buffer =>
-  encodeFrame(FRAME.data, u64(offset), ...payload);
+export function encodeData(offset: number, payload: readonly Buffer[]): Buffer {
+  const length = payload.reduce((sum, part) => sum + part.length, OFFSET_BYTES);
+  const frame = Buffer.allocUnsafe(HEADER_BYTES + length);
+  frame.writeUInt32BE(FRAME.data * 2 ** 24 + length);
+  frame.writeUInt32BE(Math.floor(offset / 2 ** 32), HEADER_BYTES);
+  let at = frame.writeUInt32BE(offset >>> 0, HEADER_BYTES + 4);
+  for (const part of payload) {
+    frame.set(part, at);
+    at += part.length;
+  }
+  return frame;
+}
 
 export function readOffset(body: Buffer, index = 0): number {
   const at = index * OFFSET_BYTES;
-  const offset = body.length >= at + OFFSET_BYTES ? Number(body.readBigUInt64BE(at)) : NaN;
+  const isWhole = body.length >= at + OFFSET_BYTES;
+  const offset = isWhole ? body.readUInt32BE(at) * 2 ** 32 + body.readUInt32BE(at + 4) : NaN;
   if (!Number.isSafeInteger(offset)) throw new WireError('an offset is missing or too large');
   return offset;
+}
+
+/** Returns what has been received, the limit, and the time of arrival, which a peer may leave out. */
+export function readAck(body: Buffer): [number, number, number | undefined] {
+  const arrivedMs = body.length >= 3 * OFFSET_BYTES ? readOffset(body, 2) : undefined;
+  return [readOffset(body), readOffset(body, 1), arrivedMs];
 }
 
 export interface FrameHandler {

@@ -36,6 +36,8 @@ export interface Addresses {
   readonly addresses: readonly string[];
   /** The outside address of a port from which it will punch: none, or one. */
   readonly mapped: readonly string[];
+  /** False if the host asks the caller not to punch this time. */
+  readonly mayPunch?: unknown;
 }
 
 export type Message =

@@ -1,8 +1,9 @@
+import { ByteQueue, compact } from '../../util/byte-queue.js';
 import { WireError } from '../../wire/rules.js';
 import { WINDOW_BYTES } from './send-buffer.js';
 
-/** Pieces that wait are joined up to this size, so that a stream of single bytes costs no more than others. */
-const JOINED_BYTES = 2048;
+/** What V8 needs for a piece, besides its bytes. */
+const PIECE_COST_BYTES = 400;
 const MAX_EARLY_PIECES = 8192;
 
 interface Piece {
@@ -16,10 +17,14 @@ export class ReceiveBuffer {
   #offset = 0;
   #endOffset = Infinity;
   #takenBytes = 0;
-  readonly #ready: Buffer[] = [];
+  readonly #ready = new ByteQueue();
   /** What a new path has brought before the old one's last bytes, in order of offset. */
   readonly #early: Piece[] = [];
   #earlyBytes = 0;
+
+  get heldBytes(): number {
+    return this.#ready.heldBytes + 2 * this.#earlyBytes + PIECE_COST_BYTES * this.#early.length;
+  }
 
   get bytes(): number {
     return this.#offset;
@@ -62,7 +67,7 @@ export class ReceiveBuffer {
   }
 
   take(): Buffer | undefined {
-    const bytes = this.#ready.shift();
+    const bytes = this.#ready.take();
     this.#takenBytes += bytes?.length ?? 0;
     return bytes;
   }
@@ -80,14 +85,7 @@ export class ReceiveBuffer {
   #append({ offset, bytes }: Piece): void {
     if (offset + bytes.length <= this.#offset) return;
     const fresh = offset < this.#offset ? bytes.subarray(this.#offset - offset) : bytes;
-    const last = this.#ready.at(-1);
     this.#offset += fresh.length;
-    if (!last) this.#ready.push(fresh);
-    else if (last.length + fresh.length > JOINED_BYTES) this.#ready.push(compact(fresh));
-    else this.#ready.splice(-1, 1, Buffer.concat([last, fresh]));
+    this.#ready.push(fresh);
   }
 }
-
-/** Copies a small piece, since a slice would keep its whole read in memory. */
-const compact = (bytes: Buffer): Buffer =>
-  bytes.length < JOINED_BYTES ? Buffer.from(bytes) : bytes;

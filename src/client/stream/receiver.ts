@@ -1,37 +1,44 @@
 import type { Readable } from 'node:stream';
 import type { Clock, Timer } from '../../util/clock.js';
+import { u64 } from '../../wire/bytes.js';
+import { FRAME, encodeFrame } from './frames.js';
 import { ReceiveBuffer } from './receive-buffer.js';
 import { WINDOW_BYTES } from './send-buffer.js';
 
-const ACK_BYTES = WINDOW_BYTES / 8;
-const ACK_DELAY_MS = 100;
+const ACK_BYTES = WINDOW_BYTES / 4;
+/** The sender's window waits for acks, and measures the path by them. */
+const ACK_DELAY_MS = 4;
 
 /** The incoming half of a session. It feeds the application, and acknowledges what has arrived. */
 export class Receiver {
   readonly buffer = new ReceiveBuffer();
   readonly #clock: Clock;
   readonly #output: Readable;
-  readonly #sendAck: (received: number, limit: number) => void;
+  readonly #sendAck: (frame: Buffer) => void;
+  readonly #startedMs: number;
+  /** When the last data arrived, counted from the stream's start. */
+  #arrivedMs = 0;
   #acked = { received: 0, limit: WINDOW_BYTES };
   #ackTimer: Timer | undefined;
   #isWanted = false;
   #hasPassedEnd = false;
   #isStopped = false;
 
-  constructor(clock: Clock, output: Readable, sendAck: (received: number, limit: number) => void) {
+  constructor(clock: Clock, output: Readable, sendAck: (frame: Buffer) => void) {
     this.#clock = clock;
+    this.#startedMs = clock.monotonicMs();
     this.#output = output;
     this.#sendAck = sendAck;
   }
 
   add(offset: number, piece: Buffer): void {
     this.buffer.add(offset, piece);
-    this.#deliver();
+    this.#arrived();
   }
 
   end(offset: number): void {
     this.buffer.end(offset);
-    this.#deliver();
+    this.#arrived();
   }
 
   read(): void {
@@ -44,13 +51,18 @@ export class Receiver {
     this.#ackTimer?.cancel();
     this.#ackTimer = undefined;
     this.#acked = { received, limit };
-    this.#sendAck(received, limit);
+    this.#sendAck(encodeFrame(FRAME.ack, u64(received), u64(limit), u64(this.#arrivedMs)));
   }
 
   /** What has arrived can still be read. */
   stop(): void {
     this.#isStopped = true;
     this.#ackTimer?.cancel();
+  }
+
+  #arrived(): void {
+    this.#arrivedMs = Math.round(this.#clock.monotonicMs() - this.#startedMs);
+    this.#deliver();
   }
 
   #deliver(): void {

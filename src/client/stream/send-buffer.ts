@@ -4,31 +4,36 @@ import { FRAME, encodeData, encodeFrame } from './frames.js';
 
 /** How far a sender may be ahead of the other application's reading. Each end holds this much at most. */
 export const WINDOW_BYTES = 4 * 1024 * 1024;
-const MAX_PAYLOAD_BYTES = 256 * 1024;
 /** Bounds the overhead of very small writes. */
 const MAX_FRAMES = 4096;
 
-export interface SentFrame<Path> {
-  bytes: Buffer;
-  offset: number;
+export interface Frame {
+  readonly bytes: Buffer;
+  readonly offset: number;
   /** The stream offset after it. The end of a stream takes up one offset, as in TCP. */
   readonly endOffset: number;
-  /** The path on which it was last sent. */
-  path?: Path | undefined;
 }
 
 /** Keeps each frame until the other end has acknowledged it. */
-export class SendBuffer<Path> {
-  readonly frames: SentFrame<Path>[] = [];
+export class SendBuffer {
+  readonly #frames: Frame[] = [];
+  /** The memory that the frames keep alive. */
+  heldBytes = 0;
   /** The offset of the next byte. */
   offset = 0;
   acknowledged = 0;
   hasEnded = false;
   #limit = WINDOW_BYTES;
+  /** Everything below this offset is on a path, or acknowledged. */
+  #sent = 0;
+
+  get unsentBytes(): number {
+    return this.offset - this.#sent;
+  }
 
   get roomBytes(): number {
     const limit = Math.min(this.#limit, this.acknowledged + WINDOW_BYTES);
-    return this.frames.length < MAX_FRAMES ? limit - this.offset : 0;
+    return this.#frames.length < MAX_FRAMES ? limit - this.offset : 0;
   }
 
   get isComplete(): boolean {
@@ -36,8 +41,8 @@ export class SendBuffer<Path> {
   }
 
   /** Moves as much as fits from the front of `chunks` into a new frame. That copies it. */
-  add(chunks: Buffer[]): SentFrame<Path> {
-    const maxBytes = Math.min(this.roomBytes, MAX_PAYLOAD_BYTES);
+  add(chunks: Buffer[], frameBytes: number): void {
+    const maxBytes = Math.min(this.roomBytes, frameBytes);
     const payload: Buffer[] = [];
     let bytes = 0;
     for (const chunk of chunks) {
@@ -52,12 +57,12 @@ export class SendBuffer<Path> {
       chunks[0] = large.subarray(maxBytes - bytes);
       bytes = maxBytes;
     }
-    return this.#keep(encodeData(this.offset, payload), bytes);
+    this.#keep(encodeData(this.offset, payload), bytes);
   }
 
-  end(): SentFrame<Path> {
+  end(): void {
     this.hasEnded = true;
-    return this.#keep(encodeFrame(FRAME.end, u64(this.offset)), 1);
+    this.#keep(encodeFrame(FRAME.end, u64(this.offset)), 1);
   }
 
   /** Acknowledgements may arrive out of order, over different paths. */
@@ -65,22 +70,30 @@ export class SendBuffer<Path> {
     if (received > this.offset) throw new WireError('more is acknowledged than was sent');
     this.acknowledged = Math.max(this.acknowledged, received);
     this.#limit = Math.max(this.#limit, limit);
-    const firstKept = this.frames.findIndex(({ endOffset }) => endOffset > this.acknowledged);
-    this.frames.splice(0, firstKept === -1 ? Infinity : firstKept);
+    this.#sent = Math.max(this.#sent, received);
+    const firstKept = this.#frames.findIndex(({ endOffset }) => endOffset > this.acknowledged);
+    for (const { bytes } of this.#frames.splice(0, firstKept === -1 ? Infinity : firstKept))
+      this.heldBytes -= bytes.buffer.byteLength;
   }
 
-  /** Drops the acknowledged part of the first frame, so that short-lived paths still make progress. */
-  trim(): void {
-    const [first] = this.frames;
-    if (!first || first.offset === this.acknowledged) return;
-    first.offset = this.acknowledged;
-    first.bytes = encodeData(first.offset, [first.bytes.subarray(first.offset - first.endOffset)]);
+  /** Makes all that is unacknowledged count as unsent. */
+  rewind(): void {
+    this.#sent = this.acknowledged;
   }
 
-  #keep(bytes: Buffer, length: number): SentFrame<Path> {
-    const frame = { bytes, offset: this.offset, endOffset: this.offset + length };
+  /** Returns the next frame to send. One that is sent again is cut to size, since the new path may be slower. */
+  next(frameBytes: number): Frame {
+    const offset = this.#sent;
+    const kept = this.#frames.findLast((frame) => frame.offset <= offset) as Frame;
+    const endOffset = (this.#sent = Math.min(kept.endOffset, offset + frameBytes));
+    if (offset === kept.offset && endOffset === kept.endOffset) return kept;
+    const payload = kept.bytes.subarray(offset - kept.endOffset).subarray(0, endOffset - offset);
+    return { bytes: encodeData(offset, [payload]), offset, endOffset };
+  }
+
+  #keep(bytes: Buffer, length: number): void {
+    this.#frames.push({ bytes, offset: this.offset, endOffset: this.offset + length });
     this.offset += length;
-    this.frames.push(frame);
-    return frame;
+    this.heldBytes += bytes.buffer.byteLength;
   }
 }

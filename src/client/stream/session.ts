@@ -1,20 +1,19 @@
 // The resumption layer. It carries one stream over whatever paths it is given, and opens none itself.
 import { EventEmitter } from 'node:events';
-import type { Duplex } from 'node:stream';
 import { every, type Clock, type Timer } from '../../util/clock.js';
-import { u64 } from '../../wire/bytes.js';
 import { StreamError } from '../errors.js';
-import { FRAME, encodeFrame, readOffset } from './frames.js';
+import { FRAME, encodeFrame, readAck, readOffset } from './frames.js';
+import { Liveness } from './liveness.js';
 import { decodeMessage, encodeMessage, type Message } from './messages.js';
-import { Path, type PathInfo, type PathOwner } from './path.js';
+import { Path, type PathInfo, type PathOwner, type PathSocket } from './path.js';
 import { Receiver } from './receiver.js';
 import { Sender } from './sender.js';
 import { Stream, type Callback, type Carrier, type RemotePeer } from './stream.js';
 
-const GIVE_UP_SECONDS = 120;
+const RESUME_TIMEOUT_MS = 120_000;
 /** How long the caller of a complete stream waits for the host's `bye`. */
-const FAREWELL_SECONDS = 10;
-const MAX_PATHS = 4;
+const FAREWELL_MS = 10_000;
+export const MAX_PATHS = 4;
 
 interface SessionEvents {
   /** The newest path has changed or is expiring, or a second has passed. */
@@ -30,7 +29,9 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   pathFault: unknown;
   readonly #clock: Clock;
   readonly #isHost: boolean;
-  readonly #sender = new Sender(() => this.path);
+  readonly #resumeTimeoutMs: number;
+  readonly #liveness: Liveness;
+  readonly #sender: Sender;
   readonly #receiver: Receiver;
   /** Oldest first. The last is in use, and the others are being retired. */
   readonly #paths: Path[] = [];
@@ -39,14 +40,24 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   #acknowledgedAtTick = 0;
   #mayResume = true;
 
-  constructor(clock: Clock, role: 'host' | 'caller', remote: RemotePeer) {
+  constructor(
+    clock: Clock,
+    role: 'host' | 'caller',
+    remote: RemotePeer,
+    resumeTimeoutMs = RESUME_TIMEOUT_MS,
+  ) {
     super();
     this.#clock = clock;
     this.#isHost = role === 'host';
     this.stream = new Stream(remote, this);
-    this.#receiver = new Receiver(clock, this.stream, (received, limit) =>
-      this.path?.send(encodeFrame(FRAME.ack, u64(received), u64(limit))),
+    this.#resumeTimeoutMs = resumeTimeoutMs;
+    this.#liveness = new Liveness(clock, () => this.path);
+    this.#sender = new Sender(
+      clock,
+      () => this.path,
+      () => this.#pump(),
     );
+    this.#receiver = new Receiver(clock, this.stream, (ack) => this.path?.send(ack));
     this.#ticks = every(clock, 1000, () => this.#tick());
   }
 
@@ -66,21 +77,31 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     return this.#sender.buffer.offset - Number(this.#sender.buffer.hasEnded);
   }
 
+  get room(): number {
+    return this.#sender.room;
+  }
+
+  get heldBytes(): number {
+    const buffered = this.#sender.buffer.heldBytes + this.#receiver.buffer.heldBytes;
+    return this.#paths.reduce((sum, path) => sum + path.heldBytes, buffered);
+  }
+
   /** True once each end has all of the other's bytes. */
   get isComplete(): boolean {
     return this.#sender.buffer.isComplete && this.#receiver.buffer.isComplete;
   }
 
   /** Moves the stream to a new path. `received` is how much the other end says that it has. */
-  attach(socket: Duplex, info: PathInfo, received: number): void {
+  attach(connection: PathSocket, info: PathInfo, received: number): void {
     if (this.isOver || received > this.#sender.buffer.offset) {
-      socket.destroy();
+      connection.socket.destroy();
       return;
     }
-    const path = new Path(socket, info, this.#clock, this.#pathOwner);
+    const path = new Path(connection, info, this.#clock, this.#pathOwner);
     this.#paths.push(path);
     this.#sender.buffer.acknowledge(received);
     path.start();
+    this.#liveness.askAgain();
     if (this.#paths.length > MAX_PATHS) this.#paths[0]?.drop();
     this.#resend();
     this.#announcePath();
@@ -116,6 +137,10 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     this.#sender.fail(error);
   }
 
+  ping(): Promise<boolean> {
+    return this.#liveness.check();
+  }
+
   read(): void {
     this.#receiver.read();
   }
@@ -141,13 +166,15 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     data: (offset, piece) => {
       if (this.isOver) return;
       this.#receiver.add(offset, piece);
+      if (offset > this.bytesRead) this.stream.emit('held');
       if (this.#receiver.buffer.isComplete) this.#advance();
     },
     control: (_path, type, body) => {
       if (!this.isOver) this.#control(type, body);
     },
+    backlogged: () => this.stream.emit('held'),
     changed: () => {
-      this.#sender.pump();
+      this.#pump();
       if (this.path?.isExpiring) this.emit('review');
     },
     lost: (path) => {
@@ -155,13 +182,14 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
       this.#paths.splice(this.#paths.indexOf(path), 1);
       this.#sender.forget(path);
       if (wasInUse) this.#announcePath();
+      if (wasInUse) this.#liveness.askAgain();
       if (this.path) this.#resend();
       else if (!this.#mayResume) this.fail(new StreamError('no-path'));
     },
   };
 
   #control(type: number, body: Buffer): void {
-    if (type === FRAME.ack) this.#sender.buffer.acknowledge(readOffset(body), readOffset(body, 1));
+    if (type === FRAME.ack) this.#sender.acknowledge(...readAck(body));
     else if (type === FRAME.end) this.#receiver.end(readOffset(body));
     else if (type === FRAME.reset) this.fail(new StreamError('reset'));
     else if (type === FRAME.bye && !this.#isHost) this.confirmFinished();
@@ -173,13 +201,17 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
   /** Sends again what may have been lost with a path: the last ack, and unacknowledged data. */
   #resend(): void {
     this.#receiver.acknowledge();
-    this.#sender.resend();
     this.#advance();
+  }
+
+  #pump(): void {
+    this.#sender.pump();
+    if (this.room > 0) this.stream.emit('room');
   }
 
   #advance(): void {
     if (this.isOver) return;
-    this.#sender.pump();
+    this.#pump();
     for (const old of this.#paths.slice(0, -1)) {
       if (old.sentUpTo <= this.#sender.buffer.acknowledged) old.retire();
     }
@@ -202,14 +234,21 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     const { acknowledged, offset } = this.#sender.buffer;
     const hasAdvanced = acknowledged > this.#acknowledgedAtTick;
     this.#acknowledgedAtTick = acknowledged;
+    this.#liveness.tick();
     for (const path of [...this.#paths]) path.tick(path !== this.path && !hasAdvanced);
     // Time on paths that deliver nothing counts as time without a path.
     const isStuck = !this.path || (acknowledged < offset && !hasAdvanced);
     this.#stuckSeconds = isStuck ? this.#stuckSeconds + 1 : 0;
-    if (this.#stuckSeconds > (this.isComplete ? FAREWELL_SECONDS : GIVE_UP_SECONDS)) {
+    if (1000 * this.#stuckSeconds > this.#patienceMs) {
       this.fail(new StreamError('no-path', { cause: this.pathFault }));
     }
     this.emit('review');
+  }
+
+  /** A path that is merely slow gets the default time, even if the application has chosen less. */
+  get #patienceMs(): number {
+    if (this.isComplete) return FAREWELL_MS;
+    return Math.max(this.#resumeTimeoutMs, this.path ? RESUME_TIMEOUT_MS : 0);
   }
 
   /** Returns false if it had stopped already. */
@@ -218,6 +257,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     this.isOver = true;
     this.#ticks.cancel();
     this.#receiver.stop();
+    this.#liveness.stop();
     for (const path of this.#paths.splice(0)) path.close();
     this.emit('over');
     return true;

@@ -9,6 +9,9 @@ export interface Carrier {
   readonly path: Pick<Path, 'info' | 'roundTripMs'> | undefined;
   readonly bytesRead: number;
   readonly bytesWritten: number;
+  readonly room: number;
+  readonly heldBytes: number;
+  ping(): Promise<boolean>;
   read(): void;
   write(chunks: Buffer[], done: Callback): void;
   end(done: Callback): void;
@@ -56,6 +59,21 @@ export class Stream extends Duplex {
     return this.#carrier.bytesWritten;
   }
 
+  /** The size of a write that would leave at once, or 0. The event `room` comes when there may be more. */
+  get room(): number {
+    return this.#carrier.room;
+  }
+
+  /** An estimate of the memory that it holds. The event `held` comes when the other end makes that grow. */
+  get heldBytes(): number {
+    return this.#carrier.heldBytes + this.writableLength + this.readableLength;
+  }
+
+  /** Resolves to true once the other end has shown that it is there, and to false if the stream is over first. */
+  ping(): Promise<boolean> {
+    return this.#carrier.ping();
+  }
+
   /** Unlike Node's iterator, this leaves the stream open for a reply after its end. A `break` destroys it. */
   override async *[Symbol.asyncIterator](): NodeJS.AsyncIterator<Buffer> {
     try {
@@ -67,6 +85,11 @@ export class Stream extends Duplex {
 
   override _read(): void {
     this.#carrier.read();
+  }
+
+  override _write(chunk: Buffer, _encoding: string, done: Callback): void {
+    if (chunk.length > 0) this.#carrier.write([chunk], done);
+    else done();
   }
 
   override _writev(writes: { chunk: Buffer }[], done: Callback): void {

@@ -24,6 +24,7 @@ export interface StreamTableParts {
   readonly clock: Clock;
   readonly encryption: Encryption;
   readonly direct: boolean;
+  readonly resumeTimeoutMs?: number | undefined;
   relays(): readonly string[];
   /** Resolves to the id by which the caller is known, or to a refusal. */
   admit(claimed: NodeId, publicKey: Buffer, token: Buffer): Promise<{ id: NodeId } | Refusal>;
@@ -44,7 +45,7 @@ export class StreamTable {
 
   /** Call it once the caller's opening has been read. If it rejects, `raw` must be destroyed. */
   async accept(raw: Duplex, info: PathInfo): Promise<void> {
-    const encrypted = await this.#parts.encryption.asHost(raw);
+    const encrypted = await this.#parts.encryption.asHost(raw, info.direct);
     const frame = await readFrame(encrypted.socket);
     const hello = tryDecode(() => decodeMessage(frame));
     if (hello instanceof WireError || hello?.type !== 'hello')
@@ -70,11 +71,8 @@ export class StreamTable {
   }
 
   /** Attaches the path to its stream, or resolves to the message with which it is turned down. */
-  async #join(
-    { socket, publicKey }: Encrypted,
-    hello: Hello,
-    info: PathInfo,
-  ): Promise<Message | undefined> {
+  async #join(encrypted: Encrypted, hello: Hello, info: PathInfo): Promise<Message | undefined> {
+    const { socket, publicKey } = encrypted;
     const key = publicKey.toString('hex') + hello.stream;
     const admitted =
       hello.path === 0
@@ -88,18 +86,19 @@ export class StreamTable {
     if (hello.path <= stream.path) throw new Error('a later path has been opened');
 
     const { session } = stream;
-    const { direct, route, maxBytes = 0, maxDurationMs = 0 } = info;
+    const { maxBytes = 0, maxDurationMs = 0, ...place } = info;
     const relays = this.#parts.relays();
     const terms = { maxBytes, maxDurationMs, relays, direct: this.#parts.direct };
     stream.path = hello.path;
     socket.write(sized(encodeMessage({ type: 'welcome', received: session.received, ...terms })));
-    session.attach(socket, { direct, route }, hello.received);
+    session.attach(encrypted, place, hello.received);
     if (admitted) this.#parts.opened(session);
     return undefined;
   }
 
   #open(key: string, id: NodeId, publicKey: Buffer) {
-    const session = new Session(this.#parts.clock, 'host', { id, publicKey });
+    const { clock, resumeTimeoutMs } = this.#parts;
+    const session = new Session(clock, 'host', { id, publicKey }, resumeTimeoutMs);
     const stream = { session, path: -1 };
     this.#streams.set(key, stream);
     // A stranger's reset must not crash a host that listens for no errors.

@@ -55,7 +55,8 @@ export function dial(
 
     addressesOf(host)
       .then((addresses) => {
-        if (!addresses.some(allows)) throw new Error(`${host} is not on a public network`);
+        if (!addresses.some(allows))
+          throw new Error(`${host} is at an address that another party may not name`);
         attempt(inDialOrder(addresses.filter(allows), options.localAddress));
       })
       .catch(finish);

@@ -9,10 +9,10 @@ import { bind } from './listen.js';
 /** After this much silence the kernel probes the peer, and gives up on it about 10 s later. */
 const KEEPALIVE_MS = 30_000;
 
-export const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
+const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
 /** A higher `highWaterMark` would let a peer queue thousands of one-byte chunks, at hundreds of bytes each. */
-const socketOptions = ({ unbuffered }: ConnOptions) =>
+export const socketOptions = ({ unbuffered }: ConnOptions) =>
   unbuffered ? { ...SOCKET_OPTIONS, highWaterMark: 1 } : SOCKET_OPTIONS;
 
 const endpointOf = (ip = '0.0.0.0', port = 0): Endpoint => ({ host: canonicalIp(ip), port });

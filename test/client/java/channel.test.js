@@ -9,13 +9,16 @@ import { execute, inProject, launch, scratch, startBinary } from '../../support/
 import { FakeClock } from '../../support/fake-clock.js';
 import { needs } from '../../support/needs.js';
 import { echo, exchange, newWorld } from '../../support/peers.js';
-import { newPipe } from '../../support/pipe.js';
+import { connOf, newPipe } from '../../support/pipe.js';
 import { until } from '../../support/wait.js';
 
 function channelPair(tamper) {
   const key = randomBytes(32);
   return newPipe({ tampers: [tamper] }).map((end) =>
-    new Channel(new FakeClock(), end, {}, new MessageCipher(key)).on('error', () => {}),
+    new Channel(new FakeClock(), connOf(end), { cipher: new MessageCipher(key) }).on(
+      'error',
+      () => {},
+    ),
   );
 }
 

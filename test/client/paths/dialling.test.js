@@ -1,37 +1,64 @@
 // Which connections are made on the way to a direct path, and which are given up. No socket is opened.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import t from 'tap';
+import { DialPolicy } from '#dist/client/dial-policy.js';
 import { DirectPort } from '#dist/client/paths/direct-port.js';
 import { punch } from '#dist/client/paths/punch.js';
 import { Race } from '#dist/client/paths/race.js';
+import { parseEndpoint } from '#dist/net/endpoint.js';
 import { FakeClock } from '../../support/fake-clock.js';
 
-const [PUBLIC, PUBLIC_RELAY, PRIVATE] = ['1.2.3.4:1', '5.6.7.8:1', '192.168.1.1:1'];
+const [PUBLIC, RELAY_IP, PRIVATE] = ['1.2.3.4:1', '5.6.7.8', '192.168.1.1:1'];
 const FORBIDDEN = ['127.0.0.1:1', '[::1]:1', '169.254.1.1:1', '0.0.0.0:1', '224.0.0.1:1'];
 
 /** A network whose transport only notes what it is asked to dial. */
 function recordingNetwork() {
   const dialled = [];
-  const transport = { dial: async (route) => void dialled.push(route) };
-  return { clock: new FakeClock(), transport, timeoutMs: 5000, dialled };
+  const dial = async (route, { allows }) =>
+    allows(parseEndpoint(route).host) && dialled.push(route);
+  const clock = new FakeClock();
+  return { clock, transport: { dial }, policy: new DialPolicy(clock), timeoutMs: 5000, dialled };
 }
+
+const sessionOf = (id) => ({
+  stream: { remote: { id } },
+  path: { info: { direct: false, relayIp: RELAY_IP } },
+  send() {},
+});
+const offerOf = (addresses) => ({ type: 'addresses', addresses, mapped: [] });
 
 t.test("a host dials only those of a caller's addresses that are allowed", async (t) => {
   const network = recordingNetwork();
-  const session = { path: { info: { direct: false, route: PUBLIC_RELAY } }, send() {} };
-  const offer = { type: 'addresses', addresses: [...FORBIDDEN, PRIVATE, PUBLIC], mapped: [] };
-
-  await new DirectPort(network, 1, () => {}).answer(session, offer);
+  await new DirectPort(network, 1, () => {}).answer(
+    sessionOf('a'),
+    offerOf([...FORBIDDEN, PRIVATE, PUBLIC]),
+  );
   await nextTurn();
   t.strictSame(network.dialled, [PRIVATE, PUBLIC]);
 });
 
-t.test('a peer that is seen at a public address punches only to a public one', async (t) => {
+t.test(
+  'a caller cannot make a host dial its LAN over and over, under one key or many',
+  async (t) => {
+    for (const [idOf, most] of [
+      [() => 'one', 14],
+      [String, 40],
+    ]) {
+      const network = recordingNetwork();
+      const port = new DirectPort(network, 1, () => {});
+      for (let n = 0; n < 110; n++)
+        await port.answer(sessionOf(idOf(n)), offerOf(Array(12).fill(PRIVATE)));
+      t.equal(network.dialled.length, most);
+    }
+  },
+);
+
+t.test('a peer on a public relay punches only to a public address', async (t) => {
   const network = recordingNetwork();
-  const mapping = { connection: { conn: { socket: {} } }, observed: '9.8.7.6:1' };
+  const mapping = { connection: { conn: { remote: { host: RELAY_IP } } }, local: {} };
 
   for (const route of [...FORBIDDEN, PRIVATE, PUBLIC])
-    await punch(network, mapping, route, 1000).catch(() => {});
+    await punch(network, mapping, { party: 'a', route }, 1000);
   t.strictSame(network.dialled, [PUBLIC]);
 });
 

@@ -17,8 +17,8 @@ function setUp({ wantsDirect = false } = {}) {
     wantsDirect: () => wantsDirect,
     search() {
       const search = { punches: 0, punch: async () => void search.punches++ };
-      search.moved = new Promise((resolve) => (search.finish = resolve));
-      search.end = () => search.finish(false);
+      search.outcome = new Promise((resolve) => (search.finish = resolve));
+      search.end = () => search.finish('failed');
       rig.searches.push(search);
       return search;
     },
@@ -54,10 +54,11 @@ t.test('a lost or expiring path is replaced by one call at a time', async (t) =>
     for (const path of [undefined, circuit({ isExpiring: true })]) {
       const rig = setUp();
       t.equal(await rig.moveTo(from), from === DIRECT ? 'direct ready' : 'relayed ready');
-      t.equal(await rig.moveTo(path), 'calling ready');
-      t.equal(await rig.moveTo(undefined), 'calling ready');
-      t.equal(await rig.answerCall(), 'settling ready');
-      t.equal(await rig.after(250), 'relayed ready');
+      const search = from === DIRECT ? 'holdingOff' : 'ready';
+      t.equal(await rig.moveTo(path), `calling ${search}`);
+      t.equal(await rig.moveTo(undefined), `calling ${search}`);
+      t.equal(await rig.answerCall(), `settling ${search}`);
+      t.equal(await rig.after(250), `relayed ${search}`);
       t.equal(rig.calls.length, 1);
     }
   }
@@ -106,19 +107,14 @@ t.test('a search dials, then punches, and rests for longer after each failure', 
   }
 });
 
-t.test(
-  'a direct path needs no punch or search, and its loss starts both tracks again',
-  async (t) => {
-    const rig = setUp({ wantsDirect: true });
-    rig.searches[0].finish(true);
-    t.equal(await rig.moveTo(DIRECT), 'direct resting');
-    t.equal(await rig.after(600_000), 'direct ready');
-    t.match(rig.searches, { length: 1, 0: { punches: 0 } });
-    t.equal(await rig.moveTo(undefined), 'calling ready');
-    await rig.answerCall();
-    t.equal(await rig.moveTo(rig.path), 'settling dialling');
-  },
-);
+t.test('a direct path needs no punch or search, and its loss brings a call', async (t) => {
+  const rig = setUp({ wantsDirect: true });
+  rig.searches[0].finish('done');
+  t.equal(await rig.moveTo(DIRECT), 'direct resting');
+  t.equal(await rig.after(600_000), 'direct ready');
+  t.match(rig.searches, { length: 1, 0: { punches: 0 } });
+  t.equal(await rig.moveTo(undefined), 'calling holdingOff');
+});
 
 t.test('a circuit is replaced in the middle of a search', async (t) => {
   const rig = setUp({ wantsDirect: true });
@@ -137,3 +133,25 @@ t.test('a stopped selector begins nothing, and keeps no timer', async (t) => {
   t.equal(await rig.moveTo(circuit({ isExpiring: true })), 'stopped stopped');
   t.strictSame([rig.calls.length, rig.searches.length, rig.clock.dueTimes], [1, 1, []]);
 });
+
+t.test(
+  'after a direct path fails, none is tried for 30 s, and then for twice as long, up to 10 minutes',
+  async (t) => {
+    const rig = setUp({ wantsDirect: true });
+    async function loseAfter(lifeMs) {
+      rig.searches.at(-1).finish('done');
+      await rig.moveTo(DIRECT);
+      await rig.after(lifeMs);
+      await rig.moveTo(circuit());
+    }
+    async function holdsOff(seconds) {
+      await rig.states();
+      t.equal(await rig.after(1000 * seconds - 1), 'relayed holdingOff');
+      t.equal(await rig.after(1), 'relayed dialling');
+    }
+    for (const seconds of [30, 60, 120]) await holdsOff(seconds, await loseAfter(12_000));
+    for (const seconds of [240, 480, 600, 600])
+      await holdsOff(seconds, rig.searches.at(-1).finish('directFailed'));
+    await holdsOff(30, await loseAfter(600_000));
+  },
+);

@@ -49,7 +49,10 @@ t.test('a path measures its round trip, and is lost after 12 silent seconds', as
   const clock = new FakeClock();
   const [near, far] = newPipe();
   const lost = [];
-  const path = new Path(near, INFO, clock, { changed() {}, lost: (each) => lost.push(each) });
+  const path = new Path({ socket: near }, INFO, clock, {
+    changed() {},
+    lost: (each) => lost.push(each),
+  });
   path.start();
   clock.advance(30);
   far.write(encodeFrame(FRAME.pong));
@@ -65,7 +68,7 @@ function bareSession(count) {
   const session = new Session(new FakeClock(), 'host', {});
   const fars = Array.from({ length: count }, () => {
     const [near, far] = newPipe();
-    session.attach(near, INFO, 0);
+    session.attach({ socket: near }, INFO, 0);
     return far.resume();
   });
   return { session, stream: session.stream, fars };
@@ -105,7 +108,7 @@ t.test('a path that breaks the rules is dropped, and nothing of it is delivered'
 
 t.test('a peer that pings and never reads is dropped', async (t) => {
   const deaf = new Duplex({ read() {}, write() {} });
-  new Session(new FakeClock(), 'host', {}).attach(deaf, INFO, 0);
+  new Session(new FakeClock(), 'host', {}).attach({ socket: deaf }, INFO, 0);
   deaf.push(Buffer.concat(Array(20_000).fill(encodeFrame(FRAME.ping))));
   await t.resolves(once(deaf, 'close'));
 });

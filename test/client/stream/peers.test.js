@@ -51,7 +51,7 @@ t.test('a stranger can neither answer for a host nor call in the name of another
   });
 });
 
-t.test('any other id is checked against its record, at most once in 30 s', async (t) => {
+t.test('any other id is checked against its record, with at most 5 lookups in a row', async (t) => {
   const daemon = await startMonitored(t);
   const { peer } = newWorld(t, daemon.route);
   const [host, listed, unlisted] = [1, 2, 3].map(() => peer({ identity: withId() }));
@@ -68,7 +68,10 @@ t.test('any other id is checked against its record, at most once in 30 s', async
   await t.rejects(peer({ identity: withId(listed.id) }).dial(record), {
     reason: 'identity-mismatch',
   });
-  t.equal(await discoveries(), before);
+  t.equal(await discoveries(), before + 2, 'each unknown caller is looked for at once');
+  const startedMs = performance.now();
+  for (let i = 0; i < 20; i++) await whoAmI(unlisted, record);
+  t.ok((await discoveries()) - before <= 5 + (performance.now() - startedMs) / 2000);
 });
 
 t.test('accept decides by token, and a raw peer is told apart', async (t) => {

@@ -1,0 +1,119 @@
+// A tunnel's links, and the memory and descriptors that they share. When either runs short,
+// an absent peer pays first, and then the one that holds the most.
+import { READ_BYTES } from '../net/transport/conn.js';
+import { HOUR_MS, every, type Clock } from '../util/clock.js';
+import type { Link } from './events.js';
+
+/** How long open connections wait for a path, so that they outlast a laptop's sleep. */
+export const HOLD_MS = HOUR_MS;
+/** A link without connections is given up if it has no path at three of these checks in a row. */
+const IDLE_CHECK_MS = 60_000;
+/** With Node itself, and garbage that is not yet collected, this keeps the process under 400 MiB. */
+const MAX_HELD_BYTES = 144 * 1024 * 1024;
+const CHECK_EVERY_BYTES = 8 * 1024 * 1024;
+const MAX_LINKS = 256;
+/** The most paths that a stream has at once. */
+const DESCRIPTORS_PER_LINK = 4;
+
+const isAbsent = ({ stream }: Link): boolean => stream.route === undefined;
+const heldBy = ({ stream, multiplexer }: Link): number => stream.heldBytes + multiplexer.heldBytes;
+const socketsOf = ({ multiplexer }: Link): number => multiplexer.sockets;
+
+export class Links {
+  readonly all = new Set<Link>();
+  readonly #clock: Clock;
+  readonly #maxDescriptors: number;
+  #uncheckedBytes = 0;
+
+  constructor(clock: Clock, maxDescriptors = Infinity) {
+    this.#clock = clock;
+    this.#maxDescriptors = maxDescriptors;
+  }
+
+  add(link: Link): void {
+    const { stream, multiplexer } = link;
+    let idleChecks = 0;
+    const checks = every(this.#clock, IDLE_CHECK_MS, () => {
+      idleChecks = isAbsent(link) && multiplexer.sockets === 0 ? idleChecks + 1 : 0;
+      if (idleChecks === 3) this.#drop(link, 'there is no path to the other end');
+    });
+    this.all.add(link);
+    multiplexer.on('held', (bytes) => this.#grew(bytes));
+    stream.on('held', () => this.#grew(READ_BYTES));
+    stream.on('close', () => {
+      checks.cancel();
+      this.all.delete(link);
+    });
+  }
+
+  /** Returns whether one more link may be added, after making room if need be. */
+  admitLink(): boolean {
+    const absent = this.all.size >= MAX_LINKS ? [...this.all].find(isAbsent) : undefined;
+    if (absent) this.#drop(absent, 'its place was needed');
+    return this.all.size < MAX_LINKS && this.#freeDescriptors(DESCRIPTORS_PER_LINK);
+  }
+
+  /** Returns whether `link` may open one more connection, after making room if need be. */
+  admitConnection(link: Link): boolean {
+    return this.#freeDescriptors(1, link);
+  }
+
+  #freeDescriptors(needed: number, asker?: Link): boolean {
+    for (;;) {
+      const links = [...this.all];
+      const used = links.reduce((sum, link) => sum + DESCRIPTORS_PER_LINK + socketsOf(link), 0);
+      if (used + needed <= this.#maxDescriptors) return true;
+      const payer = payerAmong(links, socketsOf);
+      if (payer && isAbsent(payer) && payer !== asker) {
+        this.#drop(payer, 'its descriptors were needed');
+        continue;
+      }
+      const newest = payer?.multiplexer.connections.at(-1);
+      if (!payer || !newest || socketsOf(payer) <= 1 + (asker ? socketsOf(asker) : 0)) return false;
+      newest.reset(true);
+    }
+  }
+
+  /** This runs at once, because a single event loop iteration can read hundreds of megabytes. */
+  #grew(bytes: number): void {
+    this.#uncheckedBytes += bytes;
+    if (this.#uncheckedBytes < CHECK_EVERY_BYTES) return;
+    this.#uncheckedBytes = 0;
+    const held = new Map([...this.all].map((link) => [link, heldBy(link)]));
+    for (;;) {
+      const excessBytes = [...held.values()].reduce((sum, each) => sum + each, -MAX_HELD_BYTES);
+      const payer = payerAmong([...held.keys()], (link) => held.get(link) ?? 0);
+      if (excessBytes <= 0 || !payer) return;
+      this.#relieve(payer, Math.min(excessBytes, (held.get(payer) ?? 0) / 8));
+      if (this.all.has(payer)) held.set(payer, heldBy(payer));
+      else held.delete(payer);
+    }
+  }
+
+  /** Resets its largest connections, or drops the link if most of what it holds is not theirs. */
+  #relieve(link: Link, wantedBytes: number): void {
+    const connections = link.multiplexer.connections.sort((a, b) => b.heldBytes - a.heldBytes);
+    const theirBytes = connections.reduce((sum, { heldBytes }) => sum + heldBytes, 0);
+    if (isAbsent(link) || 2 * theirBytes < heldBy(link)) {
+      this.#drop(link, 'it held too much memory');
+      return;
+    }
+    let freedBytes = 0;
+    for (const connection of connections) {
+      if (freedBytes >= wantedBytes) return;
+      freedBytes += connection.heldBytes;
+      connection.reset(true);
+    }
+  }
+
+  #drop(link: Link, cause: string): void {
+    this.all.delete(link);
+    link.stream.destroy(new Error(cause));
+    link.multiplexer.resetAll();
+  }
+}
+
+function payerAmong(links: readonly Link[], amountOf: (link: Link) => number): Link | undefined {
+  const candidates = links.some(isAbsent) ? links.filter(isAbsent) : links;
+  return candidates.toSorted((a, b) => amountOf(b) - amountOf(a))[0];
+}

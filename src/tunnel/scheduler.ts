@@ -1,0 +1,105 @@
+// Decides whose bytes go into the stream next. It writes only what the stream can send at once,
+// so the rest waits in the connections, where it can still be overtaken.
+import type { Stream } from '../client/index.js';
+import type { Clock } from '../util/clock.js';
+import type { Connection } from './connection.js';
+import { PROMPT_BYTES } from './local-socket.js';
+
+/** A stream lets a write of this size pass a full window. */
+const SMALL_BYTES = 1200;
+/** Bounds the frames that pile up for a peer that sends but never reads. */
+const MAX_URGENT_FRAMES = 20_000;
+const URGENT_COST_BYTES = 200;
+
+export class Scheduler {
+  /** The size of the stream's last frame. */
+  frameBytes = SMALL_BYTES;
+  readonly #clock: Clock;
+  readonly #stream: Stream;
+  readonly #waiting = new Set<Connection>();
+  #urgent: Buffer[] = [];
+  #urgentBytes = 0;
+  #isDue = false;
+
+  constructor(clock: Clock, stream: Stream) {
+    this.#clock = clock;
+    this.#stream = stream.on('room', this.#send);
+  }
+
+  get heldBytes(): number {
+    return this.#urgentBytes + URGENT_COST_BYTES * this.#urgent.length;
+  }
+
+  sendFirst(frames: readonly Buffer[]): void {
+    for (const frame of frames) this.#urgentBytes += frame.length;
+    if (this.#urgent.push(...frames) > MAX_URGENT_FRAMES) this.#stream.destroy();
+    else this.#sendSoon();
+  }
+
+  /** With `isPrompt`, it does not wait for other input of this event loop iteration. */
+  add(connection: Connection, isPrompt: boolean): void {
+    if (connection.dueBytes === 0) return;
+    this.#waiting.add(connection);
+    if (isPrompt && !this.#isDue) this.#send();
+    else this.#sendSoon();
+  }
+
+  delete(connection: Connection): void {
+    this.#waiting.delete(connection);
+  }
+
+  #sendSoon(): void {
+    if (this.#isDue) return;
+    this.#isDue = true;
+    setImmediate(() => {
+      this.#isDue = false;
+      this.#send();
+    });
+  }
+
+  readonly #send = (): void => {
+    const stream = this.#stream;
+    while (
+      this.#waiting.size + this.#urgent.length > 0 &&
+      stream.writable &&
+      stream.writableLength === 0
+    ) {
+      const frames = this.#urgent;
+      let bytes = this.#urgentBytes;
+      const { room } = stream;
+      const nowMs = this.#clock.monotonicMs();
+      this.#urgent = [];
+      this.#urgentBytes = 0;
+      if (room > 0) this.frameBytes = room;
+      for (const connection of this.#inTurn(room, nowMs)) {
+        const leftBytes = (room || SMALL_BYTES) - bytes;
+        if (leftBytes < Math.min(connection.dueBytes, room ? 64 : Infinity)) break;
+        bytes += connection.takeTurn(frames, leftBytes, nowMs);
+        if (connection.dueBytes === 0) this.#waiting.delete(connection);
+      }
+      if (bytes === 0) return;
+      this.#write(frames, bytes);
+    }
+  };
+
+  /** The connection that has sent the least lately goes first. Without room, only small messages go. */
+  #inTurn(room: number, nowMs: number): Iterable<Connection> {
+    if (this.#waiting.size < 2) return this.#waiting;
+    const ready = [...this.#waiting].filter(({ dueBytes }) => room > 0 || dueBytes <= SMALL_BYTES);
+    const costOf = (each: Connection): number =>
+      each.recentBytes(nowMs) + Math.min(each.dueBytes, this.frameBytes);
+    const ranked = ready.map((connection) => ({ connection, cost: costOf(connection) }));
+    return ranked.sort((a, b) => a.cost - b.cost).map(({ connection }) => connection);
+  }
+
+  #write(frames: readonly Buffer[], bytes: number): void {
+    const stream = this.#stream;
+    if (bytes < PROMPT_BYTES) {
+      stream.write(Buffer.concat(frames, bytes));
+      return;
+    }
+    stream.cork();
+    for (const frame of frames) stream.write(frame);
+    stream.uncork();
+  }
+}
