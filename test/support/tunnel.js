@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { BINARY, launch } from './binary.js';
 import { until } from './wait.js';
 import { freePort } from './wire.js';
@@ -27,4 +29,19 @@ export async function startJoin(t, invite, flags = [], command = [BINARY]) {
 export async function startTunnel(t, service, relays, flags) {
   const host = await startShare(t, service, relays, flags);
   return { host, guest: await startJoin(t, host.invite, flags) };
+}
+
+/** Resolves to the port of a loopback service that gives each socket to `serve`. */
+export async function startService(t, serve) {
+  const sockets = new Set();
+  const server = createServer({ allowHalfOpen: true }, (socket) => {
+    sockets.add(socket.on('close', () => sockets.delete(socket)));
+    serve(socket.on('error', () => {}));
+  });
+  await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
+  t.teardown(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return server.address().port;
 }

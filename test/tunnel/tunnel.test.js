@@ -1,7 +1,6 @@
 // share and join, as real programs.
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { Identity, Peer, keyIdOf } from 'nodera-rendezvous';
 import t from 'tap';
@@ -9,22 +8,12 @@ import { TUNNEL_NETWORK, formatInvite, parseInvite, worldOf } from '#dist/tunnel
 import { BINARY, launch, runBinary, scratch, startBinary } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
 import { needs } from '../support/needs.js';
-import { startJoin, startShare, startTunnel } from '../support/tunnel.js';
+import { startJoin, startService, startShare, startTunnel } from '../support/tunnel.js';
 import { inParallel, sleep, until } from '../support/wait.js';
 import { Dialler, freePort } from '../support/wire.js';
 
 const RELAYED = ['--no-direct'];
 const echo = (socket) => socket.pipe(socket);
-
-async function startService(t, serve) {
-  const server = createServer({ allowHalfOpen: true }, (socket) => {
-    t.teardown(() => socket.destroy());
-    serve(socket.on('error', () => {}));
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  t.teardown(() => server.close());
-  return server.address().port;
-}
 
 async function setUp(t, serve, flags = RELAYED) {
   const relay = await startMonitored(t);

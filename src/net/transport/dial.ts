@@ -1,6 +1,7 @@
 // Makes every outgoing TCP connection. Node's own way of trying a name's addresses abandons each after
 // 250 ms, so it never reaches a distant server. Here the attempts overlap, as in RFC 8305.
 import { connect, isIP, type Socket, type TcpNetConnectOpts } from 'node:net';
+import { addAbortSignal } from 'node:stream';
 import { ignore, messageOf } from '../../util/errors.js';
 import type { Endpoint } from '../endpoint.js';
 import { addressesOf } from '../lookup.js';
@@ -13,7 +14,7 @@ type SocketOptions = Pick<TcpNetConnectOpts, 'allowHalfOpen' | 'noDelay'>;
 /** The socket has an `error` listener that does nothing. A timeout has the code ETIMEDOUT. */
 export function dial(
   { host, port }: Endpoint,
-  { timeoutMs, allows = () => true, sharesPort, ...options }: DialOptions & SocketOptions,
+  { timeoutMs, allows = () => true, sharesPort, signal, ...options }: DialOptions & SocketOptions,
 ): Promise<Socket> {
   return new Promise((resolve, reject) => {
     const attempts: Socket[] = [];
@@ -48,6 +49,8 @@ export function dial(
         else attempt(addresses);
       };
       attempts.push(socket);
+      // The `signal` option of `connect` would leave a listener behind for each socket.
+      if (signal) addAbortSignal(signal, socket);
       socket.once('error', failed).once('connect', () => finish(socket.off('error', failed)));
       clearTimeout(nextAttempt);
       nextAttempt = setTimeout(attempt, ATTEMPT_DELAY_MS, addresses);

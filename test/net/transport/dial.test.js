@@ -1,11 +1,25 @@
+import { getEventListeners } from 'node:events';
 import t from 'tap';
 import { dial, reachableAddress } from '#dist/net/transport/dial.js';
 import { parseEndpoint } from '#dist/net/endpoint.js';
 import { addressesOf, setResolver } from '#dist/net/lookup.js';
+import { until } from '../../support/wait.js';
 import { fakeService, freePort } from '../../support/wire.js';
 
 const OPTIONS = { timeoutMs: 10_000 };
 const never = () => new Promise(() => {});
+
+t.test('failed dials leave no listener on their signal, which ends an open socket', async (t) => {
+  const stopping = new AbortController();
+  const options = { ...OPTIONS, signal: stopping.signal };
+  const closed = { host: '127.0.0.1', port: await freePort() };
+  for (let i = 0; i < 3; i++) await t.rejects(dial(closed, options), { code: 'ECONNREFUSED' });
+  await t.resolves(until(() => getEventListeners(stopping.signal, 'abort').length === 0));
+  const socket = await dial(parseEndpoint(await fakeService(t, () => {})), options);
+  stopping.abort();
+  t.ok(socket.destroyed);
+  await t.rejects(dial(closed, options), { name: 'AbortError' });
+});
 
 t.test("a name's addresses are tried until one answers", async (t) => {
   const { port } = parseEndpoint(await fakeService(t, () => {}));

@@ -1,0 +1,77 @@
+// Who pays when a tunnel's memory or descriptors run short.
+import { EventEmitter } from 'node:events';
+import t from 'tap';
+import { Links } from '#dist/tunnel/links.js';
+import { FakeClock } from '../support/fake-clock.js';
+
+const MIB = 2 ** 20;
+
+/** Adds a link whose connections hold these amounts. */
+function addLink(links, amounts, { isAbsent = false, streamBytes = 0 } = {}) {
+  const open = new Set(
+    amounts.map((heldBytes) => ({
+      heldBytes,
+      reset() {
+        open.delete(this);
+      },
+    })),
+  );
+  const stream = Object.assign(new EventEmitter(), {
+    route: isAbsent ? undefined : 'relay:1',
+    heldBytes: streamBytes,
+    destroy: () => stream.emit('close'),
+  });
+  const multiplexer = Object.defineProperties(new EventEmitter(), {
+    connections: { get: () => [...open] },
+    sockets: { get: () => open.size },
+    heldBytes: { get: () => [...open].reduce((sum, each) => sum + each.heldBytes, 0) },
+    resetAll: { value: () => open.clear() },
+  });
+  const link = { stream, multiplexer };
+  links.add(link);
+  return link;
+}
+
+const sizesOf = (...links) => links.map(({ multiplexer }) => multiplexer.sockets);
+
+t.test(
+  'when memory is short, an absent guest pays first, and then the one that holds the most',
+  async (t) => {
+    const links = new Links(new FakeClock());
+    const light = addLink(links, [20 * MIB]);
+    const absent = addLink(links, [MIB], { isAbsent: true });
+    const heavy = addLink(links, Array(130).fill(MIB));
+    light.multiplexer.emit('held', 8 * MIB);
+    t.strictSame(sizesOf(light, absent, heavy), [1, 0, 124]);
+
+    const hoarder = addLink(links, [], { streamBytes: 130 * MIB });
+    for (let i = 0; i < 128; i++) hoarder.stream.emit('held');
+    t.strictSame([...links.all], [light, heavy]);
+  },
+);
+
+t.test(
+  'when descriptors are short, the guest with the most is refused, and makes room for others',
+  async (t) => {
+    const links = new Links(new FakeClock(), 100);
+    const [light, heavy] = [addLink(links, [0]), addLink(links, Array(91).fill(0))];
+    t.strictSame([links.admitConnection(heavy), links.admitConnection(light)], [false, true]);
+    t.ok(links.admitLink());
+    t.strictSame(sizesOf(light, heavy), [1, 87]);
+  },
+);
+
+t.test('an absent guest gives up its place, and one without connections is let go', async (t) => {
+  const clock = new FakeClock();
+  const links = new Links(clock);
+  const all = Array.from({ length: 256 }, () => addLink(links, []));
+  t.notOk(links.admitLink());
+  all[7].stream.route = undefined;
+  t.ok(links.admitLink());
+  t.notOk(links.all.has(all[7]));
+
+  const sleeper = addLink(links, [0], { isAbsent: true });
+  all[8].stream.route = undefined;
+  clock.advance(3_000_000);
+  t.strictSame([links.all.has(sleeper), links.all.has(all[8]), links.all.size], [true, false, 255]);
+});
