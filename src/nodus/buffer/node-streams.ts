@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import type { Timer } from '../../util/clock.js';
-import type { Context } from '../context.js';
+import type { Clock, Timer } from '../../util/clock.js';
 import type { Output } from '../http/output.js';
 import type { PeerSocket } from '../socket/peer-socket.js';
-import { MAX_UNANSWERED } from './offers.js';
+import { MAX_UNANSWERED, type Offers } from './offers.js';
 
 const SILENCE_MS = 30_000;
+
+type Context = Readonly<{ clock: Clock; offers: Offers }>;
 
 export interface Wanted {
   readonly hash: string;
