@@ -1,5 +1,7 @@
 // Which addresses a peer is willing to dial, and how often, where another party has supplied them.
 import ipaddr from 'ipaddr.js';
+import { canonicalIp } from '../net/address.js';
+import { formatEndpoint, requireEndpoint, type Endpoint } from '../net/endpoint.js';
 import { canonicalRoute } from '../net/transport/route.js';
 import type { Clock } from '../util/clock.js';
 
@@ -20,7 +22,11 @@ export interface Supplier {
 }
 
 function kindOf(ip = ''): 'public' | 'private' | 'loopback' | 'never' {
-  const range = ipaddr.isValid(ip) ? ipaddr.process(ip).range() : 'unspecified';
+  if (!ipaddr.isValid(ip)) return 'never';
+  const address = ipaddr.process(ip);
+  const range = address.range();
+  // A NAT64 address stands for the IPv4 address in its last four bytes.
+  if (range === 'rfc6052') return kindOf(address.toByteArray().slice(-4).join('.'));
   if (range === 'loopback') return range;
   if (NEVER.includes(range)) return 'never';
   return PRIVATE.includes(range) ? 'private' : 'public';
@@ -42,7 +48,7 @@ export class DialPolicy {
   readonly #clock: Clock;
   readonly #own = new Set<string>();
   readonly #worked = new Set<string>();
-  #attempts: { readonly party: string; readonly route: string; readonly atMs: number }[] = [];
+  #attempts: { readonly party: string; readonly target: string; readonly atMs: number }[] = [];
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -54,8 +60,8 @@ export class DialPolicy {
   }
 
   /** A relay or the expected peer has answered there. Until then, each attempt counts as failed. */
-  worked(route: string): void {
-    const [oldest = ''] = this.#worked.add(canonicalRoute(route));
+  worked(remote: Endpoint): void {
+    const [oldest = ''] = this.#worked.add(formatEndpoint(remote));
     if (this.#worked.size > MAX_WORKED) this.#worked.delete(oldest);
   }
 
@@ -66,21 +72,22 @@ export class DialPolicy {
     const allowed = new Set<string>();
     return (ip) => {
       if (allowed.has(ip) || !mayDial(ip, supplier)) return allowed.has(ip);
-      if (this.#worked.has(route) || this.#count(route, supplier)) allowed.add(ip);
+      const target = formatEndpoint({ ...requireEndpoint(route), host: canonicalIp(ip) });
+      if (this.#worked.has(target) || this.#count(target, supplier)) allowed.add(ip);
       if (allowed.size === 0)
         throw new Error(`${route} is not tried, after too many failed attempts`);
       return allowed.has(ip);
     };
   }
 
-  #count(route: string, { party, use }: Supplier): boolean {
+  #count(target: string, { party, use }: Supplier): boolean {
     const atMs = this.#clock.monotonicMs();
     this.#attempts = this.#attempts.filter(
-      (each) => each.atMs > atMs - WINDOW_MS && !this.#worked.has(each.route),
+      (each) => each.atMs > atMs - WINDOW_MS && !this.#worked.has(each.target),
     );
     if (this.#attempts.filter((each) => each.party === party).length >= MAX_ATTEMPTS[use])
       return false;
-    this.#attempts.push({ party, route, atMs });
+    this.#attempts.push({ party, target, atMs });
     return true;
   }
 }

@@ -56,14 +56,18 @@ export async function join(
     return { stream, multiplexer, port };
   }
 
+  function giveUp(socket: Socket): void {
+    waiting.get(socket)?.cancel();
+    waiting.delete(socket);
+    reset(socket);
+  }
+
   function accept(socket: Socket): void {
-    socket.on('error', ignore);
-    const giveUp = (): void => {
-      waiting.delete(socket);
-      reset(socket);
-    };
-    if (waiting.size >= MAX_CONNECTIONS) giveUp();
-    else if (waiting.set(socket, clock.after(WAIT_MS, giveUp)).size === 1) void openWaiting();
+    const timeout = clock.after(WAIT_MS, () => giveUp(socket));
+    const [oldest = socket] = waiting.set(socket.on('error', ignore), timeout).keys();
+    // A waiting socket is not read, so its client may have left unnoticed. The oldest most likely has.
+    if (waiting.size > MAX_CONNECTIONS) giveUp(oldest);
+    else if (waiting.size === 1) void openWaiting();
   }
 
   /** Nothing is sent until the host has answered a ping. If it has restarted, this stream fails, and the next serves them. */
@@ -100,6 +104,7 @@ export async function join(
   const close = async (): Promise<void> => {
     stopping.abort();
     server.close();
+    for (const socket of waiting.keys()) giveUp(socket);
     link.stream.destroy();
     await peer.close();
   };

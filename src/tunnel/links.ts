@@ -68,7 +68,8 @@ export class Links {
         this.#drop(payer, 'its descriptors were needed');
         continue;
       }
-      const newest = payer?.multiplexer.connections.at(-1);
+      // Resetting a connection whose dial is under way would free nothing.
+      const newest = payer?.multiplexer.connections.findLast(({ socket }) => socket.isAttached);
       if (!payer || !newest || socketsOf(payer) <= 1 + (asker ? socketsOf(asker) : 0)) return false;
       newest.reset(true);
     }

@@ -38,6 +38,10 @@ export class LocalSocket {
     return this.#output.heldBytes + this.#writingBytes + (this.#socket?.readableLength ?? 0);
   }
 
+  get isAttached(): boolean {
+    return this.#socket !== undefined;
+  }
+
   attach(socket: Socket): void {
     this.#socket = socket.on('error', ignore);
     if (this.#isReset || socket.destroyed) {

@@ -71,8 +71,9 @@ export class Scheduler {
       this.#urgent = [];
       this.#urgentBytes = 0;
       if (room > 0) this.frameBytes = room;
-      for (const connection of this.#inTurn(room, nowMs)) {
+      for (const connection of this.#inTurn(nowMs)) {
         const leftBytes = (room || SMALL_BYTES) - bytes;
+        // Without room, only a whole small message goes. None passes a larger one, or that would starve.
         if (leftBytes < Math.min(connection.dueBytes, room ? 64 : Infinity)) break;
         bytes += connection.takeTurn(frames, leftBytes, nowMs);
         if (connection.dueBytes === 0) this.#waiting.delete(connection);
@@ -82,13 +83,15 @@ export class Scheduler {
     }
   };
 
-  /** The connection that has sent the least lately goes first. Without room, only small messages go. */
-  #inTurn(room: number, nowMs: number): Iterable<Connection> {
+  /** The connection that has sent the least lately goes first. */
+  #inTurn(nowMs: number): Iterable<Connection> {
     if (this.#waiting.size < 2) return this.#waiting;
-    const ready = [...this.#waiting].filter(({ dueBytes }) => room > 0 || dueBytes <= SMALL_BYTES);
     const costOf = (each: Connection): number =>
       each.recentBytes(nowMs) + Math.min(each.dueBytes, this.frameBytes);
-    const ranked = ready.map((connection) => ({ connection, cost: costOf(connection) }));
+    const ranked = [...this.#waiting].map((connection) => ({
+      connection,
+      cost: costOf(connection),
+    }));
     return ranked.sort((a, b) => a.cost - b.cost).map(({ connection }) => connection);
   }
 

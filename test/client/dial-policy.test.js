@@ -12,11 +12,11 @@ t.test('an address is allowed by its kind, its use, and the relay in use', async
   const all = 'direct,relay,punch';
   for (const [ips, expected] of [
     [
-      ['1.2.3.4', '2606:4700::1', '192.0.2.1', '203.0.113.1', '2001:db8::1'],
+      ['1.2.3.4', '2606:4700::1', '192.0.2.1', '203.0.113.1', '2001:db8::1', '64:ff9b::102:304'],
       [all, all, all, all],
     ],
     [
-      ['192.168.1.1', '172.16.0.1', '100.64.0.1', 'fd00::1', '::ffff:10.0.0.1'],
+      ['192.168.1.1', '172.16.0.1', '100.64.0.1', 'fd00::1', '::ffff:10.0.0.1', '64:ff9b::a00:1'],
       ['direct', all, all, 'direct'],
     ],
     [
@@ -79,7 +79,7 @@ t.test(
       [14, 10, 0],
     );
     t.equal(attempts('b', 'relay'), 24);
-    policy.worked('1.2.3.4:999');
+    policy.worked({ host: '1.2.3.4', port: 999 });
     t.equal(
       attempts('b', 'relay', () => '1.2.3.4:999'),
       Infinity,
@@ -90,3 +90,13 @@ t.test(
     t.equal(attempts('b', 'relay'), 24);
   },
 );
+
+t.test('a name that has worked is not exempt once it resolves elsewhere', async (t) => {
+  const policy = new DialPolicy(new FakeClock());
+  const filter = () =>
+    policy.filterFor('a.example:80', { party: 'a', use: 'relay', relayIp: PUBLIC });
+  policy.worked({ host: '1.2.3.4', port: 80 });
+  for (let n = 0; n < 24; n++) filter()(`1.2.4.${n}`);
+  t.throws(() => filter()('1.2.5.1'), /too many failed attempts/);
+  t.ok(filter()('1.2.3.4'));
+});

@@ -7,10 +7,11 @@ import { FakeClock } from '../support/fake-clock.js';
 const MIB = 2 ** 20;
 
 /** Adds a link whose connections hold these amounts. */
-function addLink(links, amounts, { isAbsent = false, streamBytes = 0 } = {}) {
+function addLink(links, amounts, { isAbsent = false, streamBytes = 0, isAttached = true } = {}) {
   const open = new Set(
     amounts.map((heldBytes) => ({
       heldBytes,
+      socket: { isAttached },
       reset() {
         open.delete(this);
       },
@@ -75,3 +76,16 @@ t.test('an absent guest gives up its place, and one without connections is let g
   clock.advance(3_000_000);
   t.strictSame([links.all.has(sleeper), links.all.has(all[8]), links.all.size], [true, false, 255]);
 });
+
+t.test(
+  'a connection that is still dialling is not reset, since that frees no descriptor',
+  async (t) => {
+    const links = new Links(new FakeClock(), 100);
+    const [light, dialling] = [
+      addLink(links, []),
+      addLink(links, Array(92).fill(0), { isAttached: false }),
+    ];
+    t.notOk(links.admitConnection(light));
+    t.strictSame(sizesOf(dialling), [92]);
+  },
+);

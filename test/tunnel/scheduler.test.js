@@ -87,3 +87,15 @@ t.test('12,000 aborted connections on a busy stream cost it and a game nothing',
   t.notOk(rig.stream.destroyed);
   t.ok(worstMs < 200, `${worstMs} ms`);
 });
+
+t.test('many busy small exchanges do not starve a larger message', async (t) => {
+  const rig = setUp(250_000);
+  const chatty = Array.from({ length: 60 }, () => rig.open('e'));
+  await rig.pass(200);
+  for (const client of chatty)
+    client.on('data', (chunk) => client.write(chunk)).write(Buffer.alloc(1000));
+  await rig.pass(3000);
+  rig.open(Buffer.alloc(2000));
+  await rig.pass(400);
+  t.equal(rig.served[60]?.bytesRead, 2000);
+});

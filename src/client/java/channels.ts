@@ -48,7 +48,7 @@ export async function openChannel(
     const agreement = await handshake(clock, conn.stream, () =>
       directHandshake(conn.stream, { identity, ownRoute, identify }),
     );
-    context.policy.worked(address);
+    context.policy.worked(conn.remote);
     return new Channel(clock, conn, agreement);
   }
   const calls = new RelayCalls(context, target, options.relay);

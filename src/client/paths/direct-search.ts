@@ -57,7 +57,7 @@ export const directSearchOf =
       void race.add(async (signal) => {
         const { stream, remote } = await open(signal);
         const secured = await secure(addAbortSignal(signal, stream), formatEndpoint(remote));
-        context.policy.worked(secured.info.route);
+        context.policy.worked(remote);
         return secured;
       });
       return true;

@@ -119,7 +119,7 @@ export class RelayCalls {
       });
       // The host never sees the correlation id, so a frame with it is the relay's Nack.
       const isNack = peekHeader(answer)?.correlation === request.correlation;
-      context.policy.worked(relay);
+      context.policy.worked(conn.remote);
       if (!isNack) {
         this.#relayIp = conn.remote.host;
         return { conn, answer };

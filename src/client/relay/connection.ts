@@ -69,7 +69,7 @@ export class RelayConnection {
       connection.close();
       throw error;
     } finally {
-      if (connection.#hasAnswered) network.policy.worked(route);
+      if (connection.#hasAnswered) network.policy.worked(connection.conn.remote);
     }
   }
 

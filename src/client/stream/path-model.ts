@@ -10,6 +10,8 @@ const GROWTH = 1.15;
 const QUEUE_MS = 12;
 /** If the rate falls to this share while there is a queue, another flow may have built that queue. */
 const DOUBT_SHARE = 0.25;
+/** A peer that puts no time in its acks holds each back for up to this long, which is no queue. */
+const SLOW_ACK_MS = 100;
 
 export interface SentFrame {
   readonly bytes: number;
@@ -32,10 +34,11 @@ export interface Delivery {
  * The delays out and back each include the offset between the two clocks, which cancels in their sum.
  * If a peer puts no time in its acks, the whole round trip counts as the way out.
  */
-const delaysOf = ({ last, nowMs, arrivedMs = nowMs }: Delivery) => ({
-  outMs: arrivedMs - last.sentMs,
-  backMs: nowMs - arrivedMs,
-});
+function delaysOf({ last, nowMs, arrivedMs }: Delivery): { outMs: number; backMs: number } {
+  if (arrivedMs === undefined)
+    return { outMs: Math.max(nowMs - last.sentMs, SLOW_ACK_MS), backMs: 0 };
+  return { outMs: arrivedMs - last.sentMs, backMs: nowMs - arrivedMs };
+}
 
 /** Gathers the acks of about one round trip. `sentMs` is when the last frame before it was sent. */
 const newInterval = (startMs: number, sentMs: number) => ({

@@ -206,7 +206,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
 
   #pump(): void {
     this.#sender.pump();
-    if (this.room > 0) this.stream.emit('room');
+    if (this.stream.writableLength === 0) this.stream.emit('room');
   }
 
   #advance(): void {

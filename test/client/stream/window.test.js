@@ -129,6 +129,8 @@ t.test('a peer whose acks are slow, and have no time in them, is kept busy', asy
     rig.clock.after(100, sendAck);
   };
   sendAck();
+  await pass(rig.clock, 1000);
+  t.ok((await rig.measure(1000)).bytesPerSecond > 8 * MBIT, 'within a second');
   await pass(rig.clock, 10_000);
   const found = await rig.measure(10_000);
   t.doesNotThrow(() => check(found, 10 * MBIT, 120, { moreMs: 60 }));
