@@ -6,7 +6,7 @@ import { handOver, type Handler, type OtherProtocol } from '../acceptor.js';
 import type { PeerContext } from '../context.js';
 import { StreamError } from '../errors.js';
 import { handshake } from '../handshake.js';
-import { RelayCalls, persistently } from '../relay/calls.js';
+import { RelayCalls } from '../relay/calls.js';
 import { dial } from '../relay/connection.js';
 import { bestDirectAddress, type Target } from '../relay/records.js';
 import { Channel, type Agreement } from './channel.js';
@@ -61,7 +61,8 @@ export async function openChannel(
       await handshake(clock, conn.stream, () => own.finish(answer, identify)),
     );
   };
-  return persistently(clock, () => relays.first(call, calls.relays()));
+  // A silent close is not tried again, because that is also how a host refuses a channel.
+  return relays.first(call, calls.relays());
 }
 
 export const acceptChannels =
