@@ -126,3 +126,20 @@ t.test('a flood from one address drops neither a relayed handshake nor a direct 
   t.equal(decisions.length, 1);
   t.ok(isOpening(await direct.write(openingOf('call', true)).frame(), 'answer'));
 });
+
+t.test('a flood of the direct port from many addresses drops no relayed handshake', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const [host, decisions, flood] = [peer(LOOPBACK), [], []];
+  const accept = () => new Promise((resolve) => decisions.push(resolve));
+  await host.listen(echo, { direct: true, accept });
+  const relayed = exchange(peer().dial(host.id), 'relayed');
+  await until(() => decisions.length === 1);
+
+  const dialler = new Dialler(t, host.port);
+  for (let n = 0; n < 300; n++)
+    flood.push(await dialler.open(`127.1.${n % 200}.${1 + Math.floor(n / 200)}`));
+  await until(() => flood[40].ended, 5000);
+
+  decisions[0](true);
+  t.equal(await relayed, 'relayed');
+});
