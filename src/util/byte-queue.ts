@@ -8,7 +8,7 @@ export function compact(piece: Buffer): Buffer {
   return copy;
 }
 
-/** Bytes that wait. However small the pieces, it holds little more than twice their length in memory. */
+/** Bytes that wait. However small the pieces, it holds at most four times their length in memory, and one read. */
 export class ByteQueue {
   length = 0;
   /** The memory that the pieces keep alive. */

@@ -21,27 +21,34 @@ const inFrontOf = (t, { host, port }, closes) =>
     wire.socket.removeAllListeners('data').pipe(inner).pipe(wire.socket);
   });
 
-for (const open of ['dial', 'openChannel']) {
-  t.test(`${open} tries again after a silent close, but not after a refusal`, async (t) => {
-    let calls = 0;
-    const relay = await inFrontOf(
-      t,
-      await startBinary(t),
-      (type) => type === 'connect' && ++calls <= 3,
-    );
-    const { peer } = newWorld(t, relay);
-    const [host, guest] = [peer(), peer()];
-    await host.listen(echo, { onChannel: echo });
+t.test('dial tries again after a silent close, but not after a refusal', async (t) => {
+  let calls = 0;
+  const relay = await inFrontOf(
+    t,
+    await startBinary(t),
+    (type) => type === 'connect' && ++calls <= 3,
+  );
+  const { peer } = newWorld(t, relay);
+  const [host, guest] = [peer(), peer()];
+  await host.listen(echo);
 
-    (await guest[open](host.id)).destroy();
-    t.equal(calls, 4);
+  (await guest.dial(host.id)).destroy();
+  t.equal(calls, 4);
 
-    const refusal = await guest[open](peer().id).catch((error) => error);
-    t.equal(refusal.name, 'RefusedError');
-    t.not(refusal.reason, 'closed');
-    t.equal(calls, 5);
-  });
-}
+  const refusal = await guest.dial(peer().id).catch((error) => error);
+  t.equal(refusal.name, 'RefusedError');
+  t.not(refusal.reason, 'closed');
+  t.equal(calls, 5);
+});
+
+t.test('a refused channel is not asked for again', async (t) => {
+  const { peer } = newWorld(t, (await startBinary(t)).route);
+  const host = peer();
+  let asked = 0;
+  await host.listen(echo, { onChannel: echo, accept: () => ++asked < 0 });
+  await t.rejects(peer().openChannel(host.id), { reason: 'closed' });
+  t.equal(asked, 1);
+});
 
 t.test('8 dials at once get through a relay that closes calls between reservations', async (t) => {
   let [isReserved, closed] = [false, 0];
