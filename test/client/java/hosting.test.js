@@ -46,7 +46,7 @@ t.test('a channel that accept denies never reaches the application', async (t) =
   t.equal(calls, 1);
   t.equal(channels.length, 0);
 
-  // A denied circuit is closed without a reason, so its caller tries again, and is then let in.
+  await t.rejects(peer().openChannel(host.id), { reason: 'closed' });
   const channel = await peer().openChannel(host.id);
   (await next()).resume();
   await once(channel.resume().end(), 'close');
