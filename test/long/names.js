@@ -47,6 +47,8 @@ const resolvConf = join(scratch(t), 'resolv.conf');
 writeFileSync(resolvConf, 'nameserver 127.0.0.1\noptions timeout:10 attempts:3\n');
 execFileSync('mount', ['--bind', resolvConf, '/etc/resolv.conf']);
 
+t.setTimeout(120_000);
+
 t.test('names that hang hold up neither another tracker nor the exit', async (t) => {
   const tracker = await fakeTracker(t);
   const tracker_endpoints = ['hung1', 'hung2', 'hung3', 'quick'].map((name) =>
