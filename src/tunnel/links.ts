@@ -1,5 +1,6 @@
 // A tunnel's links, and the memory and descriptors that they share. When either runs short,
 // an absent peer pays first, and then the one that holds the most.
+import { StreamError } from '../client/index.js';
 import { READ_BYTES } from '../net/transport/conn.js';
 import { HOUR_MS, every, type Clock } from '../util/clock.js';
 import type { Link } from './events.js';
@@ -35,7 +36,7 @@ export class Links {
     let idleChecks = 0;
     const checks = every(this.#clock, IDLE_CHECK_MS, () => {
       idleChecks = isAbsent(link) && multiplexer.sockets === 0 ? idleChecks + 1 : 0;
-      if (idleChecks === 3) this.#drop(link, 'there is no path to the other end');
+      if (idleChecks === 3) this.#drop(link, new StreamError('no-path'));
     });
     this.all.add(link);
     multiplexer.on('held', (bytes) => this.#grew(bytes));
@@ -49,7 +50,7 @@ export class Links {
   /** Returns whether one more link may be added, after making room if need be. */
   admitLink(): boolean {
     const absent = this.all.size >= MAX_LINKS ? [...this.all].find(isAbsent) : undefined;
-    if (absent) this.#drop(absent, 'its place was needed');
+    if (absent) this.#drop(absent, new Error('its place was needed'));
     return this.all.size < MAX_LINKS && this.#freeDescriptors(DESCRIPTORS_PER_LINK);
   }
 
@@ -65,7 +66,7 @@ export class Links {
       if (used + needed <= this.#maxDescriptors) return true;
       const payer = payerAmong(links, socketsOf);
       if (payer && isAbsent(payer) && payer !== asker) {
-        this.#drop(payer, 'its descriptors were needed');
+        this.#drop(payer, new Error('its descriptors were needed'));
         continue;
       }
       // Resetting a connection whose dial is under way would free nothing.
@@ -96,7 +97,7 @@ export class Links {
     const connections = link.multiplexer.connections.sort((a, b) => b.heldBytes - a.heldBytes);
     const theirBytes = connections.reduce((sum, { heldBytes }) => sum + heldBytes, 0);
     if (isAbsent(link) || 2 * theirBytes < heldBy(link)) {
-      this.#drop(link, 'it held too much memory');
+      this.#drop(link, new Error('it held too much memory'));
       return;
     }
     let freedBytes = 0;
@@ -107,9 +108,9 @@ export class Links {
     }
   }
 
-  #drop(link: Link, cause: string): void {
+  #drop(link: Link, cause: Error): void {
     this.all.delete(link);
-    link.stream.destroy(new Error(cause));
+    link.stream.destroy(cause);
     link.multiplexer.resetAll();
   }
 }

@@ -1,8 +1,9 @@
 // The calling end of a stream. It opens the first path, and each later one that its selector asks for.
-import { within } from '../../util/clock.js';
+import { backoffMs } from '../../util/backoff.js';
+import { pause, within } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
 import { ProtocolError, RefusedError, StreamError } from '../errors.js';
-import { isSilentRefusal, persistently, type RelayCalls } from '../relay/calls.js';
+import type { RelayCalls } from '../relay/calls.js';
 import { CallerHandshakes, type CallerParts, type Secured } from '../stream/caller-handshake.js';
 import { openingOf } from '../stream/encryption.js';
 import type { Message } from '../stream/messages.js';
@@ -14,6 +15,12 @@ import { PathSelector, type Search } from './selector.js';
 
 /** If a relay holds a call for this long, the next relay is tried beside it. */
 const NEXT_RELAY_MS = 1500;
+const FIRST_CALL_RETRY = { firstMs: 100, longestMs: 800, jitter: 1 };
+const FIRST_CALL_TRIES = 8;
+
+/** The Rust daemon closes a call without a reason while its host reserves again. */
+const isSilentRefusal = (error: unknown): boolean =>
+  error instanceof RefusedError && error.reason === 'closed';
 
 export interface OutgoingParts extends CallerParts {
   readonly calls: Pick<RelayCalls, 'relays' | 'call'>;
@@ -37,8 +44,15 @@ export class OutgoingStream {
   }
 
   /** Resolves once the host has proved its key, and the stream is on its first circuit. */
-  open(): Promise<Session> {
-    return persistently(this.#parts.clock, () => this.#call(), this.#stopping.signal);
+  async open(): Promise<Session> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#call();
+      } catch (error) {
+        if (!isSilentRefusal(error) || tries === FIRST_CALL_TRIES) throw error;
+      }
+      await pause(this.#parts.clock, backoffMs(FIRST_CALL_RETRY, tries), this.#stopping.signal);
+    }
   }
 
   /** No further path is opened. */

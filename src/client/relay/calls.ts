@@ -1,8 +1,6 @@
 // Reaching another peer through a relay.
 import type { Conn } from '../../net/transport/conn.js';
 import { canonicalRoute, distinctRoutes } from '../../net/transport/route.js';
-import { backoffMs } from '../../util/backoff.js';
-import { pause, type Clock } from '../../util/clock.js';
 import { peekHeader } from '../../wire/frame.js';
 import type { NodeId } from '../../wire/ids.js';
 import type { Pair } from '../../wire/message-types.js';
@@ -15,9 +13,6 @@ import { RefusedError, StreamError } from '../errors.js';
 import { handshake, readFrame } from '../handshake.js';
 import { RelayConnection, dial, newRequest } from './connection.js';
 import type { Target } from './records.js';
-
-const FIRST_CALL_RETRY = { firstMs: 100, longestMs: 800, jitter: 1 };
-const FIRST_CALL_TRIES = 8;
 
 export const pairWith = ({ namespace, identity }: PeerContext, target: NodeId): Pair => ({
   namespace,
@@ -40,25 +35,6 @@ export function sendPunch(
   return context.relays.first((relay) =>
     RelayConnection.use(context, relay, (connection) => connection.tell('punch', signal)),
   );
-}
-
-export const isSilentRefusal = (error: unknown): boolean =>
-  error instanceof RefusedError && error.reason === 'closed';
-
-/** Tries a first call again while it is closed without a reason. The Rust daemon does that while a host reserves again. */
-export async function persistently<T>(
-  clock: Clock,
-  call: () => Promise<T>,
-  signal?: AbortSignal,
-): Promise<T> {
-  for (let tries = 1; ; tries++) {
-    try {
-      return await call();
-    } catch (error) {
-      if (!isSilentRefusal(error) || tries === FIRST_CALL_TRIES) throw error;
-    }
-    await pause(clock, backoffMs(FIRST_CALL_RETRY, tries), signal);
-  }
 }
 
 /** Places calls to one host. */

@@ -13,7 +13,7 @@ import { Stream, type Callback, type Carrier, type RemotePeer } from './stream.j
 const RESUME_TIMEOUT_MS = 120_000;
 /** How long the caller of a complete stream waits for the host's `bye`. */
 const FAREWELL_MS = 10_000;
-export const MAX_PATHS = 4;
+const MAX_PATHS = 4;
 
 interface SessionEvents {
   /** The newest path has changed or is expiring, or a second has passed. */
@@ -181,8 +181,10 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
       const wasInUse = path === this.path;
       this.#paths.splice(this.#paths.indexOf(path), 1);
       this.#sender.forget(path);
-      if (wasInUse) this.#announcePath();
-      if (wasInUse) this.#liveness.askAgain();
+      if (wasInUse) {
+        this.#announcePath();
+        this.#liveness.askAgain();
+      }
       if (this.path) this.#resend();
       else if (!this.#mayResume) this.fail(new StreamError('no-path'));
     },
