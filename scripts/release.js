@@ -50,6 +50,19 @@ const embedded = Object.fromEntries(
   ]),
 );
 
+// esbuild would move these imports to the top of the file, and every start would load them.
+const lazyBuiltIns = {
+  name: 'lazy built-ins',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:(tls|https?)$/ }, ({ path, kind }) =>
+      kind === 'import-statement' ? { path, namespace: 'lazy' } : undefined,
+    );
+    onLoad({ filter: /^/, namespace: 'lazy' }, ({ path }) => ({
+      contents: `module.exports = require('${path}');`,
+    }));
+  },
+};
+
 await build({
   entryPoints: [fileURLToPath(new URL('../src/cli/main.ts', import.meta.url))],
   outfile: join(out, `nodera-rendezvous-${channel}.mjs`),
@@ -57,6 +70,7 @@ await build({
   platform: 'node',
   format: 'esm',
   target: 'node20.19',
+  plugins: [lazyBuiltIns],
   define: { IS_BUNDLE: 'true', EMBEDDED_FILES: JSON.stringify(embedded) },
   banner: {
     // The CommonJS libraries inside still require Node's own modules.

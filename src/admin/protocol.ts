@@ -57,6 +57,9 @@ export interface CircuitRow {
   readonly id: number;
   readonly caller: string;
   readonly host: string;
+  /** `tcp`, `ws` or `wss`, or null for a peer that is connected to another member of the pool. */
+  readonly callerTransport: string | null;
+  readonly hostTransport: string | null;
   readonly bytes: number;
   readonly ageSeconds: number;
   readonly networkId: string;

@@ -1,6 +1,7 @@
 // Commands import their code lazily, to keep the frequent --healthcheck cheap.
 import { Command } from 'commander';
 import { lookUpInHelperProcess } from '../net/lookup-process.js';
+import { StartError } from '../util/errors.js';
 import { runAndExit } from '../util/exit.js';
 import { PROGRAM, VERSION } from '../version.js';
 import { addAdminCommands } from './admin/commands.js';
@@ -12,6 +13,7 @@ interface Flags {
   readonly bind?: string;
   readonly healthcheck?: string;
   readonly probe?: string;
+  readonly proxy?: string;
   readonly checkConfig?: true;
   readonly printEnv?: true;
 }
@@ -31,14 +33,19 @@ Examples:
   ${PROGRAM} --healthcheck 127.0.0.1:25601
   ${PROGRAM} admin status`;
 
+const PROXY_HELP = 'reach relays only through this http://, https:// or socks5:// proxy';
+
 async function run(flags: Flags): Promise<number> {
   if (flags.healthcheck !== undefined) {
     return (await import('./healthcheck.js')).healthcheck(flags.healthcheck);
   }
   if (flags.printEnv) return (await import('./show-settings.js')).printEnv();
+  if (flags.proxy !== undefined && flags.probe === undefined)
+    throw new StartError('--proxy goes with --probe, or after share or join');
   const inputs = { ...flags, env: process.env };
   if (flags.checkConfig) return (await import('./show-settings.js')).checkConfig(inputs);
-  if (flags.probe !== undefined) return (await import('./probe.js')).probe(flags.probe, inputs);
+  if (flags.probe !== undefined)
+    return (await import('./probe.js')).probe(flags.probe, inputs, flags.proxy);
   return (await import('./serve.js')).serve(inputs);
 }
 
@@ -48,8 +55,9 @@ const program: Command = new Command(PROGRAM)
   )
   .option('--config <file>', 'read settings from this TOML file')
   .option('--bind <addr>', 'listen here, whatever bind_addr says; port 0 picks one')
-  .option('--healthcheck <addr>', 'ask a running service for a page of peers; exit 0 or 1')
-  .option('--probe <addr>', 'play two peers against a relay, and say what fails and why')
+  .option('--healthcheck <route>', 'ask a running service for a page of peers; exit 0 or 1')
+  .option('--probe <route>', 'try each way into a relay, and say what fails and why')
+  .option('--proxy <url>', 'make --probe go through this proxy')
   .option('--check-config', 'print each setting and where it was set; exit 0 or 1')
   .option('--print-env', 'list the environment variables that are read')
   .version(`${PROGRAM} ${VERSION}`, '-V, --version', 'print the version')
@@ -69,12 +77,16 @@ program
   .command('share')
   .description('offer one TCP service through a relay, and print an invite')
   .allowExcessArguments(false)
-  .usage('<[host:]port> --relay <host:port...> [options]')
+  .usage('<[host:]port> --relay <route...> [options]')
   .argument('[service]', '[host:]port; the host defaults to localhost')
-  .requiredOption('--relay <host:port...>', 'one or more relays, in order of preference')
+  .requiredOption(
+    '--relay <route...>',
+    'relays as host[:port] or wss://host, in order of preference',
+  )
   .option('--key <file>', 'keep the key here, so that the invite stays the same')
   .option('--network <uuid>', "one of a private relay's allowed_network_ids")
   .option('--no-direct', 'stay on the relay, and tell guests none of your addresses')
+  .option('--proxy <url>', PROXY_HELP)
   .addHelpText(
     'after',
     `\nExample:\n  ${PROGRAM} share 25565 --relay relay.example.org:25601 --key minecraft.key`,
@@ -93,6 +105,7 @@ program
   .argument('<invite...>', 'the line that share printed')
   .option('--listen <[host:]port>', "listen here (default: the shared port's number, on 127.0.0.1)")
   .option('--no-direct', 'stay on the relay, and tell the host none of your addresses')
+  .option('--proxy <url>', PROXY_HELP)
   .addHelpText(
     'after',
     `\nExample:\n  ${PROGRAM} join nodera://relay.example.org:25601/01… --listen 25565`,

@@ -1,4 +1,5 @@
 import { ProtocolError, RefusedError } from '../client/index.js';
+import { messageOf } from '../util/errors.js';
 
 export type Diagnosis = readonly [cause: string, cure: string];
 
@@ -16,6 +17,15 @@ const NOT_A_RELAY: Diagnosis = [
   'use the port of bind_addr, not that of metrics_bind_addr',
 ];
 
+const UNTRUSTED_PROXY: Diagnosis = [
+  'the relay does not trust the reverse proxy in front of it',
+  "add the proxy's address to websocket_proxies, and reload",
+];
+const NO_UPSTREAM: Diagnosis = [
+  'the reverse proxy cannot reach the relay, or the relay does not trust it and hangs up',
+  'start the daemon, and check the port that the proxy uses, and websocket_proxies',
+];
+
 /** Keyed by a refusal's reason or a system error's code. */
 const KNOWN = new Map<string, Diagnosis>(
   Object.entries({
@@ -28,6 +38,22 @@ const KNOWN = new Map<string, Diagnosis>(
     EAI_AGAIN: NO_NAME,
     EHOSTUNREACH: NO_ROUTE,
     ENETUNREACH: NO_ROUTE,
+    EPROXY: [
+      'the proxy cannot be reached, or does not allow this connection',
+      "check its URL and credentials; many proxies allow only port 443, which needs the relay's wss:// way",
+    ],
+    ETLS: [
+      'what listens there does not speak TLS, or has no certificate for that name',
+      'set tls_cert_file and tls_key_file, or add the name to the reverse proxy',
+    ],
+    ECERTIFICATE: [
+      'the certificate has ended, is for another name, or comes from an authority that is not trusted here',
+      'serve a current full chain for this name; for your own authority, set NODE_EXTRA_CA_CERTS here',
+    ],
+    EUPGRADE: [
+      'a web server or reverse proxy answers there, and does not pass the WebSocket on to a relay',
+      "send that path to the relay's port, with the Upgrade and Connection headers",
+    ],
     closed: [
       'it hung up without a reason: this address may be denied or over a limit, the budget may be spent, or the port may be another program',
       'look for "refused" in its log',
@@ -52,7 +78,11 @@ const KNOWN = new Map<string, Diagnosis>(
 
 /** `otherwise` is the usual cause for the step that failed, and is used for an unknown error. */
 export function diagnose(error: unknown, otherwise: Diagnosis): Diagnosis {
+  const { diagnosis, status = 0 } = error as { diagnosis?: Diagnosis; status?: number };
+  if (diagnosis) return diagnosis;
   if (error instanceof ProtocolError) return NOT_A_RELAY;
+  if (status === 403 && messageOf(error).includes('websocket_proxies')) return UNTRUSTED_PROXY;
+  if (status >= 502 && status <= 504) return NO_UPSTREAM;
   const code = error instanceof RefusedError ? error.reason : (error as { code?: string }).code;
   return KNOWN.get(code ?? '') ?? otherwise;
 }

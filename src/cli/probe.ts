@@ -1,6 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseEndpoint, plainEndpoint } from '../net/endpoint.js';
+import { describeWay, waysTo, type Way } from '../client/relay/ways.js';
+import { familyOf, isLoopback, isPublicIp } from '../net/address.js';
+import { parseEndpoint } from '../net/endpoint.js';
+import { ENDS_SOON_MS } from '../net/transport/key-pair.js';
+import { ROUTE_FORMS, canonicalRoute, isRoute, isTcpRoute } from '../net/transport/route.js';
+import { sockets } from '../net/transport/sockets.js';
+import type { Conn } from '../net/transport/conn.js';
 import { systemClock, within } from '../util/clock.js';
 import { StartError, messageOf } from '../util/errors.js';
 import { Peer, type PunchSignal } from '../client/index.js';
@@ -8,6 +14,7 @@ import { loadSettings } from '../daemon/settings.js';
 import type { Inputs } from '../settings/load.js';
 import { printable } from '../util/text.js';
 import { diagnose, type Diagnosis } from './diagnosis.js';
+import { wayOptionsOf } from './proxy.js';
 
 const STEP_MS = 6000;
 const ECHO_BYTES = 256;
@@ -25,32 +32,100 @@ const DAMAGED: Diagnosis = [
   'check the limits, and any proxy in between',
 ];
 
-/** Runs two test peers against a relay, in a random world, and prints the result of each step. */
-export async function probe(address: string, inputs: Inputs): Promise<number> {
-  if (!parseEndpoint(address)) throw new StartError(`--probe: ${address} is not host:port`);
+const ENDING: Diagnosis = [
+  'the certificate ends within 14 days',
+  'renew it, and see why that did not happen by itself',
+];
+const ONE_ADDRESS: Diagnosis = [
+  "the relay sees a reverse proxy's address, so all peers behind that share one address's limits",
+  "have the proxy send X-Forwarded-For, and add its address to the relay's websocket_proxies",
+];
+
+/** What the probe of one way tells those of the next. */
+interface Findings {
+  readonly networkId: string;
+  /** This machine's address, as the relay saw it over TCP. */
+  ownIp?: string | undefined;
+}
+
+/** Tries each way in, and prints the result of each step. It succeeds if the route as given works. */
+export async function probe(address: string, inputs: Inputs, proxy?: string): Promise<number> {
+  if (!isRoute(address)) throw new StartError(`--probe: ${address} is not ${ROUTE_FORMS}`);
   const [networkId = '0'.repeat(32)] = loadSettings(inputs).settings.allowed_network_ids;
-  const world = { relays: [address], networkId, genesisHash: randomBytes(32) };
-  const peers = [new Peer(world), new Peer(world)] as const;
+  const ways = waysTo(address, wayOptionsOf(proxy));
+  const findings = { networkId };
+  const working: Way[] = [];
+  for (const way of ways) {
+    if (ways.length > 1) console.log(`${describeWay(way)}:`);
+    if (await probeWay(way, findings)) working.push(way);
+  }
+  if (ways.length > 1)
+    console.log(`Ways that work: ${working.map(describeWay).join(', ') || 'none'}`);
+  return working.some(({ route }) => route === canonicalRoute(address)) ? 0 : 1;
+}
+
+/** Runs two test peers against the relay, in a random world. */
+async function probeWay(way: Way, findings: Findings): Promise<boolean> {
+  const { route: address, proxy } = way;
+  const isWebSocket = !isTcpRoute(address);
+  const conn = isWebSocket ? await connect(way) : undefined;
+  if (isWebSocket && !conn) return false;
+  const world = { relays: [address], networkId: findings.networkId, genesisHash: randomBytes(32) };
+  const options = { ...world, proxy, webSocketFallback: false };
+  const peers = [new Peer(options), new Peer(options)] as const;
   const [host, guest] = peers;
 
   const works =
     (await step('register', SEE_LOG, async () => {
       await host.register();
-      return `seen as ${quoted(await guest.register())}`;
+      const observed = await guest.register();
+      const seenIp = parseEndpoint(observed)?.host ?? '';
+      if (!conn && !proxy) findings.ownIp = seenIp;
+      const seen = `seen as ${quoted(observed)}`;
+      if (!conn || proxy || observed.endsWith(':0')) return seen;
+      if (isProxyAddress(seenIp, conn))
+        throw Object.assign(new Error(seen), { diagnosis: ONE_ADDRESS });
+      // A network may also send its web traffic out by another address, so this is only a hint.
+      const { ownIp = seenIp } = findings;
+      const differs = ownIp !== seenIp && familyOf(ownIp) === familyOf(seenIp);
+      return differs ? `${seen}, unlike over TCP${explain(ONE_ADDRESS, 'maybe ')}` : seen;
     })) &&
     (await step('discover', SPLIT, () => discover(guest, host))) &&
     (await step('reserve', SEE_LOG, async () => {
       const { route } = await host.listen((circuit) => circuit.pipe(circuit), RAW);
       await guest.listen((circuit) => circuit.destroy(), RAW);
       const caveat =
-        route === plainEndpoint(address) ? '' : ', which is NOT the address probed: probe that too';
+        isWebSocket || route === address ? '' : ', which is NOT the address probed: probe that too';
       return `peers are told to call ${quoted(route)}${caveat}`;
     })) &&
     (await step('punch', SPLIT, () => punch(guest, host))) &&
     (await step('circuit', DAMAGED, () => echo(guest, host)));
   const left = await step('leave', SEE_LOG, () => leave(peers));
-  return works && left ? 0 : 1;
+  return works && left;
 }
+
+/** Opens a WebSocket and closes it again, to tell a fault of the handshakes from one of the relay. */
+async function connect({ route, proxy }: Way): Promise<Conn | undefined> {
+  let conn: Conn | undefined;
+  await step('connect', SEE_LOG, async () => {
+    conn = await sockets.dial(route, { proxy, timeoutMs: STEP_MS - 500 });
+    conn.stream.destroy();
+    const endsMs = conn.certificateEndsMs;
+    if (endsMs === undefined) return 'the WebSocket opens';
+    const warning = endsMs - Date.now() < ENDS_SOON_MS ? explain(ENDING) : '';
+    return `the certificate is valid until ${new Date(endsMs).toISOString().slice(0, 10)}${warning}`;
+  });
+  return conn;
+}
+
+/** True if the relay cannot have seen this machine at `ip`: it is loopback or private, and the path is not. */
+function isProxyAddress(ip: string, { local, remote }: Conn): boolean {
+  if (ip === local.host || familyOf(ip) === 0) return false;
+  return isLoopback(ip) ? !isLoopback(remote.host) : isPublicIp(remote.host) && !isPublicIp(ip);
+}
+
+const explain = ([cause, cure]: Diagnosis, hedge = ''): string =>
+  `\n  cause: ${hedge}${cause}\n  cure:  ${cure}`;
 
 const quoted = (text: string): string => JSON.stringify(printable(text).slice(0, 100));
 
@@ -70,8 +145,7 @@ async function step(
     report('ok', detail);
     return true;
   } catch (error) {
-    const [cause, cure] = diagnose(error, likely);
-    report('FAIL', `${printable(messageOf(error))}\n  cause: ${cause}\n  cure:  ${cure}`);
+    report('FAIL', printable(messageOf(error)) + explain(diagnose(error, likely)));
     return false;
   }
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Identity, RefusedError, StreamError } from '../client/index.js';
 import { loadIdentity } from '../daemon/identity-file.js';
 import { formatEndpoint, parseEndpoint, type Endpoint } from '../net/endpoint.js';
+import { ROUTE_FORMS, isRoute } from '../net/transport/route.js';
 import type { Tunnel } from '../tunnel/events.js';
 import { TUNNEL_NETWORK, parseInvite } from '../tunnel/invite.js';
 import { join } from '../tunnel/join.js';
@@ -13,6 +14,7 @@ import { printable } from '../util/text.js';
 import { PROGRAM } from '../version.js';
 import { parseUuid } from '../wire/ids.js';
 import { diagnose } from './diagnosis.js';
+import { wayOptionsOf } from './proxy.js';
 import { tuneMemory } from './tuning.js';
 import { TunnelStatus } from './tunnel-status.js';
 
@@ -25,11 +27,13 @@ export interface ShareFlags {
   readonly key?: string;
   readonly network?: string;
   readonly direct: boolean;
+  readonly proxy?: string;
 }
 
 export interface JoinFlags {
   readonly listen?: string;
   readonly direct: boolean;
+  readonly proxy?: string;
 }
 
 export async function shareCommand(
@@ -41,14 +45,15 @@ export async function shareCommand(
   const relays = flags.relay.flatMap((list) => list.split(',')).filter((relay) => relay.trim());
   const networkId = parseUuid(flags.network ?? TUNNEL_NETWORK);
   if (!service?.port) throw new StartError(`${address} is not a port, or host:port`);
-  if (relays.length === 0 || !relays.every((relay) => parseEndpoint(relay)))
-    throw new StartError('--relay takes host:port, as in relay.example.org:25601');
+  if (relays.length === 0 || !relays.every(isRoute))
+    throw new StartError(`--relay takes ${ROUTE_FORMS}, as in relay.example.org`);
   if (!networkId) throw new StartError('--network takes a UUID');
+  const ways = wayOptionsOf(flags.proxy);
   const identity = flags.key === undefined ? Identity.generate() : await loadIdentity(flags.key);
 
   const status = new TunnelStatus('guest');
   const tunnel = await share(
-    { clock: systemClock, service, relays, networkId, identity, direct: flags.direct },
+    { clock: systemClock, service, relays, networkId, identity, direct: flags.direct, ways },
     status,
   ).catch(explained(`cannot share through ${relays.join(' or ')}`));
   console.log(tunnel.invite);
@@ -63,10 +68,11 @@ export async function joinCommand(text: string, flags: JoinFlags): Promise<numbe
   const listen =
     flags.listen === undefined ? { host: '127.0.0.1' } : endpointOf(flags.listen, '127.0.0.1');
   if (!listen) throw new StartError('--listen takes a port, or host:port');
+  const ways = wayOptionsOf(flags.proxy);
 
   const status = new TunnelStatus('host');
   const tunnel = await join(
-    { clock: systemClock, invite, listen, direct: flags.direct },
+    { clock: systemClock, invite, listen, direct: flags.direct, ways },
     status,
   ).catch(explained(`cannot reach the host through ${invite.relays.join(' or ')}`));
   status.print(process.stdout, `${PROGRAM}: listening on ${formatEndpoint(tunnel.address)}`);
@@ -81,6 +87,8 @@ const explained =
   (error: unknown): never => {
     if (error instanceof StartError)
       throw new StartError(`${error.message}; choose another port with --listen`);
+    const { causes } = error as { causes?: string[] };
+    if (causes) throw new StartError([`${what}:`, ...causes.map(printable)].join('\n  '));
     throw new StartError(`${what}: ${printable(causeOf(error))}`);
   };
 

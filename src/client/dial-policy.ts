@@ -1,8 +1,8 @@
 // Which addresses a peer is willing to dial, and how often, where another party has supplied them.
 import ipaddr from 'ipaddr.js';
 import { canonicalIp } from '../net/address.js';
-import { formatEndpoint, requireEndpoint, type Endpoint } from '../net/endpoint.js';
-import { canonicalRoute } from '../net/transport/route.js';
+import { formatEndpoint, type Endpoint } from '../net/endpoint.js';
+import { canonicalRoute, requireRoute } from '../net/transport/route.js';
 import type { Clock } from '../util/clock.js';
 
 const WINDOW_MS = 60_000;
@@ -65,14 +65,17 @@ export class DialPolicy {
     if (this.#worked.size > MAX_WORKED) this.#worked.delete(oldest);
   }
 
+  isOwn(route: string, supplier = this.drainedBy): boolean {
+    return supplier.use === 'relay' && this.#own.has(canonicalRoute(route));
+  }
+
   /** Returns the test for each IP address of one dial. It throws if the party has caused too many failures. */
-  filterFor(given: string, supplier = this.drainedBy): ((ip: string) => boolean) | undefined {
-    const route = canonicalRoute(given);
-    if (supplier.use === 'relay' && this.#own.has(route)) return undefined;
+  filterFor(route: string, supplier = this.drainedBy): ((ip: string) => boolean) | undefined {
+    if (this.isOwn(route, supplier)) return undefined;
     const allowed = new Set<string>();
     return (ip) => {
       if (allowed.has(ip) || !mayDial(ip, supplier)) return allowed.has(ip);
-      const target = formatEndpoint({ ...requireEndpoint(route), host: canonicalIp(ip) });
+      const target = formatEndpoint({ ...requireRoute(route), host: canonicalIp(ip) });
       if (this.#worked.has(target) || this.#count(target, supplier)) allowed.add(ip);
       if (allowed.size === 0)
         throw new Error(`${route} is not tried, after too many failed attempts`);

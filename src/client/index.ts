@@ -21,3 +21,4 @@ export {
   type PresenceOptions,
 } from './presence/presence.js';
 export type { RegisterOptions } from './relay/registration.js';
+export type { WayOptions } from './relay/ways.js';

@@ -5,10 +5,11 @@ import type { AcceptOptions, Handler } from './acceptor.js';
 import type { Channel } from './java/channel.js';
 import type { Drain } from './relay/drain.js';
 import type { PunchSignal } from './relay/reservation.js';
+import type { WayOptions } from './relay/ways.js';
 import type { Stream } from './stream/stream.js';
 
-export interface PeerOptions {
-  /** As `host:port`, in order of preference. */
+export interface PeerOptions extends WayOptions {
+  /** As `host[:port]` or `wss://host[:port][/path]`, in order of preference. */
   readonly relays: readonly string[];
   /** A UUID. With `genesisHash` it names the world. */
   readonly networkId: string;

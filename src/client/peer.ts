@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Duplex } from 'node:stream';
 import { distinctRoutes } from '../net/transport/route.js';
-import { tcp } from '../net/transport/tcp.js';
+import { sockets } from '../net/transport/sockets.js';
 import { systemClock } from '../util/clock.js';
 import { Identity } from '../wire/identity.js';
 import { namespaceOf, parseUuid, type NodeId } from '../wire/ids.js';
@@ -31,6 +31,7 @@ import { Registration, type RegisterOptions } from './relay/registration.js';
 import { Relays } from './relay/relays.js';
 import { ReservationKeeper, type Grant } from './relay/reservation.js';
 import type { Reservation } from './relay/reserve.js';
+import { Ways } from './relay/ways.js';
 import { Encryption } from './stream/encryption.js';
 import { MAX_ROUTES, MAX_TOKEN_BYTES } from './stream/messages.js';
 import { circuitInfo } from './stream/path.js';
@@ -68,7 +69,17 @@ export class Peer extends EventEmitter<PeerEvents> {
     };
     const clock = systemClock;
     const policy = new DialPolicy(clock);
-    const network = { clock, transport: tcp, policy, timeoutMs, localAddress, namespace, warn };
+    const ways = new Ways(clock, { ...options });
+    const network = {
+      clock,
+      transport: sockets,
+      policy,
+      ways,
+      timeoutMs,
+      localAddress,
+      namespace,
+      warn,
+    };
     const relays = new Relays(clock, options.relays);
     for (const relay of relays.configured) policy.trust(relay);
     const records = new Records(network, relays);
@@ -77,6 +88,12 @@ export class Peer extends EventEmitter<PeerEvents> {
     this.#context = { ...network, identity, relays, records, encryption };
     this.#registration = new Registration(this.#context, () => this.#reservation?.route);
     this.#raw = new RawConnections(this.#context);
+    // A relay trusts a reservation more if it comes from the record's address, which depends on the way.
+    ways.onChange = (relay) => {
+      if (relay !== relays.home) return;
+      this.#keeper?.renew();
+      this.#registration.refresh();
+    };
   }
 
   get id(): NodeId {
@@ -125,7 +142,8 @@ export class Peer extends EventEmitter<PeerEvents> {
     const onRaw = (socket: Duplex, source: NodeId): void =>
       handOver(context, handler as Handler<Duplex>, socket, source);
     const { onChannel } = options;
-    const acceptOptions = { ...options, resumeTimeoutMs: this.#resumeTimeoutOf(options) };
+    const direct = options.direct === true && this.#mayGoDirect;
+    const acceptOptions = { ...options, direct, resumeTimeoutMs: this.#resumeTimeoutOf(options) };
     const acceptor = options.raw
       ? undefined
       : new Acceptor(context, acceptOptions, {
@@ -145,7 +163,7 @@ export class Peer extends EventEmitter<PeerEvents> {
         else onRaw(conn.stream, claimed);
       },
       punch: (signal) => {
-        this.#raw.puncher.receive(signal, !acceptor && options.direct === true).then((socket) => {
+        this.#raw.puncher.receive(signal, !acceptor && direct).then((socket) => {
           if (socket && this.#keeper === keeper) onRaw(socket, signal.source);
           else socket?.destroy();
         }, context.warn);
@@ -183,7 +201,7 @@ export class Peer extends EventEmitter<PeerEvents> {
   async connect(whom: Whom, options: DialOptions = {}): Promise<Connection<Duplex>> {
     const target = targetOf(whom, options);
     if (options.raw) return this.#raw.connect(target.id, options.relay);
-    const stream = await this.#openStream(target, options, true);
+    const stream = await this.#openStream(target, options, this.#mayGoDirect);
     return {
       stream,
       get direct() {
@@ -233,6 +251,10 @@ export class Peer extends EventEmitter<PeerEvents> {
       all.delete(outgoing);
       throw error;
     }
+  }
+
+  get #mayGoDirect(): boolean {
+    return this.#context.ways.options.proxy === undefined;
   }
 
   #resumeTimeoutOf({ resumeTimeoutMs }: AcceptOptions): number | undefined {

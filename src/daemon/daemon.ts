@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { Directory } from '../directory/directory.js';
 import { formatEndpoint } from '../net/endpoint.js';
 import type { Transport } from '../net/transport/conn.js';
-import { tcp } from '../net/transport/tcp.js';
+import { sockets } from '../net/transport/sockets.js';
 import { Budget } from '../relay/budget.js';
 import { Relay } from '../relay/relay.js';
 import { Activity } from '../server/activity.js';
@@ -16,6 +16,7 @@ import type { Logger } from '../util/log.js';
 import { Problems } from '../util/problems.js';
 import { VERSION } from '../version.js';
 import { BudgetWatch } from './budget-watch.js';
+import { CertificateWatch } from './certificate-watch.js';
 import { connectionsThatFit, reportDescriptorLimit } from './descriptors.js';
 import { restoreDirectory, saveDirectory } from './directory-file.js';
 import { drain } from './drain.js';
@@ -43,7 +44,7 @@ export async function startDaemon(
   clock: Clock,
   log: Logger,
   readSettings: () => Settings,
-  transport: Transport = tcp,
+  transport: Transport = sockets,
 ): Promise<Daemon> {
   const problems = new Problems(log);
   const folder = await openStateFolder(settings, log, problems);
@@ -80,6 +81,7 @@ async function startIn(
   const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems, resetDay);
   const usageSaver = usageFile.saver;
   const budgetWatch = new BudgetWatch(clock, budget, problems);
+  const certificate = new CertificateWatch(core, settings);
 
   // Save before reserved peers are disconnected, or their reconnect back-off would grow during the save.
   const directoryFile: Service = {
@@ -90,7 +92,15 @@ async function startIn(
   };
 
   const early: Service[] = [];
-  const late: Service[] = [activity, usageSaver, budgetWatch, ownRecord, server, directoryFile];
+  const late: Service[] = [
+    activity,
+    usageSaver,
+    budgetWatch,
+    certificate,
+    ownRecord,
+    server,
+    directoryFile,
+  ];
   const running = (): Service[] => [...early, ...late];
   let requestDrain: Host['drain'];
   const drainRequested = new Promise<DrainReason>((resolve) => (requestDrain = resolve));
@@ -168,6 +178,7 @@ async function startIn(
   }
 
   async function startAll(): Promise<void> {
+    await certificate.start();
     await restoreDirectory(core, directoryPath);
     if (settings.relay_monthly_bytes > 0) await usageFile.checkWritable();
     for (const each of enabled)

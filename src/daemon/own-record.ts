@@ -1,5 +1,6 @@
 import { isWildcard } from '../net/address.js';
 import { formatEndpoint } from '../net/endpoint.js';
+import { isTcpRoute } from '../net/transport/route.js';
 import type { Core } from '../services/service.js';
 import { every, type Timer } from '../util/clock.js';
 import { total } from '../util/counts.js';
@@ -44,12 +45,13 @@ export class OwnRecord {
     return Math.max(this.#settings.registration_ttl_seconds * 1000, SHORTEST_LIFE_MS);
   }
 
-  /** The advertised routes. Without any, the bound addresses, or none if one of them is a wildcard. */
+  /** The advertised routes. If none is for TCP, the bound addresses are added, unless one is a wildcard. */
   get routes(): readonly string[] {
     const { advertised_routes: advertised } = this.#settings;
     const bound = this.#core.server.listeners.addresses;
     const mustGuess = bound.some(({ host }) => isWildcard(host));
-    return advertised.length > 0 || mustGuess ? advertised : bound.map(formatEndpoint);
+    if (advertised.some(isTcpRoute) || mustGuess) return advertised;
+    return [...advertised, ...bound.map(formatEndpoint)];
   }
 
   sign(lifecycle: Lifecycle, drainDeadlineMs = 0): Signed {
@@ -64,7 +66,7 @@ export class OwnRecord {
         kind: 'rendezvous',
         lifecycle,
         networkId: '0'.repeat(32),
-        routes: this.routes,
+        routes: this.routes.filter(isTcpRoute),
         version: VERSION,
         activeSessions: directory.sizes.records,
         maxSessions: Math.min(capacity, settings.max_records),

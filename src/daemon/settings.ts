@@ -26,6 +26,12 @@ const RECORDS_OUTLAST_A_REFRESH: Rule<Settings> = {
   problem: 'must not be below refresh_interval_seconds, or records lapse between refreshes',
 };
 
+const TLS_FILES_ARE_A_PAIR: Rule<Settings> = {
+  keys: ['tls_key_file', 'tls_cert_file'],
+  broken: (s) => (s.tls_key_file === '') !== (s.tls_cert_file === ''),
+  problem: 'TLS needs both a key and a certificate',
+};
+
 export const SCHEMA: Schema = {
   table: {
     ...DAEMON_SETTINGS,
@@ -34,7 +40,11 @@ export const SCHEMA: Schema = {
     ...RELAY_SETTINGS,
     ...Object.fromEntries(SERVICES.flatMap(({ settings }) => Object.entries(settings))),
   },
-  rules: [RECORDS_OUTLAST_A_REFRESH, ...SERVICES.flatMap(({ rules = [] }) => rules)],
+  rules: [
+    RECORDS_OUTLAST_A_REFRESH,
+    TLS_FILES_ARE_A_PAIR,
+    ...SERVICES.flatMap(({ rules = [] }) => rules),
+  ],
   envPrefix: ENV_PREFIX,
   // The Java peer's own variables share the prefix.
   foreignVariables: /^(ENDPOINTS|FANOUT|SWEEP_SECONDS)$/,

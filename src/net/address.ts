@@ -31,3 +31,9 @@ export function isPublicIp(ip: string): boolean {
   const canonical = canonicalIp(ip);
   return ipaddr.parse(canonical).range() === 'unicast' || DOCUMENTATION.test(canonical);
 }
+
+/** True for an address or a name that always means this machine. */
+export function isLoopback(host: string): boolean {
+  if (isIP(host) === 0) return /(^|\.)localhost\.?$/i.test(host);
+  return ipaddr.parse(canonicalIp(host)).range() === 'loopback';
+}

@@ -1,4 +1,4 @@
-import { isIPv4, isIPv6 } from 'node:net';
+import { isIP, isIPv4, isIPv6 } from 'node:net';
 
 export interface Endpoint {
   readonly host: string;
@@ -35,3 +35,6 @@ export function formatEndpoint({ host, port }: Endpoint): string {
 
 /** Rewrites an endpoint as `host:port`, without its scheme. */
 export const plainEndpoint = (text: string): string => formatEndpoint(requireEndpoint(text));
+
+/** TLS sends a server name only if it is told to, and an IP address may not be one. */
+export const serverNameOf = (host: string) => (isIP(host) ? {} : { servername: host });

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
-import { isIP } from 'node:net';
 import { connect } from 'node:tls';
 import { ignore } from '../util/errors.js';
+import { serverNameOf } from './endpoint.js';
 import type { DialOptions } from './transport/conn.js';
 import { dial } from './transport/dial.js';
 
@@ -49,6 +49,3 @@ export async function sendRequest(url: URL, options: RequestOptions): Promise<In
 
 /** Without the brackets of an IPv6 address. */
 export const hostOf = (url: URL): string => url.hostname.replace(/^\[|\]$/g, '');
-
-/** TLS sends a server name only if it is told to, and an IP address may not be one. */
-export const serverNameOf = (host: string) => (isIP(host) ? {} : { servername: host });

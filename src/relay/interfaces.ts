@@ -4,6 +4,7 @@ import type { Address } from '../net/address.js';
 import type { Payer } from '../net/connection-limiter.js';
 import type { ShareKey } from '../net/shares.js';
 import type { SocketAccount } from '../net/memory/account.js';
+import type { TransportName } from '../net/transport/route.js';
 import type { Clock } from '../util/clock.js';
 import type { Scheduled } from '../util/deadlines.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
@@ -16,6 +17,8 @@ export interface Party {
   readonly address: Address;
   /** Its exact IP address, unless it is connected to another daemon. */
   readonly ip?: string | undefined;
+  /** It is not known either for a peer of another daemon. */
+  readonly transport?: TransportName | undefined;
 }
 
 /** One of a circuit's two sockets. The circuit owns it, and closes it. */

@@ -19,6 +19,7 @@ import type { Replies } from './replies.js';
 import type { RequestScheduler, Waiter } from './request-scheduler.js';
 import type { CoreSettings } from './settings.js';
 import { DISPLACEMENT_RANK, TRANSITIONS, type Event, type State } from './states.js';
+import { opensUpgrade } from './opening.js';
 
 /** While input cannot be served, up to this much is still read, so that a reset is noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;
@@ -40,6 +41,8 @@ export interface ConnectionContext {
   readonly replies: Replies;
   readonly scheduler: RequestScheduler;
   readonly timeouts: Deadlines<Connection>;
+  /** Starts the handshakes of a connection that has opened with TLS or HTTP. */
+  upgrade(connection: Connection, input: Buffer): void;
 }
 
 /** Feeds one socket's frames to the handler in order, until it closes or joins a circuit. */
@@ -55,6 +58,8 @@ export class Connection
   readonly #stream: Duplex;
   readonly #reader = new FrameReader();
   #state: State = 'open';
+  /** True until the first byte has shown which transport this is. */
+  #mayUpgrade: boolean;
   /** Set while a reply waits for the budget's pace. */
   #delayedReply: Timer | undefined;
   #reservation: Reservation | undefined;
@@ -65,6 +70,8 @@ export class Connection
     super(conn.remote.host, payer, context);
     this.remote = conn.remote;
     this.#stream = conn.stream.on('data', this.#serve).on('end', this.#serve);
+    this.#stream.on('close', this.#socketClosed);
+    this.#mayUpgrade = conn.transport === 'tcp';
     this.account = context.memory.open(conn, payer.share);
     this.#restartTimeout();
   }
@@ -149,12 +156,13 @@ export class Connection
     this.close();
   }
 
-  /** The server calls it when the socket has closed, whoever owns the socket by then. */
-  socketClosed(): void {
-    this.close();
-    this.chargeInput();
+  /** Gives up this object's place to the WebSocket that has opened on its socket. Returns the input counted so far. */
+  retire(): number {
+    this.#enter('bridge');
+    this.#stream.off('close', this.#socketClosed);
+    this.context.timeouts.delete(this);
     this.releaseSlot();
-    this.account.closed();
+    return this.account.countedInputBytes;
   }
 
   refuseCall(reason: Refusal): void {
@@ -181,8 +189,9 @@ export class Connection
     this.#enter('bridge');
     if (caller) this.chargeSlotTo(caller);
     const { account, address, ip, lingerMs } = this;
+    const party = { address, ip, transport: ip === undefined ? undefined : account.conn.transport };
     // A copy, because the reader's buffer may be far larger than what is left in it.
-    return { party: { address, ip }, account, early: Buffer.from(this.#detach()), lingerMs };
+    return { party, account, early: Buffer.from(this.#detach()), lingerMs };
   }
 
   close(): void {
@@ -193,6 +202,14 @@ export class Connection
     // A call may have been waiting for this holder to finish a frame.
     if (reservation) this.context.relay.calls.match(reservation.namespace, reservation.peer);
   }
+
+  /** It runs whoever owns the socket by then. */
+  readonly #socketClosed = (): void => {
+    this.close();
+    this.chargeInput();
+    this.releaseSlot();
+    this.account.closed();
+  };
 
   get #mayServe(): boolean {
     return (this.#state === 'open' || this.#state === 'reserved') && !this.#delayedReply;
@@ -227,6 +244,12 @@ export class Connection
 
   /** Runs on input, on the end of input, when a stalled reply has left, and when it is scheduled. */
   readonly #serve = (chunk?: Buffer): void => {
+    if (chunk && this.#mayUpgrade && opensUpgrade(chunk) && this.#enter('upgrade')) {
+      this.#stream.off('data', this.#serve).off('end', this.#serve);
+      this.context.upgrade(this, chunk);
+      return;
+    }
+    this.#mayUpgrade = false;
     if (chunk) this.#reader.push(chunk);
     try {
       while (this.#mayServe && this.#serveFrame());

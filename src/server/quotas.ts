@@ -4,19 +4,29 @@ import type { Clock } from '../util/clock.js';
 import { Quota } from '../util/quota.js';
 import type { CoreSettings } from './settings.js';
 
-/** The three per-address quotas. They share one table, and each is off at a limit of 0. */
+const HANDSHAKE_WINDOW_MS = 10_000;
+/** TLS handshakes in that time: for one address, and for one address once all together have made `busyAt`. */
+const HANDSHAKES = { each: 300, eachWhenBusy: 20, busyAt: 1500 };
+
+/** The per-address quotas. Each is off at a limit of 0. */
 export class Quotas {
   readonly #settings: CoreSettings;
   readonly #windows: Quota<{ requests: number; queries: number; replyBytes: number }>;
+  readonly #handshakes: Quota<{ count: number }>;
 
   constructor(clock: Clock, settings: CoreSettings) {
     this.#settings = settings;
     const windowMs = (): number => settings.refresh_interval_seconds * 1000;
     this.#windows = new Quota(clock, windowMs, () => ({ requests: 0, queries: 0, replyBytes: 0 }));
+    this.#handshakes = new Quota(
+      clock,
+      () => HANDSHAKE_WINDOW_MS,
+      () => ({ count: 0 }),
+    );
   }
 
   get size(): number {
-    return this.#windows.size;
+    return this.#windows.size + this.#handshakes.size;
   }
 
   /** Counts a registration or a reservation. Returns true if it is within the quota. */
@@ -29,6 +39,17 @@ export class Quotas {
   spendQuery(address: Address): boolean {
     const limit = this.#settings.per_ip_query_quota;
     return limit === 0 || ++this.#windows.of(address).queries <= limit;
+  }
+
+  /** Counts a TLS handshake, which costs a signature. This quota is off where that of queries is. */
+  spendHandshake(share: ShareKey): boolean {
+    if (this.#settings.per_ip_query_quota === 0) return true;
+    const [own, all] = [this.#handshakes.of(share), this.#handshakes.of('all')];
+    const limit = all.count < HANDSHAKES.busyAt ? HANDSHAKES.each : HANDSHAKES.eachWhenBusy;
+    if (own.count >= limit) return false;
+    own.count++;
+    all.count++;
+    return true;
   }
 
   /** Counts a reply's bytes. With `mustFit`, returns false and counts nothing if they exceed the quota. */

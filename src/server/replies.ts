@@ -47,6 +47,12 @@ export class Replies {
     return bytes;
   }
 
+  /** Charges for bytes that a transport has sent by itself. */
+  chargeOverhead(share: ShareKey, bytes: number): void {
+    this.#relay.budget.spend(bytes);
+    this.#addDebt(share, bytes);
+  }
+
   #addDebt(share: ShareKey, bytes: number): void {
     if (this.#relay.budget.pace < Infinity) this.#relay.circuits.shaper.addDebt(share, bytes);
   }

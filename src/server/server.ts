@@ -1,29 +1,22 @@
-import { addressOf, type Address } from '../net/address.js';
-import { ConnectionLimiter, type Payer } from '../net/connection-limiter.js';
+import type { Address } from '../net/address.js';
+import { ConnectionLimiter } from '../net/connection-limiter.js';
 import { MemoryGuard } from '../net/memory/guard.js';
-import { inRanges } from '../net/ranges.js';
-import { shareKeyOf } from '../net/shares.js';
-import type { Conn, Transport } from '../net/transport/conn.js';
-import { awaitHeader, behindProxy } from '../net/transport/proxy-header.js';
+import type { Transport } from '../net/transport/conn.js';
+import type { TransportName } from '../net/transport/route.js';
 import type { Party } from '../relay/interfaces.js';
+import { total } from '../util/counts.js';
 import { Deadlines } from '../util/deadlines.js';
-import { LinkedList, type ListNode } from '../util/linked-list.js';
 import { isAllowed } from '../wire/ids.js';
-import type { Refusal } from '../wire/reasons.js';
 import { Access } from './access.js';
+import { Admission } from './admission.js';
 import { Connection, type ConnectionContext } from './connection.js';
 import { Listeners } from './listeners.js';
-import { readOpening } from './opening.js';
 import { Quotas } from './quotas.js';
 import { Replies } from './replies.js';
 import { RequestScheduler } from './request-scheduler.js';
 import { Requests, type KindHandler, type RequestContext } from './requests.js';
 import { bindEndpoints } from './settings.js';
-
-/** Sockets that may await a PROXY header beyond the limit. Until it arrives, their address is unknown. */
-const SPARE_PROXY_SOCKETS = 32;
-/** How long an address outside `allowed_addresses` has to prove that it is another daemon. */
-const UNLISTED_MS = 1000;
+import { Upgrades } from './upgrades.js';
 
 /** Accepts peers' connections. Each socket is counted until it closes, even as a circuit's leg. */
 export class Server {
@@ -32,13 +25,12 @@ export class Server {
   readonly scheduler: RequestScheduler;
   readonly replies: Replies;
   readonly memory: MemoryGuard;
+  readonly upgrades: Upgrades;
   readonly #context: ConnectionContext;
   readonly #quotas: Quotas;
   readonly #requests: Requests;
   readonly #descriptors: number;
-  #connections = 0;
-  /** The sockets whose PROXY header has not arrived yet, oldest first. */
-  readonly #awaitingHeader = new LinkedList<Conn>();
+  readonly #admission: Admission;
 
   constructor(core: Omit<RequestContext, 'quotas' | 'replies'>, descriptors: number) {
     const { clock, settings, activity, relay } = core;
@@ -54,7 +46,9 @@ export class Server {
       },
       failed: (error) => activity.failed('socket-queues', error),
     });
-    this.#requests = new Requests({ ...core, quotas: this.#quotas, replies: this.replies });
+    const requestContext = { ...core, quotas: this.#quotas, replies: this.replies };
+    this.#requests = new Requests(requestContext);
+    this.upgrades = new Upgrades(requestContext);
     this.#context = {
       ...core,
       limiter: new ConnectionLimiter(),
@@ -63,11 +57,22 @@ export class Server {
       replies: this.replies,
       memory: this.memory,
       timeouts: new Deadlines<Connection>(clock, (late) => late.timeOut()),
+      upgrade: (connection, input) => this.#admission.upgrade(connection, input),
     };
+    this.#admission = new Admission(this.#context, {
+      access: this.access,
+      upgrades: this.upgrades,
+      handlers: this.#requests.handlers,
+      maxConnections: () => this.maxConnections,
+    });
   }
 
   get connections(): number {
-    return this.#connections;
+    return total(this.#admission.sockets);
+  }
+
+  get connectionsByTransport(): Readonly<Record<TransportName, number>> {
+    return this.#admission.sockets;
   }
 
   get connectionsByAddress(): ReadonlyMap<Address, number> {
@@ -83,13 +88,14 @@ export class Server {
       addresses: this.#context.limiter.byAddress.size,
       quotaWindows: this.#quotas.size,
       bufferBytes: this.memory.heapBytes,
+      transportBytes: this.upgrades.heldBytes,
     };
   }
 
   async listen(transport: Transport): Promise<void> {
     const { settings, activity } = this.#context;
     await this.listeners.open(transport, bindEndpoints(settings), {
-      accept: (conn) => this.#accept(conn),
+      accept: (conn) => this.#admission.accept(conn),
       failed: (error) => activity.failed('accept', error),
     });
     for (const { port } of this.listeners.addresses) this.memory.ports.add(port);
@@ -126,78 +132,12 @@ export class Server {
   /** Closes the listener, and every connection that is neither reserved nor calling. */
   stopRequests(): void {
     this.listeners.close();
+    this.#admission.closeWaiting();
     for (const connection of this.#context.timeouts.all()) connection.close();
   }
 
   stop(): void {
     this.stopRequests();
     this.#context.relay.closeAll('draining', 'drain-timeout');
-  }
-
-  #accept(conn: Conn): void {
-    const { clock, settings } = this.#context;
-    const { handlers } = this.#requests;
-    let connection: Connection | undefined;
-    this.#connections++;
-    conn.stream.on('close', () => {
-      this.#connections--;
-      connection?.socketClosed();
-    });
-    const isProxied = inRanges(settings.proxy_protocol_from, conn.remote.host);
-    const mayBeExempt = handlers.size > 0 && this.access.isUnlisted(conn.remote.host);
-    if (!isProxied && !mayBeExempt) {
-      connection = this.#admit(conn);
-      return;
-    }
-    const awaiting = this.#addAwaitingHeader(conn);
-    awaitHeader(conn.stream, {
-      clock,
-      timeoutMs: isProxied ? settings.request_timeout_seconds * 1000 : UNLISTED_MS,
-      read: (bytes) => readOpening(bytes, handlers, mayBeExempt),
-      opened: (header, rest) => {
-        this.#awaitingHeader.delete(awaiting);
-        connection = this.#admit(isProxied ? behindProxy(conn, header) : conn, header.length === 0);
-        if (rest.length > 0) connection?.resume(rest);
-      },
-      refused: (reason) => this.#reject(conn, isProxied ? reason : 'denied'),
-    });
-  }
-
-  #addAwaitingHeader(conn: Conn): ListNode<Conn> {
-    const waiting = this.#awaitingHeader;
-    const room =
-      Math.max(0, this.maxConnections - this.#context.limiter.size) + SPARE_PROXY_SOCKETS;
-    const node = waiting.add(conn);
-    conn.stream.on('close', () => waiting.delete(node));
-    for (const oldest of waiting.size > room ? waiting : []) {
-      if (oldest.stream.destroyed) continue;
-      this.#reject(oldest, 'connection-limit');
-      break;
-    }
-    return node;
-  }
-
-  #admit(conn: Conn, isExempt = false): Connection | undefined {
-    const ip = conn.remote.host;
-    const address = addressOf(ip);
-    const payer = { address, share: shareKeyOf(address) };
-    const isServed = isExempt ? !this.access.isDenied(ip) : this.access.allows(ip);
-    const refusal = isServed ? this.#refusalOf(payer) : 'denied';
-    if (!refusal) return new Connection(conn, payer, this.#context);
-    this.#reject(conn, refusal);
-    return undefined;
-  }
-
-  #refusalOf({ address, share }: Payer): Refusal | undefined {
-    const { settings, limiter } = this.#context;
-    const refusal = this.replies.refusalAtAccept(share);
-    if (refusal) return refusal;
-    if (!limiter.isBelow(address, settings.max_connections_per_ip)) return 'connection-limit';
-    return limiter.makeRoom(share, this.maxConnections) ? undefined : 'connection-limit';
-  }
-
-  #reject({ stream, remote }: Conn, reason: Refusal): void {
-    this.#context.activity.refused(reason, remote.host);
-    stream.destroy();
   }
 }

@@ -8,10 +8,13 @@ import { MAX_FRAME_BYTES } from '../wire/rules.js';
 
 export const SERVER_SETTINGS = {
   bind_addr: setting(as.bindAddresses, '0.0.0.0:25601', RESTART),
-  advertised_routes: setting(as.listOf(as.route), []),
+  advertised_routes: setting(as.listOf(as.anyRoute), []),
   allowed_addresses: setting(as.listOf(as.range), [], ACCESS),
   denied_addresses: setting(as.listOf(as.range), [], ACCESS),
   proxy_protocol_from: setting(as.listOf(as.range), []),
+  websocket_proxies: setting(as.listOf(as.range), []),
+  tls_cert_file: setting(as.text, ''),
+  tls_key_file: setting(as.text, ''),
   refresh_interval_seconds: setting(units.seconds(1), 120),
   per_ip_request_quota: setting(as.count(0), 120),
   per_ip_query_quota: setting(as.count(0), 6000),

@@ -3,6 +3,7 @@ import { isIP } from 'node:net';
 import { isWildcard } from '../net/address.js';
 import { formatEndpoint, parseEndpoint } from '../net/endpoint.js';
 import { parseRange } from '../net/ranges.js';
+import { formatRoute, parseRoute } from '../net/transport/route.js';
 
 /** Its message says what was expected. It never quotes the value, which may be a secret. */
 export class InvalidValue extends Error {}
@@ -109,3 +110,10 @@ export const route = textAs(
   'host:port or tcp://host:port, with a valid name or IP address that is no wildcard, and a port from 1 to 65535',
   (value) => isDialable(value) && !/^udp:\/\//i.test(value) && value.replace(/^tcp:/i, 'tcp:'),
 );
+
+/** A TCP route, or that of a WebSocket. */
+export const anyRoute: Parser<string> = (raw) => {
+  const parsed = parseRoute(text(raw));
+  const isWebSocket = parsed && parsed.transport !== 'tcp' && isDialable(formatEndpoint(parsed));
+  return isWebSocket ? formatRoute(parsed) : route(raw);
+};

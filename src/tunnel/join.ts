@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
-import { Peer, keyIdOf } from '../client/index.js';
+import { Peer, keyIdOf, type WayOptions } from '../client/index.js';
 import type { Endpoint } from '../net/endpoint.js';
 import { listen } from '../net/transport/listen.js';
 import { reset } from '../net/transport/tcp.js';
@@ -25,6 +25,7 @@ export interface JoinOptions {
   /** Without a port, the shared one's number is used. */
   readonly listen: { readonly host: string; readonly port?: number | undefined };
   readonly direct: boolean;
+  readonly ways?: WayOptions;
 }
 
 /** Listens locally once the host has answered, and from then on calls it again whenever it has gone. */
@@ -33,7 +34,7 @@ export async function join(
   observer: Observer,
 ): Promise<Tunnel & { address: Endpoint }> {
   const { clock, invite, direct } = options;
-  const peer = new Peer({ ...worldOf(invite), resumeTimeoutMs: HOLD_MS });
+  const peer = new Peer({ ...worldOf(invite), ...options.ways, resumeTimeoutMs: HOLD_MS });
   const links = new Links(clock);
   const host = { id: keyIdOf(invite.publicKey), publicKey: invite.publicKey };
   const stopping = new AbortController();

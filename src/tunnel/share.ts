@@ -1,6 +1,6 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { Peer, type Identity, type Stream } from '../client/index.js';
+import { Peer, type Identity, type Stream, type WayOptions } from '../client/index.js';
 import { dial } from '../net/transport/dial.js';
 import { formatEndpoint, type Endpoint } from '../net/endpoint.js';
 import type { Clock } from '../util/clock.js';
@@ -24,6 +24,7 @@ export interface ShareOptions {
   readonly networkId: string;
   readonly identity: Identity;
   readonly direct: boolean;
+  readonly ways?: WayOptions;
 }
 
 /** Offers one TCP service to whoever holds the invite. It resolves once a relay will take their calls. */
@@ -34,7 +35,12 @@ export async function share(
   const { clock, service, relays, networkId, identity, direct } = options;
   const secret = identity.derive('tunnel secret').subarray(0, SECRET_BYTES);
   const invite = { relays, networkId, secret, publicKey: identity.publicKey };
-  const peer = new Peer({ ...worldOf(invite), identity, resumeTimeoutMs: HOLD_MS });
+  const peer = new Peer({
+    ...worldOf(invite),
+    ...options.ways,
+    identity,
+    resumeTimeoutMs: HOLD_MS,
+  });
   const links = new Links(clock, GUESTS_SHARE_OF_DESCRIPTORS * (await freeDescriptors()));
 
   async function dialService(): Promise<Socket> {

@@ -1,6 +1,6 @@
 import t from 'tap';
 import { DialPolicy, mayDial } from '#dist/client/dial-policy.js';
-import { tcp } from '#dist/net/transport/tcp.js';
+import { sockets } from '#dist/net/transport/sockets.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { fakeService } from '../support/wire.js';
 
@@ -51,7 +51,7 @@ t.test('a name is judged by what it resolves to, unless the application gave it'
   const route = (await fakeService(t, (wire) => wire.close())).replace('127.0.0.1', 'LOCALHOST');
   const dial = async (relayIp) => {
     const allows = policy.filterFor(route, { party: 'host', use: 'relay', relayIp });
-    (await tcp.dial(route, { timeoutMs: 5000, allows })).stream.destroy();
+    (await sockets.dial(route, { timeoutMs: 5000, allows })).stream.destroy();
   };
   await t.rejects(dial(PUBLIC), /may not name/);
   await t.resolves(dial(LOOPBACK));

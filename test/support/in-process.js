@@ -7,6 +7,7 @@ import { scratch } from './binary.js';
 import { FakeClock } from './fake-clock.js';
 import { MemoryTransport } from './memory-transport.js';
 import { newId, newNamespace } from './records.js';
+import { WEBSOCKETS, trustedTls } from './websocket.js';
 import { Dialler } from './wire.js';
 
 export const settingsWith = (changes) => ({ ...loadSettings({ env: {} }).settings, ...changes });
@@ -17,12 +18,14 @@ export function memoryLog(level = 'info') {
   return { log: createLog(level, output), lines };
 }
 
-/** Runs the whole daemon in this process, on a clock that the test moves. It has real sockets unless `TRANSPORT=memory`. */
+/** Runs the whole daemon in this process, on a clock that the test moves. `TRANSPORT` may be `memory`, `ws` or `wss`; the default is TCP. */
 export async function startOnFakeClock(t, changes = {}, clock = new FakeClock()) {
   const identity_file = join(scratch(t), 'identity.bin');
-  const settings = settingsWith({ bind_addr: '127.0.0.1:0', identity_file, ...changes });
+  const { TRANSPORT: name = 'tcp' } = process.env;
+  const tls = name === 'wss' ? trustedTls() : {};
+  const settings = settingsWith({ bind_addr: '127.0.0.1:0', identity_file, ...tls, ...changes });
   const { log, lines } = memoryLog();
-  const memory = process.env.TRANSPORT === 'memory' ? new MemoryTransport() : undefined;
+  const memory = name === 'memory' ? new MemoryTransport() : undefined;
   const daemon = await startDaemon(settings, clock, log, () => settings, memory);
   async function stop() {
     const ticking = setInterval(() => clock.advance(500), 1);
@@ -36,7 +39,12 @@ export async function startOnFakeClock(t, changes = {}, clock = new FakeClock())
     ...daemon,
     reload: (more) => daemon.reload({ ...settings, ...more }),
     stop,
-    net: new Dialler(t, daemon.server.listeners.addresses[0].port, undefined, memory),
+    net: new Dialler(
+      t,
+      daemon.server.listeners.addresses[0].port,
+      undefined,
+      memory ?? WEBSOCKETS[name],
+    ),
     lines,
     settings,
     ns: newNamespace(),

@@ -94,9 +94,9 @@ export class Wire {
 export class Dialler {
   #wires = new Set();
 
-  /** With `memory`, a MemoryTransport, it dials that and opens no socket. */
-  constructor(t, port, host = '127.0.0.1', memory = undefined) {
-    Object.assign(this, { port, host, memory, route: `${host}:${port}` });
+  /** `transport` is a MemoryTransport, or one of `WEBSOCKETS`. The default is TCP. */
+  constructor(t, port, host = '127.0.0.1', transport = undefined) {
+    Object.assign(this, { port, host, transport, route: `${host}:${port}` });
     t.teardown(() => this.hangUp());
   }
 
@@ -105,14 +105,14 @@ export class Dialler {
   }
 
   async open(from) {
-    const { host, port, memory } = this;
-    const socket = memory
-      ? await memory.connect({ host, port }, from)
+    const { host, port, transport } = this;
+    const socket = transport
+      ? await transport.connect({ host, port }, from)
       : connect({ host, port, localAddress: from, allowHalfOpen: true, noDelay: true });
     const wire = new Wire(socket);
     this.#wires.add(wire);
     socket.on('close', () => this.#wires.delete(wire));
-    if (memory) return wire;
+    if (transport) return wire;
     await once(socket, 'connect').catch((error) => {
       if (error.code !== 'ECONNRESET') throw error;
     });

@@ -73,6 +73,7 @@ export const VIEWS: { [V in Verb]: (result: Results[V], maxRows: number) => stri
       ['ID', (row) => row.id, 'right'],
       ['CALLER', (row) => row.caller],
       ['HOST', (row) => row.host],
+      ['TRANSPORTS', (row) => `${row.callerTransport ?? 'pool'}, ${row.hostTransport ?? 'pool'}`],
       ['CARRIED', (row) => size(row.bytes), 'right'],
       ['AGE', (row) => duration(row.ageSeconds), 'right'],
     ]),

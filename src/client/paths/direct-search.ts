@@ -15,7 +15,7 @@ import type { PathInfo } from '../stream/path.js';
 import type { Session } from '../stream/session.js';
 import { ownAddresses } from './own-addresses.js';
 import { CAN_SHARE_PORT, punch } from './punch.js';
-import type { Race } from './race.js';
+import type { Race } from '../../util/race.js';
 
 /** Covers two retransmitted SYNs. */
 export const OPEN_MS = 4000;

@@ -10,7 +10,7 @@ import type { Message } from '../stream/messages.js';
 import { circuitInfo } from '../stream/path.js';
 import type { Session } from '../stream/session.js';
 import type { DirectSearch } from './direct-search.js';
-import { Race } from './race.js';
+import { Race } from '../../util/race.js';
 import { PathSelector, type Search } from './selector.js';
 
 /** If a relay holds a call for this long, the next relay is tried beside it. */

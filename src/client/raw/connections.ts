@@ -2,7 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { NodeId } from '../../wire/ids.js';
 import type { PeerContext } from '../context.js';
 import { noteRefusal, pairWith } from '../relay/calls.js';
-import { RelayConnection, dial } from '../relay/connection.js';
+import { RelayConnection, dialRelay } from '../relay/connection.js';
 import { RawCircuit } from './circuit.js';
 import { HolePuncher } from './punch.js';
 
@@ -25,7 +25,7 @@ export class RawConnections {
     const context = this.#context;
     const { clock, relays } = context;
     const call = async (route: string): Promise<Duplex> =>
-      new RawCircuit((await dial(context, route)).stream, pairWith(context, target), {
+      new RawCircuit((await dialRelay(context, route)).stream, pairWith(context, target), {
         clock,
         explainsRefusals: () =>
           RelayConnection.use(context, route, (connection) => connection.explainsRefusals()),

@@ -55,6 +55,7 @@ export class HolePuncher {
     const { clock, relays } = context;
     if (!relays.home) throw new Error('a raw direct connection needs a listening peer');
     const mapping = await observe(context, relays.home);
+    if (!mapping) return undefined;
     try {
       await sendPunch(context, other, [
         { kind: 'server-reflexive', address: mapping.observed, priority },

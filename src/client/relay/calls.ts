@@ -11,7 +11,7 @@ import type { PeerContext } from '../context.js';
 import type { Supplier } from '../dial-policy.js';
 import { RefusedError, StreamError } from '../errors.js';
 import { handshake, readFrame } from '../handshake.js';
-import { RelayConnection, dial, newRequest } from './connection.js';
+import { RelayConnection, dialRelay, newRequest } from './connection.js';
 import type { Target } from './records.js';
 
 export const pairWith = ({ namespace, identity }: PeerContext, target: NodeId): Pair => ({
@@ -63,7 +63,9 @@ export class RelayCalls {
       .filter(({ kind }) => kind === 'relay')
       .map(({ address }) => address);
     const own = [...this.#chosen, ...this.#context.relays.order];
-    return distinctRoutes([...(known ?? []), ...own, ...recorded.slice(0, 4)]);
+    const all = distinctRoutes([...(known ?? []), ...own, ...recorded.slice(0, 4)]);
+    const { ways, policy } = this.#context;
+    return ways.options.proxy === undefined ? all : all.filter((relay) => policy.isOwn(relay));
   }
 
   /** Who has named this relay, if the host has. */
@@ -84,7 +86,10 @@ export class RelayCalls {
     signal?: AbortSignal,
   ): Promise<{ conn: Conn; answer: Buffer }> {
     const context = this.#context;
-    const conn = await dial(context, relay, { signal, supplier: await this.supplierOf(relay) });
+    const conn = await dialRelay(context, relay, {
+      signal,
+      supplier: await this.supplierOf(relay),
+    });
     const socket = conn.stream;
     const request = newRequest();
     const connect = encodeMessage('connect', pairWith(context, this.#target.id), request);

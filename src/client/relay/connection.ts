@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Conn, DialOptions, Transport } from '../../net/transport/conn.js';
+import { canonicalRoute, isTcpRoute } from '../../net/transport/route.js';
 import type { Clock } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
 import { FLAG, PREFIX_BYTES, peekHeader, type Envelope } from '../../wire/frame.js';
@@ -10,6 +11,7 @@ import { MAX_FRAME_BYTES, WireError, tryDecode } from '../../wire/rules.js';
 import type { DialPolicy, Supplier } from '../dial-policy.js';
 import { ProtocolError, RefusedError, timeoutError } from '../errors.js';
 import { readExactly } from '../handshake.js';
+import type { WayDialler, Ways } from './ways.js';
 
 /** What a peer needs to talk to a relay. */
 export interface Network {
@@ -18,6 +20,7 @@ export interface Network {
   readonly clock: Clock;
   readonly transport: Transport;
   readonly policy: DialPolicy;
+  readonly ways: Ways;
   /** For connecting, and then for each answer. */
   readonly timeoutMs: number;
   readonly localAddress: string | undefined;
@@ -30,10 +33,31 @@ export async function dial(
   network: Network,
   route: string,
   { supplier, ...options }: DialChoices = {},
+  relay = route,
 ): Promise<Conn> {
-  const { transport, policy, timeoutMs, localAddress } = network;
-  const allows = policy.filterFor(route, supplier);
+  const { transport, policy, timeoutMs, localAddress, ways } = network;
+  if (ways.options.proxy !== undefined && options.proxy === undefined)
+    throw new Error('with a proxy, no direct connection is made');
+  const allows = policy.isOwn(relay, supplier) ? undefined : policy.filterFor(route, supplier);
   return transport.dial(route, { timeoutMs, localAddress, allows, ...options });
+}
+
+/** Dials a relay by whichever way works. */
+export function dialRelay(
+  network: Network,
+  relay: string,
+  choices: DialChoices = {},
+): Promise<Conn> {
+  const dialler: WayDialler = {
+    dial({ route, proxy }, signal) {
+      // The handshakes take several round trips, and a certificate is slow on a thin link.
+      const timeoutMs = network.timeoutMs * (isTcpRoute(route) ? 1 : 2);
+      return dial(network, route, { timeoutMs, ...choices, proxy, signal }, relay);
+    },
+    check: (conn) => new RelayConnection(network, conn).check(),
+  };
+  const isOwn = network.policy.isOwn(relay, choices.supplier);
+  return network.ways.open(canonicalRoute(relay), isOwn, dialler, choices.signal);
 }
 
 export const newRequest = (): Envelope => ({
@@ -62,7 +86,7 @@ export class RelayConnection {
     work: Work<T>,
     choices?: DialChoices,
   ): Promise<T> {
-    const connection = new RelayConnection(network, await dial(network, route, choices));
+    const connection = new RelayConnection(network, await dialRelay(network, route, choices));
     try {
       return await work(connection);
     } catch (error) {
@@ -102,9 +126,24 @@ export class RelayConnection {
 
   /** Whether the service sends a Nack when it refuses. One that does also sets the response flag on replies. */
   async explainsRefusals(): Promise<boolean> {
-    const { namespace } = this.#network;
-    await this.ask('discover', { namespace, cursor: 0, limit: 1 }, 'peers').catch(ignore);
+    await this.check().catch(ignore);
     return this.#gotResponse;
+  }
+
+  /** Resolves if a relay answers here, to whether it keeps the connection. A refusal is an answer too. */
+  async check(): Promise<boolean> {
+    try {
+      await this.ask(
+        'discover',
+        { namespace: this.#network.namespace, cursor: 0, limit: 1 },
+        'peers',
+      );
+      return true;
+    } catch (error) {
+      this.close();
+      if (!this.#hasAnswered) throw error;
+      return false;
+    }
   }
 
   /** The next message of a known kind, or undefined once the connection is over. */

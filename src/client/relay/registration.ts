@@ -1,3 +1,4 @@
+import { isTcpRoute } from '../../net/transport/route.js';
 import type { Timer } from '../../util/clock.js';
 import { ignore } from '../../util/errors.js';
 import { Turns } from '../../util/turns.js';
@@ -104,7 +105,8 @@ export class Registration {
   ): Promise<string> {
     const candidates = [...(options.candidates ?? [])];
     const address = this.#relayRoute();
-    if (address) candidates.push({ kind: 'relay', address, priority: 1 });
+    // Java peers read records, and speak only TCP.
+    if (address && isTcpRoute(address)) candidates.push({ kind: 'relay', address, priority: 1 });
     const sendAt = async (issuedAtMs: number): Promise<string> => {
       const signed = signRecord(this.#context, event, { ...options, candidates }, issuedAtMs);
       const observed = await send(signed);

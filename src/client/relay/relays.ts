@@ -1,6 +1,5 @@
-import { requireEndpoint } from '../../net/endpoint.js';
 import { addressesOf } from '../../net/lookup.js';
-import { canonicalRoute } from '../../net/transport/route.js';
+import { canonicalRoute, requireRoute } from '../../net/transport/route.js';
 import { within, type Clock } from '../../util/clock.js';
 
 const AVOID_MS = 30_000;
@@ -41,7 +40,7 @@ export class Relays {
 
   /** The IP address of the relay that is asked first. */
   async firstIp(): Promise<string | undefined> {
-    const lookup = addressesOf(requireEndpoint(this.home ?? this.configured[0] ?? '').host).catch(
+    const lookup = addressesOf(requireRoute(this.home ?? this.configured[0] ?? '').host).catch(
       () => [],
     );
     return (await within(this.#clock, LOOKUP_MS, lookup))?.[0];

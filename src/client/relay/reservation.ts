@@ -74,6 +74,11 @@ export class ReservationKeeper {
     this.#better?.connection.close();
   }
 
+  /** Gives up the present reservation, so that a new one is made. */
+  renew(): void {
+    this.#connection?.close();
+  }
+
   #isStopped(): boolean {
     return this.#stopping.signal.aborted;
   }

@@ -1,5 +1,6 @@
 // The JSON messages inside TLS: a path's handshake, and news of relays and addresses. See docs/streams.md.
 import { parseEndpoint } from '../../net/endpoint.js';
+import { isRoute, isTcpRoute } from '../../net/transport/route.js';
 import type { NodeId } from '../../wire/ids.js';
 import { isJsonObject } from '../../wire/presence.js';
 import { WireError } from '../../wire/rules.js';
@@ -56,10 +57,13 @@ const matching =
   (value) =>
     typeof value === 'string' && pattern.test(value);
 const id = matching(/^[0-9a-f]{32}$/);
-const routes: Check = (value) =>
-  Array.isArray(value) &&
-  value.length <= MAX_ROUTES &&
-  value.every((route) => typeof route === 'string' && parseEndpoint(route));
+const listOf =
+  (isValid: (text: string) => unknown): Check =>
+  (value) =>
+    Array.isArray(value) &&
+    value.length <= MAX_ROUTES &&
+    value.every((route) => typeof route === 'string' && isValid(route));
+const routes = listOf(parseEndpoint);
 
 const SHAPES: Record<Message['type'], Record<string, Check>> = {
   hello: {
@@ -76,7 +80,12 @@ const SHAPES: Record<Message['type'], Record<string, Check>> = {
   relays: { relays: routes, leave: flag },
 };
 
-export const encodeMessage = (message: Message): Buffer => Buffer.from(JSON.stringify(message));
+/** Release 1.0.0 refuses any of `relays` that is not TCP. Where there are such, the whole list goes in `routes`. */
+export function encodeMessage(message: Message): Buffer {
+  const all = 'relays' in message ? message.relays : [];
+  const lists = !all.every(isTcpRoute) && { relays: all.filter(isTcpRoute), routes: all };
+  return Buffer.from(JSON.stringify({ ...message, ...lists }));
+}
 
 /** Returns undefined for a type that this version does not know, and throws a WireError for a malformed one. */
 export function decodeMessage(bytes: Buffer): Message | undefined {
@@ -90,7 +99,9 @@ export function decodeMessage(bytes: Buffer): Message | undefined {
     throw new WireError('a message has no type');
   if (!Object.hasOwn(SHAPES, value.type)) return undefined;
   checkShape(value, value.type as Message['type']);
-  return value;
+  if (!('relays' in value) || !listOf(Boolean)(value.routes)) return value;
+  // A later release may know more transports.
+  return { ...value, relays: (value.routes as string[]).filter(isRoute) } as Message;
 }
 
 function checkShape(

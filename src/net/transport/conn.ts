@@ -1,6 +1,7 @@
 // What the rest of the program knows of a connection, whatever carries it.
 import type { Duplex } from 'node:stream';
 import type { Endpoint } from '../endpoint.js';
+import type { TransportName } from './route.js';
 
 /** The largest single read. A paused stream still takes in one more read. */
 export const READ_BYTES = 64 * 1024;
@@ -8,6 +9,7 @@ export const READ_BYTES = 64 * 1024;
 /** The TCP socket under a connection. Its addresses and ports identify it in the kernel's tables. */
 export interface SocketInfo {
   readonly bytesRead: number;
+  readonly bytesWritten: number;
   readonly localAddress?: string | undefined;
   readonly localPort?: number | undefined;
   readonly remoteAddress?: string | undefined;
@@ -18,7 +20,13 @@ export interface Conn {
   /** Its chunks are of at most `READ_BYTES`, and `end()` is a half-close. It has an `error` listener that does nothing. */
   readonly stream: Duplex;
   readonly socket: SocketInfo;
-  /** The two ends, as a load balancer's header gives them if there was one. */
+  readonly transport: TransportName;
+  /** For a connection that was dialled over TLS: when the other end's certificate ends. */
+  readonly certificateEndsMs?: number | undefined;
+  /**
+   * The two ends, as a load balancer's or reverse proxy's header gives them if there was one. A
+   * connection that was dialled through a proxy has the name that was asked for as its `remote`.
+   */
   readonly remote: Endpoint;
   readonly local: Endpoint;
   /** Makes the connection fail if the other end vanishes while it is quiet. */
@@ -35,8 +43,10 @@ export interface ConnOptions {
 }
 
 export interface DialOptions extends ConnOptions {
-  /** For the lookup and the connection together. */
+  /** For the lookup, the connection and any handshakes together. */
   readonly timeoutMs: number;
+  /** The URL of a proxy to go through. It resolves the host's name, so `allows` cannot apply. */
+  readonly proxy?: string | undefined;
   /** Says which of the host's IP addresses may be dialled. By default all may. */
   readonly allows?: ((ip: string) => boolean) | undefined;
   readonly localAddress?: string | undefined;

@@ -1,6 +1,6 @@
 import { FrameReader } from '../../wire/frame-reader.js';
 import type { Conn, DialOptions } from './conn.js';
-import { tcp } from './tcp.js';
+import { sockets } from './sockets.js';
 
 export interface ExchangeOptions extends DialOptions {
   readonly maxReplyBytes: number;
@@ -17,7 +17,7 @@ export async function exchange(route: string, packet: Buffer, options: ExchangeO
 export async function request(route: string, packet: Buffer, options: ExchangeOptions) {
   const { maxReplyBytes, ...dialOptions } = options;
   const endMs = performance.now() + options.timeoutMs;
-  const conn = await tcp.dial(route, dialOptions);
+  const conn = await sockets.dial(route, dialOptions);
   const { stream } = conn;
   return new Promise<{ conn: Conn; reply: Buffer; rest: Buffer }>((resolve, reject) => {
     const reader = new FrameReader();

@@ -7,6 +7,7 @@ import type { Endpoint } from '../endpoint.js';
 import type { Clock } from '../../util/clock.js';
 import { WireError, tryDecode } from '../../wire/rules.js';
 import type { Conn } from './conn.js';
+import { layeredOn } from './tcp.js';
 
 const V1_START = Buffer.from('PROXY ');
 const V1_MAX_BYTES = 107;
@@ -35,21 +36,14 @@ export const opensLikeProxyHeader = (bytes: Buffer): boolean =>
   couldStart(bytes, V1_START) || couldStart(bytes, V2_START);
 
 /** Returns the connection with `remote` and `local` replaced by the addresses in its header. */
-export function behindProxy(conn: Conn, { ends }: ProxyHeader): Conn {
-  if (!ends) return conn;
-  return {
-    ...ends,
-    stream: conn.stream,
-    socket: conn.socket,
-    keepAlive: () => conn.keepAlive(),
-    confirmEnd: () => conn.confirmEnd(),
-    reset: () => conn.reset(),
-  };
-}
+export const behindProxy = (conn: Conn, { ends }: ProxyHeader): Conn =>
+  ends ? layeredOn(conn, ends) : conn;
 
 export interface HeaderWait {
   readonly clock: Clock;
   readonly timeoutMs: number;
+  /** What has been read already. */
+  readonly input?: Buffer | undefined;
   /** Works as `readProxyHeader` does. */
   readonly read: (bytes: Buffer) => ProxyHeader | undefined;
   /** `rest` is what was read after the header. */
@@ -80,6 +74,7 @@ export function awaitHeader(stream: Duplex, wait: HeaderWait): void {
     else wait.opened(header, bytes.subarray(header.length));
   };
   stream.on('data', onData).on('end', onEnd).on('close', stop);
+  if (wait.input?.length) onData(wait.input);
 }
 
 /** Returns undefined until the whole header has arrived. */

@@ -1,8 +1,8 @@
 import { createServer, type Socket } from 'node:net';
 import { ignore } from '../../util/errors.js';
 import { canonicalIp } from '../address.js';
-import { requireEndpoint, type Endpoint } from '../endpoint.js';
-import type { Conn, ConnOptions, Transport } from './conn.js';
+import type { Endpoint } from '../endpoint.js';
+import type { Conn, ConnOptions, DialOptions, Transport } from './conn.js';
 import { dial } from './dial.js';
 import { bind } from './listen.js';
 
@@ -27,6 +27,7 @@ export function reset(socket: Socket): void {
 }
 
 class TcpConn implements Conn {
+  readonly transport = 'tcp';
   readonly stream: Socket;
   readonly socket: Socket;
   readonly remote: Endpoint;
@@ -54,21 +55,34 @@ class TcpConn implements Conn {
   }
 }
 
-export const tcp: Transport = {
-  async dial(route, options) {
-    const socket = await dial(requireEndpoint(route), { ...options, ...socketOptions(options) });
-    return new TcpConn(socket.setKeepAlive(true, KEEPALIVE_MS));
-  },
+/** Returns a connection that is `conn`, but for the given parts. */
+export const layeredOn = (conn: Conn, parts: Partial<Conn>): Conn => ({
+  stream: conn.stream,
+  socket: conn.socket,
+  transport: conn.transport,
+  certificateEndsMs: conn.certificateEndsMs,
+  remote: conn.remote,
+  local: conn.local,
+  keepAlive: () => conn.keepAlive(),
+  confirmEnd: () => conn.confirmEnd(),
+  reset: () => conn.reset(),
+  ...parts,
+});
 
-  async listen({ accept, failed, host, port, ipv6Only, ...options }) {
-    const server = createServer(socketOptions(options), (socket) => {
-      socket.on('error', ignore);
-      // A socket has no address if its peer reset it before it was accepted.
-      if (socket.remoteAddress === undefined) socket.destroy();
-      else accept(new TcpConn(socket));
-    });
-    const address = await bind(server, { host, port, ipv6Only });
-    server.on('error', failed);
-    return { address, close: () => server.close() };
-  },
+export async function dialTcp(endpoint: Endpoint, options: DialOptions): Promise<Conn> {
+  const socket = await dial(endpoint, { ...options, ...socketOptions(options) });
+  return new TcpConn(socket.setKeepAlive(true, KEEPALIVE_MS));
+}
+
+export const listenTcp: Transport['listen'] = async (options) => {
+  const { accept, failed, host, port, ipv6Only } = options;
+  const server = createServer(socketOptions(options), (socket) => {
+    socket.on('error', ignore);
+    // A socket has no address if its peer reset it before it was accepted.
+    if (socket.remoteAddress === undefined) socket.destroy();
+    else accept(new TcpConn(socket));
+  });
+  const address = await bind(server, { host, port, ipv6Only });
+  server.on('error', failed);
+  return { address, close: () => server.close() };
 };

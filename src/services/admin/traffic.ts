@@ -66,6 +66,8 @@ export class Traffic {
         id,
         caller: caller.ip ?? caller.address,
         host: host.ip ?? host.address,
+        callerTransport: caller.transport ?? null,
+        hostTransport: host.transport ?? null,
         bytes,
         ageSeconds: Math.floor((nowMs - startedMs) / 1000),
         networkId: formatUuid(networkIdOf(namespace)),

@@ -68,6 +68,9 @@ function statusMetrics(host: Host): Metric[] {
     gauge('paused', '1 while the operator has paused it', () => Number(status.state === 'paused')),
     gauge('problems', 'Things that need attention', () => problems.length),
     gauge('connections', 'Open connections from peers', () => host.server.connections),
+    gauge('transport_connections', 'The same, by transport', () =>
+      by('transport', host.server.connectionsByTransport),
+    ),
     gauge('records', 'Registered records', () => counts.records),
     gauge('namespaces', 'Worlds with a record', () => counts.worlds),
     gauge('reservations', 'Open reservations', () => counts.reservations),

@@ -4,7 +4,8 @@ import { isIPv6 } from 'node:net';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { createClient } from '@redis/client';
 import { reachableAddress } from '../../net/transport/dial.js';
-import { hostOf, serverNameOf } from '../../net/http-request.js';
+import { serverNameOf } from '../../net/endpoint.js';
+import { hostOf } from '../../net/http-request.js';
 import { StartError, messageOf } from '../../util/errors.js';
 import type { Settings } from './settings.js';
 

@@ -2,9 +2,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import t from 'tap';
 import { DialPolicy } from '#dist/client/dial-policy.js';
+import { Ways } from '#dist/client/relay/ways.js';
 import { DirectPort } from '#dist/client/paths/direct-port.js';
 import { punch } from '#dist/client/paths/punch.js';
-import { Race } from '#dist/client/paths/race.js';
+import { Race } from '#dist/util/race.js';
 import { parseEndpoint } from '#dist/net/endpoint.js';
 import { FakeClock } from '../../support/fake-clock.js';
 
@@ -17,7 +18,14 @@ function recordingNetwork() {
   const dial = async (route, { allows }) =>
     allows(parseEndpoint(route).host) && dialled.push(route);
   const clock = new FakeClock();
-  return { clock, transport: { dial }, policy: new DialPolicy(clock), timeoutMs: 5000, dialled };
+  return {
+    clock,
+    transport: { dial },
+    policy: new DialPolicy(clock),
+    ways: new Ways(clock),
+    timeoutMs: 5000,
+    dialled,
+  };
 }
 
 const sessionOf = (id) => ({

@@ -4,11 +4,12 @@ import { PassThrough } from 'node:stream';
 import { Identity } from 'nodera-rendezvous';
 import t from 'tap';
 import { DialPolicy } from '#dist/client/dial-policy.js';
+import { Ways } from '#dist/client/relay/ways.js';
 import { handshake, readFrame } from '#dist/client/handshake.js';
 import { DirectPort } from '#dist/client/paths/direct-port.js';
 import { PendingHandshakes } from '#dist/client/pending-handshakes.js';
 import { Encryption, isOpening, openingOf } from '#dist/client/stream/encryption.js';
-import { tcp } from '#dist/net/transport/tcp.js';
+import { sockets } from '#dist/net/transport/sockets.js';
 import { startBinary } from '../../support/binary.js';
 import { FakeClock } from '../../support/fake-clock.js';
 import { echo, exchange, newWorld } from '../../support/peers.js';
@@ -24,12 +25,13 @@ t.test('a host makes one observation for all the punches of 30 s', async (t) => 
   const { route } = await startBinary(t);
   const [clock, dialled, sent] = [new FakeClock(Date.now()), [], []];
   const dial = async (to, options) =>
-    to === route ? dialled.push(to) && tcp.dial(to, options) : {};
+    to === route ? dialled.push(to) && sockets.dial(to, options) : {};
   const policy = new DialPolicy(clock);
   policy.trust(route);
   const context = {
     clock,
     policy,
+    ways: new Ways(clock),
     transport: { dial },
     timeoutMs: 5000,
     namespace: newNamespace(),

@@ -8,10 +8,10 @@ export class Race<T> {
   #resolve: ((winner: T | undefined) => void) | undefined;
 
   /** The race ends when `stopped` aborts. */
-  constructor(stopped: AbortSignal) {
+  constructor(stopped?: AbortSignal) {
     this.winner = new Promise((resolve) => (this.#resolve = resolve));
-    if (stopped.aborted) this.end();
-    else stopped.addEventListener('abort', () => this.end(), { signal: this.signal });
+    if (stopped?.aborted) this.end();
+    else stopped?.addEventListener('abort', () => this.end(), { signal: this.signal });
   }
 
   /** Aborts when the race is over. */

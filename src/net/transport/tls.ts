@@ -1,0 +1,75 @@
+// TLS under a WebSocket, and towards an https:// proxy.
+import { once } from 'node:events';
+import type { Socket } from 'node:net';
+import { connect, createServer, type Server, type TLSSocket } from 'node:tls';
+import { ignore, messageOf } from '../../util/errors.js';
+import { serverNameOf, type Endpoint } from '../endpoint.js';
+import type { Conn, SocketInfo } from './conn.js';
+import { failure } from './failures.js';
+import type { KeyPair } from './key-pair.js';
+import { layeredOn } from './tcp.js';
+
+const ALPNProtocols = ['http/1.1'];
+
+export async function connectTls(conn: Conn, { host }: Endpoint): Promise<Conn> {
+  if (!conn.stream.readable) throw failure('ETLS', 'it hung up before the TLS handshake');
+  const stream = connect({
+    socket: conn.stream,
+    host,
+    ...serverNameOf(host),
+    ALPNProtocols,
+    // This is the default, unless an environment variable turns it off.
+    rejectUnauthorized: true,
+  });
+  const closed = once(stream, 'close').then(() => Promise.reject(new Error('it hung up')));
+  try {
+    await Promise.race([once(stream.on('error', ignore), 'secureConnect'), closed]);
+  } catch (error) {
+    const { reason, library } = error as { reason?: string; library?: string };
+    if (stream.authorizationError as Error | null)
+      throw failure('ECERTIFICATE', 'its certificate is not accepted', error);
+    throw failure('ETLS', 'the TLS handshake failed', library ? reason : messageOf(error));
+  }
+  const certificateEndsMs = Date.parse(stream.getPeerCertificate().valid_to);
+  return layeredOn(conn, { stream, transport: 'wss', certificateEndsMs });
+}
+
+const endsOf = (socket: SocketInfo): string =>
+  [socket.remoteAddress, socket.remotePort, socket.localAddress, socket.localPort].join();
+
+/** Does the server's side of handshakes, on sockets that another listener has accepted. */
+export class TlsAcceptor {
+  readonly pair: KeyPair;
+  readonly #server: Server;
+  /** Node does not say which TCP socket a TLS socket is on, so they are matched by their addresses. */
+  readonly #waiting = new Map<string, (stream: TLSSocket) => void>();
+
+  constructor(pair: KeyPair) {
+    this.pair = pair;
+    // The caller has its own timeout.
+    const options = {
+      cert: pair.cert,
+      key: pair.key,
+      ALPNProtocols,
+      handshakeTimeout: 2 ** 31 - 1,
+    };
+    this.#server = createServer(options, (stream) => {
+      stream.on('error', () => stream.destroy()).disableRenegotiation();
+      const opened = this.#waiting.get(endsOf(stream));
+      if (opened) opened(stream);
+      else stream.destroy();
+    }).on('tlsClientError', (_error, stream) => stream.destroy());
+  }
+
+  /** If the handshake fails, the socket closes and `opened` is not called. */
+  accept(conn: Conn, opened: (secure: Conn) => void): void {
+    const ends = endsOf(conn.socket);
+    const forget = (): void => void this.#waiting.delete(ends);
+    this.#waiting.set(ends, (stream) => {
+      forget();
+      conn.stream.off('close', forget);
+      opened(layeredOn(conn, { stream, transport: 'wss' }));
+    });
+    this.#server.emit('connection', conn.stream.once('close', forget) as Socket);
+  }
+}
