@@ -135,7 +135,7 @@ t.test('on a dual-stack wildcard, peers and routes have their real addresses', a
 
 t.test('a connection that never sends a byte is closed without being counted', async (t) => {
   const { net, clock, activity, server } = await startOnFakeClock(t);
-  const wire = await net.open();
+  const wire = await net.openBare();
   await until(() => server.connections === 1);
   clock.advance(10_000);
   await wire.rest();

@@ -1,7 +1,7 @@
 import t from 'tap';
 import { encodeMessage } from '#dist/wire/messages.js';
 import { startOnFakeClock } from '../support/in-process.js';
-import { PROXY_HEADERS } from '../support/proxy.js';
+import { PROXY_HEADERS, behindHeader } from '../support/proxy.js';
 import { newSigner, signedPeer } from '../support/records.js';
 import { sleep, until } from '../support/wait.js';
 
@@ -13,14 +13,14 @@ t.test('the peer is the one in the header, however that arrives', async (t) => {
   const register = () =>
     encodeMessage('register', signedPeer(newSigner(), ns, { issuedAtMs: clock.wallMs() }));
   for (const [route, header] of Object.entries(PROXY_HEADERS)) {
-    const whole = await net.open();
-    const observed = await whole.write(header, register()).next();
-    t.ok(observed.route.startsWith(route), route);
-    const slow = await net.open();
-    for (const byte of header) {
-      slow.write([byte]);
-      await sleep(0);
-    }
+    const whole = await net.openBare();
+    t.ok((await whole.write(header, register()).next()).route.startsWith(route), route);
+    const slow = await net.open(undefined, async (socket) => {
+      for (const byte of header) {
+        socket.write(Buffer.of(byte));
+        await sleep(0);
+      }
+    });
     t.ok((await slow.write(register()).next()).route.startsWith(route));
   }
 });
@@ -29,8 +29,7 @@ t.test('limits, the deny list and the route go by the header', async (t) => {
   const limits = { max_connections_per_ip: 1, denied_addresses: ['2001:db8::/32'] };
   const { net, ns, id } = await startOnFakeClock(t, { ...BALANCED, ...limits });
   const reserve = async (route) =>
-    (await net.open())
-      .write(PROXY_HEADERS[route])
+    (await behindHeader(net, PROXY_HEADERS[route]))
       .send('reserve', { namespace: ns, peer: id })
       .next();
   t.equal((await reserve('192.0.2.1:5')).route, '198.51.100.1:25601');
@@ -57,11 +56,11 @@ t.test('a balancer must send a sound header, and nobody else may', async (t) => 
     ['127.0.0.2', v2],
   ];
   for (const [from, bytes] of cases)
-    t.equal((await (await net.open(from)).write(bytes, query).rest()).length, 0);
+    t.equal((await (await net.openBare(from)).write(bytes, query).rest()).length, 0);
   t.equal(activity.refusals.malformed, cases.length);
 
   await until(() => server.connections === 0);
-  const silent = await net.open();
+  const silent = await net.openBare();
   await until(() => server.connections === 1);
   clock.advance(10_000);
   t.equal((await silent.rest()).length, 0);
@@ -71,7 +70,7 @@ t.test('the hosts of one IPv6 /64 share each quota', async (t) => {
   const quotas = { per_ip_request_quota: 1, per_ip_query_quota: 1 };
   const { net, ns, id } = await startOnFakeClock(t, { ...BALANCED, ...quotas });
   async function ask(ip, type, body) {
-    const wire = (await net.open()).write(`PROXY TCP6 ${ip} ::1 1 1\r\n`);
+    const wire = await behindHeader(net, `PROXY TCP6 ${ip} ::1 1 1\r\n`);
     return wire.send(type, { namespace: ns, ...body }).next();
   }
   t.match(await ask('2001:db8::1', 'reserve', { peer: id }), { accepted: true });

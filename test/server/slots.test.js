@@ -1,5 +1,6 @@
 import t from 'tap';
 import { startOnFakeClock } from '../support/in-process.js';
+import { behindHeader } from '../support/proxy.js';
 import { newId, newSigner, signedPeer } from '../support/records.js';
 import { inParallel, until } from '../support/wait.js';
 
@@ -47,13 +48,13 @@ t.test('behind a balancer, a full table goes by the addresses in the headers', a
   const settings = { max_connections: 70, proxy_protocol_from: ['127.0.0.1'] };
   const { net, ns, server } = await startOnFakeClock(t, settings);
   async function reserve(ip) {
-    const wire = (await net.open()).write(`PROXY TCP6 ${ip} ::1 1 1\r\n`);
+    const wire = await behindHeader(net, `PROXY TCP6 ${ip} ::1 1 1\r\n`);
     return (await wire.send('reserve', { namespace: ns, peer: newId() }).next())?.accepted;
   }
   for (let i = 0; i < 70; i++) await reserve(`2001:db8:1:${i}::1`);
   t.equal(await reserve('2001:db8:1:999::1'), undefined);
   const silent = [];
-  for (let i = 0; i < 40; i++) silent.push(await net.open());
+  for (let i = 0; i < 40; i++) silent.push(await net.openBare());
   await silent[7].rest();
   t.ok(await until(() => server.connections <= 70 + 32), 'sockets without a header are bounded');
   t.equal(await reserve('2001:db8:2::1'), true);

@@ -11,3 +11,5 @@ export const PROXY_HEADERS = {
   '127.0.0.1': Buffer.from('PROXY UNKNOWN\r\n'),
   '127.0.0.1:': v2('20 00 0000'),
 };
+
+export const behindHeader = (net, header) => net.open(undefined, (socket) => socket.write(header));

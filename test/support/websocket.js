@@ -1,7 +1,9 @@
 // The product's own WebSocket client, for tests that speak the wire through it.
 import { PassThrough } from 'node:stream';
 import { dirname, join } from 'node:path';
-import { sockets } from '#dist/net/transport/sockets.js';
+import { dialTcp } from '#dist/net/transport/tcp.js';
+import { connectTls } from '#dist/net/transport/tls.js';
+import { connectWebSocket } from '#dist/net/transport/websocket-client.js';
 
 /** The settings for the certificate that this process trusts. `test/transports.js` makes it. */
 export function trustedTls(cert = process.env.NODE_EXTRA_CA_CERTS) {
@@ -9,17 +11,21 @@ export function trustedTls(cert = process.env.NODE_EXTRA_CA_CERTS) {
 }
 
 const over = (scheme) => ({
+  hasHandshake: true,
   /** Like a TCP dial, it gives a connection that is already closed if the daemon hangs up at once. */
-  async connect({ host, port }, localAddress) {
+  async connect(to, localAddress, preamble) {
+    const tcp = await dialTcp(to, { localAddress, timeoutMs: 20_000 }).catch((error) => {
+      if (error.code !== 'ECONNRESET') throw error;
+    });
+    if (!tcp) return new PassThrough().destroy();
     try {
-      const conn = await sockets.dial(`${scheme}://${host}:${port}`, {
-        localAddress,
-        timeoutMs: 20_000,
-      });
+      await preamble?.(tcp.stream);
+      const carrier = scheme === 'wss' ? await connectTls(tcp, to) : tcp;
+      const conn = await connectWebSocket(carrier, { ...to, transport: scheme, path: '' }, {});
       return Object.assign(conn.stream, { resetAndDestroy: conn.reset });
     } catch (error) {
       if (!['EUPGRADE', 'ETLS'].includes(error.code)) throw error;
-      return new PassThrough().destroy();
+      return tcp.stream.destroy();
     }
   },
 });

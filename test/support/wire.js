@@ -104,12 +104,25 @@ export class Dialler {
     for (const wire of this.#wires) wire.close();
   }
 
-  async open(from) {
-    const { host, port, transport } = this;
+  /** Opens a connection on which no handshake has been made. */
+  openBare(from) {
+    return this.#open(this.transport?.hasHandshake ? undefined : this.transport, from);
+  }
+
+  /** `preamble` writes to the socket before any handshake, as a load balancer does. */
+  async open(from, preamble) {
+    const wire = await this.#open(this.transport, from, preamble);
+    if (!this.transport?.hasHandshake) await preamble?.(wire.socket);
+    return wire;
+  }
+
+  async #open(transport, from, preamble) {
+    const { host, port } = this;
     const socket = transport
-      ? await transport.connect({ host, port }, from)
+      ? await transport.connect({ host, port }, from, preamble)
       : connect({ host, port, localAddress: from, allowHalfOpen: true, noDelay: true });
     const wire = new Wire(socket);
+    wire.ended = socket.destroyed;
     this.#wires.add(wire);
     socket.on('close', () => this.#wires.delete(wire));
     if (transport) return wire;
