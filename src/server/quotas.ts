@@ -6,7 +6,7 @@ import type { CoreSettings } from './settings.js';
 
 const HANDSHAKE_WINDOW_MS = 10_000;
 /** TLS handshakes in that time: for one address, and for one address once all together have made `busyAt`. */
-const HANDSHAKES = { each: 300, eachWhenBusy: 20, busyAt: 1500 };
+const HANDSHAKES = { each: 1000, eachWhenBusy: 20, busyAt: 1500 };
 
 /** The per-address quotas. Each is off at a limit of 0. */
 export class Quotas {

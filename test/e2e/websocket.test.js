@@ -131,15 +131,18 @@ t.test('a handshake that stalls is closed at the request timeout', async (t) => 
   });
   const starts = [['GET / HT'], ['\x16\x03\x01\x02\x00'], ['GET / HT', '127.0.0.5']];
   for (const [start, from] of starts) (await net.open(from)).write(start);
-  await seenAs(await open(t, net));
+  const witness = await open(t, net);
+  await seenAs(witness);
+  witness.terminate();
+  await until(() => server.connections === starts.length);
   clock.advance(10_000);
   await until(() => server.connections === 0);
-  t.equal(activity.refusals['request-timeout'], starts.length + 1);
+  t.equal(activity.refusals['request-timeout'], starts.length);
 });
 
 t.test('TLS handshakes are rationed by address', async (t) => {
   const { net, clock, activity } = await startNow(t, TLS);
-  for (let i = 0; i < 301; i++)
+  for (let i = 0; i < 1001; i++)
     await (await net.open('127.0.0.9')).write('\x16junk that is no hello').rest();
   t.equal(activity.refusals.quota, 1);
   await t.resolves(open(t, net, { scheme: 'wss' }));

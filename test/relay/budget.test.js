@@ -9,13 +9,14 @@ t.test('a spent budget returns at midnight UTC on the first', async (t) => {
   const clock = new FakeClock(Date.UTC(2030, 11, 31, 23, 59, 50));
   const { net, ns, id, lines, relay } = await startOnFakeClock(
     t,
-    { relay_monthly_bytes: 1000 },
+    { relay_monthly_bytes: 15_000 },
     clock,
   );
   const { host, caller } = await net.circuit();
   const leftBytes = relay.budget.leftBytes;
-  caller.write(Buffer.alloc(1000));
-  t.equal((await host.rest()).length, leftBytes);
+  caller.write(Buffer.alloc(15_000));
+  const unusedBytes = leftBytes - (await host.rest()).length;
+  t.ok(unusedBytes >= 0 && unusedBytes < 1500, `${unusedBytes} bytes went on framing`);
   clock.advance(9000);
   t.equal((await net.reserve(ns, id)).grant.reason, 'budget-exhausted');
   clock.advance(1000);

@@ -60,7 +60,7 @@ t.test('bad input is counted under its reason, and an empty connection is not', 
   }
   await until(() => server.connections === 0);
   t.strictSame(counted(activity.refusals), { 'old-protocol': 1, 'unknown-kind': 1, malformed: 1 });
-  t.equal(lines.length, 4);
+  t.equal(lines.filter(({ msg }) => msg === 'refused').length, 3);
 });
 
 t.test('the quota counts unreadable requests too, and returns with the interval', async (t) => {

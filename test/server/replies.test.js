@@ -134,7 +134,7 @@ t.test('the log and the status say when traffic is paced, and when that is over'
 });
 
 t.test('a reply can spend the budget, and the reserve then ends at its last byte', async (t) => {
-  const { net, relay, page, record, status } = await setUp(t, {
+  const { net, ns, relay, page, record, status } = await setUp(t, {
     relay_monthly_bytes: 1e6,
     budget_pacing: false,
   });
@@ -145,9 +145,11 @@ t.test('a reply can spend the budget, and the reserve then ends at its last byte
   t.equal((await host.rest()).length, 0, 'circuits end');
 
   t.equal(status().isReady, true);
+  const [large, small] = [await net.open(), await net.open()];
   budget.spend(budget.leftWithReserveBytes - 2000);
-  t.equal(await page(), 'closed', 'a page that does not fit is not sent');
-  t.equal(await net.register(record()), 'admitted');
+  large.send('discover', { namespace: ns, cursor: 0, limit: 0 });
+  t.equal(await large.next(), undefined, 'a page that does not fit is not sent');
+  t.match(await small.send('register', record()).next(), { type: 'observed' });
   budget.spend(budget.leftWithReserveBytes - 1000);
   t.equal((await (await net.open()).rest()).length, 0, 'connections are closed at accept');
   t.equal(status().isReady, false);

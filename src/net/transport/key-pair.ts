@@ -45,7 +45,7 @@ async function readPem<T>(path: string, setting: string, what: string, parse: (t
     throw new StartError(`cannot read ${path}: ${messageOf(error)}`, setting);
   });
   try {
-    return parse(text.replace(/^\s+/gm, ''));
+    return parse(text.replace(/\s*\n\s*/g, '\n').trim());
   } catch {
     throw new StartError(`${path} does not hold a whole ${what}, as PEM`, setting);
   }
