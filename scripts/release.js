@@ -17,6 +17,9 @@ const DEFAULT_KEY = 'release-key.pem';
 const EMBEDDED_PATHS = [
   'systemd/nodera-rendezvous.service',
   'systemd/low-port.conf',
+  'systemd/tls.conf',
+  'systemd/nodera-rendezvous-tls.service',
+  'systemd/nodera-rendezvous-tls.sh',
   'nodera-rendezvous.toml.example',
 ];
 const program = new Command('npm run release --')

@@ -7,8 +7,9 @@ import type { UninstallFlags } from './uninstall.js';
 const DRY_RUN = ['--dry-run', 'print what would be done, and change nothing'] as const;
 
 const INSTALL_HELP = `
-Run it as root, from the single file. Run again, it upgrades and restarts the
-service, and leaves the config and the state as they are.
+Run it as root, from the single file. Run again, it upgrades, fits the unit to
+the config's ports and certificate, and restarts the service. It leaves the
+config and the state as they are.
 
 Examples:
   node ${PROGRAM}-latest.mjs install --route relay.example.org:25601 --budget 400GB

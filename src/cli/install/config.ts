@@ -1,4 +1,4 @@
-// Turns the flags into a first config, or checks the config that is already there.
+// Turns the flags into a first config, or checks the config that is already there, and fits the unit to it.
 import { accessSync, constants, existsSync, lstatSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { SCHEMA, loadSettings } from '../../daemon/settings.js';
@@ -6,9 +6,11 @@ import { formatEndpoint, requireEndpoint } from '../../net/endpoint.js';
 import { parseFlag } from '../../settings/load.js';
 import { route as parseRoute } from '../../settings/values.js';
 import { StartError } from '../../util/errors.js';
-import { CONFIG, DROP_IN_DIR, EXAMPLE_TEXT, LOW_PORT_TEXT, USER } from './layout.js';
+import { fitUnit } from './fit.js';
+import { CONFIG, EXAMPLE_TEXT, USER } from './layout.js';
+import { isLowPort, needsOfConfig } from './needs.js';
 import { placeFile, type Step } from './steps.js';
-import { idOf } from './system.js';
+import { idOf, isRoot } from './system.js';
 
 export interface ConfigFlags {
   readonly route?: string;
@@ -17,7 +19,6 @@ export interface ConfigFlags {
 
 const DEFAULT_PORT = 25601;
 const METRICS_PORT = 9601;
-const LOW_PORT_DROP_IN = `${DROP_IN_DIR}/low-port.conf`;
 
 function checkFlags({ route, budget }: ConfigFlags): void {
   if (route !== undefined) parseFlag('--route', parseRoute, route);
@@ -48,24 +49,22 @@ function firstConfig({ route, budget }: ConfigFlags): Step[] {
     text = text.replace(new RegExp(`^#${key} = .*`, 'm'), () => line);
     says += `\n    ${line}`;
   }
-  const config: Step = [says, () => placeFile(CONFIG, text, 0o640, { gid: idOf('group', USER) })];
-  const dropIn: Step = [
-    `Write ${LOW_PORT_DROP_IN}, which allows a port below 1024`,
-    () => placeFile(LOW_PORT_DROP_IN, LOW_PORT_TEXT, 0o644),
-  ];
-  return port < 1024 ? [dropIn, config] : [config];
+  const write = () => placeFile(CONFIG, text, 0o640, { gid: idOf('group', USER) });
+  return [[says, write], ...fitUnit({ lowPort: isLowPort(port) })];
 }
 
-function keptConfig({ route, budget }: ConfigFlags, env: NodeJS.ProcessEnv): Step {
+async function keptConfig({ route, budget }: ConfigFlags, env: NodeJS.ProcessEnv): Promise<Step[]> {
   const lines = [`Keep ${CONFIG} as it is`];
+  const keep = (...notes: string[]): Step => [[...lines, ...notes].join('\n  '), () => undefined];
   if (route !== undefined) lines.push('--route is ignored: set advertised_routes in that file.');
   if (budget !== undefined)
     lines.push('--budget is ignored: set relay_monthly_bytes in that file.');
-  if (isHiddenFromUs(CONFIG)) lines.push('Only root can read it, so it was not checked.');
-  else if (Object.values(env).some(isAbsentCredential))
+  if (isHiddenFromUs(CONFIG))
+    return [keep('Only root can read it, so it was not checked, and what it needs is not shown.')];
+  if (Object.values(env).some(isAbsentCredential))
     lines.push('Its credentials exist only while the service runs, so it was not checked.');
   else loadSettings({ config: CONFIG, env });
-  return [lines.join('\n  '), () => undefined];
+  return [keep(), ...fitUnit(await needsOfConfig(env))];
 }
 
 const isAbsentCredential = (value = ''): boolean =>
@@ -76,7 +75,7 @@ function isHiddenFromUs(path: string): boolean {
     accessSync(path, constants.R_OK);
     return false;
   } catch {
-    return process.getuid?.() !== 0;
+    return !isRoot();
   }
 }
 
@@ -84,7 +83,7 @@ function isHiddenFromUs(path: string): boolean {
 export const hasConfig = (): boolean => Boolean(lstatSync(CONFIG, { throwIfNoEntry: false }));
 
 /** Throws a StartError if the flags or the existing config cannot be used. */
-export function configSteps(flags: ConfigFlags, env: NodeJS.ProcessEnv): Step[] {
+export async function configSteps(flags: ConfigFlags, env: NodeJS.ProcessEnv): Promise<Step[]> {
   checkFlags(flags);
-  return hasConfig() ? [keptConfig(flags, env)] : firstConfig(flags);
+  return hasConfig() ? keptConfig(flags, env) : firstConfig(flags);
 }

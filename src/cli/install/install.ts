@@ -1,7 +1,8 @@
 import { mkdir, readFile, rm, stat, symlink } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { loadSettings, type Settings } from '../../daemon/settings.js';
-import { plainEndpoint, requireEndpoint } from '../../net/endpoint.js';
+import { requireEndpoint } from '../../net/endpoint.js';
+import { canonicalRoute } from '../../net/transport/route.js';
 import type { Inputs } from '../../settings/load.js';
 import { replaceFile } from '../../util/files.js';
 import { PROGRAM, VERSION } from '../../version.js';
@@ -24,7 +25,7 @@ export async function install(flags: InstallFlags): Promise<number> {
     : 'Enable and start the service';
   const steps: Step[] = [
     ...(idOf('passwd', at.USER) === undefined ? [MAKE_USER] : []),
-    ...configSteps(flags, env),
+    ...(await configSteps(flags, env)),
     [`Copy this file to ${at.SERVICE_COPY}, for the service`, copyForService],
     [`Copy it to ${at.COMMAND_COPY}, and link ${at.COMMAND_LINK} to that`, copyForCommand],
     ...backUpUnit(),
@@ -79,7 +80,7 @@ async function enableAndRestart(): Promise<void> {
 
 function whatNext({ bind_addr, advertised_routes: [route] }: Settings): string {
   const ports = [...new Set([bind_addr].flat().map((address) => requireEndpoint(address).port))];
-  const address = route ? plainEndpoint(route) : `<this host>:${String(ports[0])}`;
+  const address = route ? canonicalRoute(route) : `<this host>:${String(ports[0])}`;
   return `
 ${PROGRAM} ${VERSION} is running. Next:
   1. Open TCP port ${ports.join(' and ')} in this host's firewall and in your provider's.

@@ -1,4 +1,4 @@
-// The paths and initial contents of an installed relay's files. The systemd unit names the same paths.
+// The paths and initial contents of an installed relay's files. The systemd units name the same paths.
 import { readFileSync } from 'node:fs';
 import { PROGRAM } from '../../version.js';
 
@@ -11,6 +11,15 @@ export const USER = PROGRAM;
 export const UNIT_NAME = `${PROGRAM}.service`;
 export const UNIT = `/etc/systemd/system/${UNIT_NAME}`;
 export const DROP_IN_DIR = `${UNIT}.d`;
+export const LOW_PORT_DROP_IN = `${DROP_IN_DIR}/low-port.conf`;
+
+/** A second unit keeps a copy of a certificate and key that the service cannot read itself. */
+export const TLS_UNIT_NAME = `${PROGRAM}-tls.service`;
+export const TLS_UNIT = `/etc/systemd/system/${TLS_UNIT_NAME}`;
+export const TLS_SCRIPT = `/usr/local/lib/${PROGRAM}-tls.sh`;
+export const TLS_DROP_IN = `${DROP_IN_DIR}/tls.conf`;
+export const TLS_ENV = `${DROP_IN_DIR}/tls.env`;
+export const TLS_COPY_DIR = `/run/${PROGRAM}-tls`;
 
 /** With self-update the service's user owns this folder, so root must not run anything in it. */
 export const SERVICE_DIR = `/opt/${PROGRAM}`;
@@ -28,4 +37,7 @@ const projectFile = (path: string): string =>
 
 export const UNIT_TEXT = projectFile(`systemd/${UNIT_NAME}`);
 export const LOW_PORT_TEXT = projectFile('systemd/low-port.conf');
+export const TLS_UNIT_TEXT = projectFile(`systemd/${TLS_UNIT_NAME}`);
+export const TLS_SCRIPT_TEXT = projectFile(`systemd/${PROGRAM}-tls.sh`);
+export const TLS_DROP_IN_TEXT = projectFile('systemd/tls.conf');
 export const EXAMPLE_TEXT = projectFile(`${PROGRAM}.toml.example`);

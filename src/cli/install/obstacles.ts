@@ -3,14 +3,9 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { SINGLE_FILE } from '../../version.js';
 import { COMMAND_LINK, SERVICE_DIR } from './layout.js';
-import { ask, hasSystemd } from './system.js';
+import { NOBODY, ask, hasSystemd, isHiddenByUnit, isRoot } from './system.js';
 
-const NOBODY = { uid: 65534, gid: 65534 };
-/** ProtectHome and PrivateTmp hide these from the service. */
-const HIDDEN = /^\/(root|home|run\/user|tmp|var\/tmp)\//;
 const GET_NODE = 'install Node 20.19, or 22.12 or newer, for the whole system';
-
-const isRoot = (): boolean => process.getuid?.() === 0;
 
 export const hostObstacles = (): string[] => [
   ...(isRoot() ? [] : ['this needs root: run it with sudo']),
@@ -33,7 +28,7 @@ export function nodeObstacles({ PATH = '' }: NodeJS.ProcessEnv): string[] {
     .find((path) => existsSync(path));
   if (!node) return [`there is no node on systemd's PATH, ${PATH}: ${GET_NODE}`];
   const real = realpathSync(node);
-  if (HIDDEN.test(real))
+  if (isHiddenByUnit(real))
     return [`${node} is really ${real}, which the unit hides from the service: ${GET_NODE}`];
   const version = ask(node, ['--version'], { cwd: '/', ...(isRoot() && NOBODY) });
   if (!version) return [`${node} cannot be run by an ordinary user: ${GET_NODE}`];

@@ -8,6 +8,8 @@ import { UNIT, UNIT_TEXT } from './layout.js';
 
 export type Step = readonly [says: string, work: () => unknown];
 
+export const when = (isNeeded: boolean, ...step: Step): Step[] => (isNeeded ? [step] : []);
+
 export function printPlan(steps: readonly Step[], obstacles: readonly string[]): void {
   console.log('This is a dry run, and changes nothing. The steps would be:');
   for (const [says] of steps) console.log(`- ${says}`);

@@ -1,9 +1,9 @@
 // Runs the host's own programs, and asks systemd about the service.
 import { spawnSync, type SpawnSyncOptions } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseEnv } from 'node:util';
-import { STATE_DIR, UNIT_NAME } from './layout.js';
+import { STATE_DIR, TLS_ENV, UNIT_NAME, USER } from './layout.js';
 
 /** After a plain `su`, PATH lacks the folders that hold useradd. */
 const env = { ...process.env, PATH: `${process.env.PATH ?? '/usr/bin:/bin'}:/usr/sbin:/sbin` };
@@ -24,6 +24,10 @@ export function ask(...call: Parameters<typeof run>): string {
   }
 }
 
+export const NOBODY = { uid: 65534, gid: 65534 };
+
+export const isRoot = (): boolean => process.getuid?.() === 0;
+
 export const hasSystemd = (): boolean => existsSync('/run/systemd/system');
 
 export const systemctl = (...args: string[]): string => run('systemctl', args);
@@ -37,7 +41,21 @@ export function idOf(database: 'passwd' | 'group', name: string): number | undef
   return id === undefined ? undefined : Number(id);
 }
 
-/** Returns the service's environment, since a drop-in may put settings there, especially secrets. */
+/** ProtectHome and PrivateTmp hide these from the service. */
+export const isHiddenByUnit = (path: string): boolean =>
+  /^\/(root|home|run\/user|tmp|var\/tmp)\//.test(path);
+
+/** Before the service's user exists, nobody stands in for it. */
+export function serviceCanRead(path: string): boolean {
+  if (!existsSync(path) || [path, realpathSync(path)].some(isHiddenByUnit)) return false;
+  const user = { uid: idOf('passwd', USER) ?? NOBODY.uid, gid: idOf('group', USER) ?? NOBODY.gid };
+  return spawnSync('test', ['-r', path], { env, cwd: '/', ...(isRoot() && user) }).status === 0;
+}
+
+/**
+ * Returns the service's environment, since a drop-in may put settings there, especially secrets.
+ * The install's own variables are left out, as they hide which certificate the operator named.
+ */
 export function serviceEnvironment(): NodeJS.ProcessEnv {
   const words = unitProperty('Environment').match(/"(\\.|[^"\\])*"|\S+/g) ?? [];
   const assignments = words.map((word) => {
@@ -49,6 +67,7 @@ export function serviceEnvironment(): NodeJS.ProcessEnv {
     ...Object.fromEntries(assignments),
   };
   for (const [path] of unitProperty('EnvironmentFiles').matchAll(/^.+(?= \(ignore_errors)/gm)) {
+    if (path === TLS_ENV) continue;
     try {
       Object.assign(variables, parseEnv(readFileSync(path, 'utf8')));
     } catch {

@@ -1,8 +1,9 @@
 import { existsSync, lstatSync, readdirSync, readlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { NO_NEEDS, fitUnit } from './fit.js';
 import * as at from './layout.js';
 import { hostObstacles } from './obstacles.js';
-import { backUpUnit, carryOut, printPlan, type Step } from './steps.js';
+import { backUpUnit, carryOut, printPlan, when, type Step } from './steps.js';
 import { ask, idOf, run, systemctl, unitProperty } from './system.js';
 
 export interface UninstallFlags {
@@ -11,7 +12,6 @@ export interface UninstallFlags {
 }
 
 const entryAt = (path: string) => lstatSync(path, { throwIfNoEntry: false });
-const when = (isNeeded: boolean, ...step: Step): Step[] => (isNeeded ? [step] : []);
 
 /** Uses the system's `rm`, because Node's can follow a symlink that is swapped in during the removal. */
 const remove = (path: string): Step[] =>
@@ -33,6 +33,7 @@ function removeService(): Step[] {
     entryAt(at.COMMAND_LINK)?.isSymbolicLink() && readlinkSync(at.COMMAND_LINK) === at.COMMAND_COPY;
   return [
     ...when(isRunning, 'Stop the service, which first lets open circuits finish', stop),
+    ...fitUnit(NO_NEEDS),
     ...when(existsSync(at.UNIT), `Disable and remove ${at.UNIT}`, removeUnit),
     ...remove(at.SERVICE_DIR),
     ...(isOurLink ? remove(at.COMMAND_LINK) : []),
@@ -40,7 +41,7 @@ function removeService(): Step[] {
   ];
 }
 
-/** The config, state, drop-ins and unit backups. Only --purge removes them. */
+/** The config, state, unit backups and the operator's drop-ins. Only --purge removes them. */
 function ownPaths(): string[] {
   const units = dirname(at.UNIT);
   const backups = (existsSync(units) ? readdirSync(units) : [])
