@@ -25,15 +25,19 @@ async function buildEarlier(dir) {
   writeFileSync(join(dir, 'guide.sh'), blocks.slice(1, 4).join(''));
 }
 
-/**
- * Resolves to a folder that holds `release/`, built from this tree, and `earlier/`, the earlier
- * release's tree with its own `release/`, and with steps 2 to 4 of its guide as `guide.sh`.
- */
-export async function buildReleases(t) {
+/** Resolves to a folder that holds `release/`, built from this tree. */
+export async function buildRelease(t) {
   const dir = join(scratch(t), 'files');
   mkdirSync(dir);
   await run(dir, process.execPath, inProject('scripts/release.js'));
-  await buildEarlier(join(dir, 'earlier'));
   await run(dir, 'chmod', '-R', 'a+rX', '.');
+  return dir;
+}
+
+/** The folder also holds `earlier/`: that release's tree, its `release/`, and steps 2 to 4 of its guide as `guide.sh`. */
+export async function buildReleases(t) {
+  const dir = await buildRelease(t);
+  await buildEarlier(join(dir, 'earlier'));
+  await run(dir, 'chmod', '-R', 'a+rX', 'earlier');
   return dir;
 }
