@@ -1,7 +1,7 @@
 // Asks an HTTP or SOCKS5 proxy for a connection. The proxy resolves the name.
 import { once } from 'node:events';
 import { STATUS_CODES, request, type IncomingMessage } from 'node:http';
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import { ignore } from '../../util/errors.js';
 import { formatEndpoint, type Endpoint } from '../endpoint.js';
@@ -16,7 +16,7 @@ export async function throughProxy(tcp: Conn, proxy: Proxy, { host, port }: Endp
   try {
     const conn = proxy.scheme === 'https' ? await connectTls(tcp, proxy) : tcp;
     const ask = proxy.scheme.startsWith('socks') ? askSocks : askHttp;
-    await ask(conn.stream as Socket, proxy, remote);
+    await ask(conn.stream, proxy, remote);
     return layeredOn(conn, { remote, certificateEndsMs: undefined });
   } catch (error) {
     throw failure('EPROXY', 'the proxy failed', error);
@@ -24,7 +24,7 @@ export async function throughProxy(tcp: Conn, proxy: Proxy, { host, port }: Endp
 }
 
 /** Node's own HTTP client is used, because it limits the size of the answer's header. */
-async function askHttp(socket: Socket, { user, password }: Proxy, target: Endpoint): Promise<void> {
+async function askHttp(socket: Duplex, { user, password }: Proxy, target: Endpoint): Promise<void> {
   if (!socket.readable) throw new Error('it hung up');
   const path = formatEndpoint(target);
   const credentials = Buffer.from(`${user}:${password}`).toString('base64');
@@ -44,7 +44,7 @@ async function askHttp(socket: Socket, { user, password }: Proxy, target: Endpoi
     throw new Error(`it answered ${statusCode} ${STATUS_CODES[statusCode] ?? ''}`.trim());
 }
 
-async function askSocks(socket: Socket, proxy: Proxy, destination: Endpoint): Promise<void> {
+async function askSocks(socket: Duplex, proxy: Proxy, destination: Endpoint): Promise<void> {
   const { SocksClient } = await import('socks');
   if (!socket.readable) throw new Error('it hung up');
   const onEnd = (): void => void socket.destroy();

@@ -1,5 +1,5 @@
 import { STATUS_CODES, type IncomingMessage } from 'node:http';
-import type { Socket } from 'node:net';
+import type { createConnection } from 'node:net';
 import { WebSocket } from 'ws';
 import { formatEndpoint } from '../endpoint.js';
 import type { Conn, ConnOptions } from './conn.js';
@@ -21,7 +21,7 @@ export function connectWebSocket(carrier: Conn, route: Route, { unbuffered = fal
     }
     const webSocket = new WebSocket(formatRoute(route), SUBPROTOCOL, {
       ...LIBRARY_OPTIONS,
-      createConnection: () => carrier.stream as Socket,
+      createConnection: (() => carrier.stream) as unknown as typeof createConnection,
     });
     webSocket.on('error', fail).on('open', () => {
       resolve(webSocketConn(webSocket, carrier, { unbuffered, pingAfterMs: PING_AFTER_MS }));
