@@ -89,6 +89,8 @@ export interface ReloadReport {
   readonly needRestart: readonly string[];
   /** Errors in the new settings. If there are any, no setting was changed. */
   readonly problems: readonly string[];
+  /** Why the certificate and key were not taken up, if they were not. */
+  readonly tlsFault?: string;
 }
 
 export interface Results {

@@ -18,6 +18,8 @@ interface Flags {
   readonly printEnv?: true;
 }
 
+const PROXY_USES = '--proxy goes with share, join or --probe';
+
 const EPILOGUE = `
 Settings come from the defaults, then --config, then NODERA_RENDEZVOUS_<KEY>
 variables, then --bind. With none of them it serves on 0.0.0.0:25601.
@@ -36,12 +38,11 @@ Examples:
 const PROXY_HELP = 'reach relays only through this http://, https:// or socks5:// proxy';
 
 async function run(flags: Flags): Promise<number> {
+  if (flags.proxy !== undefined && flags.probe === undefined) throw new StartError(PROXY_USES);
   if (flags.healthcheck !== undefined) {
     return (await import('./healthcheck.js')).healthcheck(flags.healthcheck);
   }
   if (flags.printEnv) return (await import('./show-settings.js')).printEnv();
-  if (flags.proxy !== undefined && flags.probe === undefined)
-    throw new StartError('--proxy goes with --probe, or after share or join');
   const inputs = { ...flags, env: process.env };
   if (flags.checkConfig) return (await import('./show-settings.js')).checkConfig(inputs);
   if (flags.probe !== undefined)
@@ -64,6 +65,14 @@ const program: Command = new Command(PROGRAM)
   .helpOption('-h, --help', 'print this help')
   .addHelpText('after', EPILOGUE)
   .enablePositionalOptions()
+  // Traffic must never go direct because --proxy stood before the command.
+  .hook('preSubcommand', (_, command) => {
+    const { proxy } = program.opts<Flags>();
+    if (proxy === undefined) return;
+    if (!command.options.some(({ long }) => long === '--proxy'))
+      program.error(`error: ${PROXY_USES}`);
+    command.setOptionValue('proxy', proxy);
+  })
   .allowExcessArguments()
   .action(() => {
     if (program.args.length > 0)

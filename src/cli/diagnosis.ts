@@ -12,9 +12,13 @@ const NO_NAME: Diagnosis = [
   'check its spelling and its DNS record',
 ];
 const NO_ROUTE: Diagnosis = ['there is no route to that host', 'check the address and the network'];
+const BLOCKED: Diagnosis = [
+  'this machine does not let the connection out',
+  'check its firewall and routes',
+];
 const NOT_A_RELAY: Diagnosis = [
   'what answers there is not a Nodera relay',
-  'use the port of bind_addr, not that of metrics_bind_addr',
+  'use the port of bind_addr, not that of metrics_bind_addr; for a reverse proxy, write wss:// first',
 ];
 
 const UNTRUSTED_PROXY: Diagnosis = [
@@ -23,7 +27,7 @@ const UNTRUSTED_PROXY: Diagnosis = [
 ];
 const NO_UPSTREAM: Diagnosis = [
   'the reverse proxy cannot reach the relay, or the relay does not trust it and hangs up',
-  'start the daemon, and check the port that the proxy uses, and websocket_proxies',
+  "start the daemon, and check websocket_proxies, and the proxy's port and Upgrade headers",
 ];
 
 /** Keyed by a refusal's reason or a system error's code. */
@@ -38,6 +42,9 @@ const KNOWN = new Map<string, Diagnosis>(
     EAI_AGAIN: NO_NAME,
     EHOSTUNREACH: NO_ROUTE,
     ENETUNREACH: NO_ROUTE,
+    EACCES: BLOCKED,
+    EPERM: BLOCKED,
+    EINVAL: BLOCKED,
     EPROXY: [
       'the proxy cannot be reached, or does not allow this connection',
       "check its URL and credentials; many proxies allow only port 443, which needs the relay's wss:// way",
@@ -52,7 +59,7 @@ const KNOWN = new Map<string, Diagnosis>(
     ],
     EUPGRADE: [
       'a web server or reverse proxy answers there, and does not pass the WebSocket on to a relay',
-      "send that path to the relay's port, with the Upgrade and Connection headers",
+      "send that path to the relay's port, with the Upgrade and Connection headers; if it serves HTTPS, write wss://",
     ],
     closed: [
       'it hung up without a reason: this address may be denied or over a limit, the budget may be spent, or the port may be another program',

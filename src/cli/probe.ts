@@ -75,9 +75,11 @@ async function probeWay(way: Way, findings: Findings): Promise<boolean> {
   const peers = [new Peer(options), new Peer(options)] as const;
   const [host, guest] = peers;
 
+  let hasRegistered = false as boolean;
   const works =
     (await step('register', SEE_LOG, async () => {
       await host.register();
+      hasRegistered = true;
       const observed = await guest.register();
       const seenIp = parseEndpoint(observed)?.host ?? '';
       if (!conn && !proxy) findings.ownIp = seenIp;
@@ -100,6 +102,7 @@ async function probeWay(way: Way, findings: Findings): Promise<boolean> {
     })) &&
     (await step('punch', SPLIT, () => punch(guest, host))) &&
     (await step('circuit', DAMAGED, () => echo(guest, host)));
+  if (!hasRegistered) return false;
   const left = await step('leave', SEE_LOG, () => leave(peers));
   return works && left;
 }

@@ -5,8 +5,9 @@ import { parseProxy } from '../net/transport/proxy-url.js';
 import { StartError, messageOf } from '../util/errors.js';
 
 /** Returns the ways that --proxy asks for, or else those of HTTPS_PROXY, ALL_PROXY and NO_PROXY. */
-export function wayOptionsOf(proxy: string | undefined): WayOptions {
-  if (proxy === undefined) return { fallbackProxy: proxyInEnvironment };
+export function wayOptionsOf(given: string | undefined): WayOptions {
+  if (given === undefined) return { fallbackProxy: proxyInEnvironment };
+  const proxy = given.includes('://') ? given : `http://${given}`;
   try {
     parseProxy(proxy);
   } catch (error) {

@@ -2,11 +2,10 @@ import { ENDS_SOON_MS, readKeyPair } from '../net/transport/key-pair.js';
 import type { Core } from '../services/service.js';
 import { every, type Timer } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
-import { Turns } from '../util/turns.js';
 import type { Settings } from './settings.js';
 
 const CHECK_MS = 30_000;
-const UNUSABLE = {
+export const UNUSABLE = {
   code: 'certificate-unusable',
   text: 'the TLS files cannot be used, so those that were read before stay in use',
   cure: 'Check tls_cert_file and tls_key_file, and that the daemon may read them.',
@@ -21,7 +20,6 @@ const ENDING = {
 export class CertificateWatch {
   readonly #core: Core;
   readonly #settings: Settings;
-  readonly #reads = new Turns();
   #timer: Timer | undefined;
 
   constructor(core: Core, settings: Settings) {
@@ -30,31 +28,31 @@ export class CertificateWatch {
   }
 
   /** Throws a StartError if the files cannot be used. */
-  async start(): Promise<void> {
-    await this.#read();
+  start(): void {
+    this.#read();
     this.#reportEnd();
     this.#timer = every(this.#core.clock, CHECK_MS, () => this.reload());
   }
 
   reload(): void {
     const { problems } = this.#core;
-    void this.#reads.run(async () => {
-      await this.#read().then(
-        () => problems.clear(UNUSABLE, 'the TLS files can be used again'),
-        (error: unknown) => problems.raise({ ...UNUSABLE, cause: messageOf(error) }),
-      );
-      this.#reportEnd();
-    });
+    try {
+      this.#read();
+      problems.clear(UNUSABLE, 'the TLS files can be used again');
+    } catch (error) {
+      problems.raise({ ...UNUSABLE, cause: messageOf(error) });
+    }
+    this.#reportEnd();
   }
 
   stop(): void {
     this.#timer?.cancel();
   }
 
-  async #read(): Promise<void> {
+  #read(): void {
     const { tls_cert_file: certFile, tls_key_file: keyFile } = this.#settings;
     const { upgrades } = this.#core.server;
-    const pair = certFile === '' ? undefined : await readKeyPair(certFile, keyFile);
+    const pair = certFile === '' ? undefined : readKeyPair(certFile, keyFile);
     if (pair?.cert === upgrades.keyPair?.cert) return;
     upgrades.keyPair = pair;
     if (pair) this.#core.log.info({ until: new Date(pair.endsMs) }, 'certificate loaded');

@@ -178,7 +178,7 @@ async function startIn(
   }
 
   async function startAll(): Promise<void> {
-    await certificate.start();
+    certificate.start();
     await restoreDirectory(core, directoryPath);
     if (settings.relay_monthly_bytes > 0) await usageFile.checkWritable();
     for (const each of enabled)

@@ -3,6 +3,7 @@ import { SettingsError } from '../settings/load.js';
 import type { Reloaded } from '../settings/reload.js';
 import { messageOf } from '../util/errors.js';
 import type { ReloadReport } from '../admin/protocol.js';
+import { UNUSABLE } from './certificate-watch.js';
 
 const REFUSED = {
   code: 'not-reloaded',
@@ -25,7 +26,8 @@ export function reportReload({ log, problems }: Core, reload: () => Reloaded): R
     problems.clear(NEEDS_RESTART);
     if (needRestart.length > 0)
       problems.raise({ ...NEEDS_RESTART, cause: needRestart.join(', ') }, { keys: needRestart });
-    return { changes, needRestart, problems: [] };
+    const tlsFault = problems.all().find(({ code }) => code === UNUSABLE.code)?.cause;
+    return { changes, needRestart, problems: [], ...(tlsFault && { tlsFault }) };
   } catch (error) {
     const causes = error instanceof SettingsError ? error.problems : [messageOf(error)];
     problems.raise(REFUSED, { problems: causes });

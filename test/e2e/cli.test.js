@@ -24,7 +24,7 @@ t.test('--version, --print-env and --help', async (t) => {
     .map((key) => `NODERA_RENDEZVOUS_${key.toUpperCase()}\n`)
     .sort();
   t.equal((await runBinary(t, ['--print-env'])).stdout, names.join(''));
-  t.match(await runBinary(t, ['--help']), { code: 0, stdout: /--healthcheck <addr>.*SIGTERM/s });
+  t.match(await runBinary(t, ['--help']), { code: 0, stdout: /--healthcheck <route>.*SIGTERM/s });
   t.match(await runBinary(t, ['--confg']), { code: 1, stderr: 'Did you mean --config' });
 });
 
@@ -40,7 +40,7 @@ t.test('--healthcheck reads no settings, writes no file, and gives the cause', a
   t.strictSame(readdirSync(cwd), []);
   const causes = {
     ECONNREFUSED: '127.0.0.1:1',
-    'is not host:port': 'relay',
+    'is not host': 'relay:port',
     'closed without an answer': await fakeService(t, (wire) => wire.close()),
     'in another protocol': await fakeService(t, (wire) => wire.write('HTTP/1.1 400 Bad Request')),
     'connected, but no answer': await fakeService(t, () => {}),

@@ -49,6 +49,8 @@ t.test('an ordinary invite works through a proxy that allows only port 443', asy
     (await runBinary(t, ['join', host.invite], { ...env, NO_PROXY: '.invalid' })).stderr,
     '407',
   );
+  const early = await runBinary(t, ['--proxy', proxy.address, 'join', host.invite]);
+  t.match(early, { code: 1, stderr: /407/ }, 'a --proxy before the command counts');
   const misspelt = await runBinary(t, ['join', host.invite, '--proxy', 'http://ana:hun/ter2@a']);
   t.match(misspelt, { code: 1, stderr: /percent-encoded/ });
   t.notMatch(misspelt.stderr, 'ter2');

@@ -172,6 +172,7 @@ t.test(
     copyFileSync(ending.key, own.key);
     daemon.clock.advance(30_000);
     await until(() => problems() === 'certificate-unusable');
+    t.match(daemon.reloadSettings().tlsFault, /not the key/);
     await t.resolves(trusting(own.cert));
     writeFileSync(own.cert, `\ufeff${readFileSync(ending.cert, 'utf8').replaceAll('\n', ' \r\n')}`);
     daemon.reload({});

@@ -28,7 +28,10 @@ export async function runVerb(
       const result = await ask({ verb, target, for: flags.for, used: flags.used }, flags.config);
       const redraws = flags.watch && !flags.json && process.stdout.isTTY;
       const isRead = await print((redraws ? CLEAR_SCREEN : '') + format(verb, result, flags));
-      if ('needRestart' in result && result.problems.length + result.needRestart.length > 0)
+      if (
+        'needRestart' in result &&
+        (result.problems.length + result.needRestart.length > 0 || result.tlsFault)
+      )
         return 1;
       if (!flags.watch || !isRead) return 0;
       await sleep(WATCH_MS);

@@ -45,7 +45,7 @@ function statusLines(status: DaemonStatus): string[] {
   ];
 }
 
-function reloadLines({ changes, needRestart, problems }: ReloadReport): string[] {
+function reloadLines({ changes, needRestart, problems, tlsFault }: ReloadReport): string[] {
   if (problems.length > 0)
     return ['Not reloaded, so nothing has changed:', ...problems.map((problem) => `  ${problem}`)];
   const lines = [
@@ -53,6 +53,7 @@ function reloadLines({ changes, needRestart, problems }: ReloadReport): string[]
       ({ key, from, to }) => `  ${key}: ${JSON.stringify(from)} -> ${JSON.stringify(to)}`,
     ),
     ...needRestart.map((key) => `  ${key}: not applied, because it needs a restart`),
+    ...(tlsFault ? [`  The TLS files were not taken up: ${tlsFault}`] : []),
   ];
   return lines.length > 0 ? ['Reloaded:', ...lines] : ['Reloaded. No setting has changed.'];
 }

@@ -64,7 +64,7 @@ async function keptConfig({ route, budget }: ConfigFlags, env: NodeJS.ProcessEnv
   if (Object.values(env).some(isAbsentCredential))
     lines.push('Its credentials exist only while the service runs, so it was not checked.');
   else loadSettings({ config: CONFIG, env });
-  return [keep(), ...fitUnit(await needsOfConfig(env))];
+  return [keep(), ...fitUnit(needsOfConfig(env))];
 }
 
 const isAbsentCredential = (value = ''): boolean =>

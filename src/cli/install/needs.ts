@@ -28,27 +28,27 @@ const NEVER_READ = [STATE_DIR, SERVICE_DIR, '/run/credentials'];
 export const isLowPort = (port = 0): boolean => port > 0 && port < 1024;
 
 /** Throws a StartError if the pair is unusable, so that the install does not stop a relay that works. */
-async function toCopy(cert: string, key: string): Promise<TlsFiles | undefined> {
+function toCopy(cert: string, key: string): TlsFiles | undefined {
   if (!cert || !key) return undefined;
   const files = { cert: resolve(STATE_DIR, cert), key: resolve(STATE_DIR, key) };
   const paths = Object.values(files);
   if (paths.some((path) => NEVER_READ.some((dir) => path.startsWith(`${dir}/`)))) return undefined;
-  if (isRoot()) await readKeyPair(files.cert, files.key);
+  if (isRoot()) readKeyPair(files.cert, files.key);
   return paths.every(serviceCanRead) ? undefined : files;
 }
 
 /** Reads only the keys that matter here, since the rest may need credentials that a stopped service lacks. */
-export async function needsOfConfig(env: NodeJS.ProcessEnv): Promise<Needs> {
+export function needsOfConfig(env: NodeJS.ProcessEnv): Needs {
   const layers = [fileLayer(SCHEMA, CONFIG), environmentLayer(SCHEMA, env)];
   const given = new Map(layers.flatMap(({ values }) => [...values]));
   const textOf = (key: string): string => [given.get(key)?.raw].flat().join(',').trim();
   const addresses = Object.keys(SCHEMA.table)
     .filter((key) => key.endsWith('bind_addr'))
     .flatMap((key) => textOf(key).split(','));
-  return {
-    lowPort: addresses.some((address) => isLowPort(parseEndpoint(address)?.port)),
-    tlsToCopy: await toCopy(textOf('tls_cert_file'), textOf('tls_key_file')).catch(
-      (error: unknown) => rethrowWithSource(error, (key) => given.get(key)?.source ?? CONFIG),
-    ),
-  };
+  const lowPort = addresses.some((address) => isLowPort(parseEndpoint(address)?.port));
+  try {
+    return { lowPort, tlsToCopy: toCopy(textOf('tls_cert_file'), textOf('tls_key_file')) };
+  } catch (error) {
+    return rethrowWithSource(error, (key) => given.get(key)?.source ?? CONFIG);
+  }
 }

@@ -5,7 +5,7 @@ import type { Conn } from '../../net/transport/conn.js';
 import { parseProxy } from '../../net/transport/proxy-url.js';
 import { DEFAULT_PORTS, formatRoute, requireRoute } from '../../net/transport/route.js';
 import { MINUTE_MS, within, type Clock } from '../../util/clock.js';
-import { messageOf } from '../../util/errors.js';
+import { ignore, messageOf } from '../../util/errors.js';
 import { Race } from '../../util/race.js';
 
 /** The first way has this long to itself, and each later one a little. */
@@ -40,7 +40,7 @@ export function describeWay({ route, proxy }: Way): string {
   try {
     return `${route} through ${parseProxy(proxy).name}`;
   } catch {
-    return `${route} through a proxy`;
+    return `${route} through a proxy whose URL, as from HTTPS_PROXY or ALL_PROXY, is invalid`;
   }
 }
 
@@ -80,6 +80,8 @@ export class Ways {
 
   constructor(clock: Clock, options: WayOptions = {}) {
     if (options.proxy !== undefined) parseProxy(options.proxy);
+    if (typeof (options.fallbackProxy ?? ignore) !== 'function')
+      throw new TypeError('fallbackProxy must be a function');
     this.#clock = clock;
     this.options = options;
   }

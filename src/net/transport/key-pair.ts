@@ -1,6 +1,6 @@
 // Reads and checks a certificate chain and its key. It needs no TLS code.
 import { X509Certificate, createPrivateKey } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
+import { readFileSync } from 'node:fs';
 import { DAY_MS } from '../../util/clock.js';
 import { StartError, messageOf } from '../../util/errors.js';
 
@@ -15,13 +15,13 @@ export interface KeyPair {
 }
 
 /** Throws a StartError that names the setting at fault. */
-export async function readKeyPair(certFile: string, keyFile: string): Promise<KeyPair> {
-  const chain = await readPem(certFile, 'tls_cert_file', 'certificate', (text) => {
+export function readKeyPair(certFile: string, keyFile: string): KeyPair {
+  const chain = readPem(certFile, 'tls_cert_file', 'certificate', (text) => {
     const [first = '', ...others] =
       text.match(/-----BEGIN CERTIFICATE[^]*?(END CERTIFICATE-----|$)/g) ?? [];
     return [new X509Certificate(first), ...others.map((pem) => new X509Certificate(pem))] as const;
   });
-  const key = await readPem(keyFile, 'tls_key_file', 'private key without a password', (text) =>
+  const key = readPem(keyFile, 'tls_key_file', 'private key without a password', (text) =>
     // With a passphrase given, OpenSSL does not prompt for one.
     createPrivateKey({ key: text, passphrase: '' }),
   );
@@ -40,10 +40,13 @@ export async function readKeyPair(certFile: string, keyFile: string): Promise<Ke
   };
 }
 
-async function readPem<T>(path: string, setting: string, what: string, parse: (text: string) => T) {
-  const text = await readFile(path, 'utf8').catch((error: unknown) => {
+function readPem<T>(path: string, setting: string, what: string, parse: (text: string) => T) {
+  let text: string;
+  try {
+    text = readFileSync(path, 'utf8');
+  } catch (error) {
     throw new StartError(`cannot read ${path}: ${messageOf(error)}`, setting);
-  });
+  }
   try {
     return parse(text.replace(/\s*\n\s*/g, '\n').trim());
   } catch {

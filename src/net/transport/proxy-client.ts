@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { STATUS_CODES, request, type IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
-import { ignore } from '../../util/errors.js';
+import { ignore, messageOf } from '../../util/errors.js';
 import { formatEndpoint, type Endpoint } from '../endpoint.js';
 import type { Conn } from './conn.js';
 import { failure } from './failures.js';
@@ -19,6 +19,8 @@ export async function throughProxy(tcp: Conn, proxy: Proxy, { host, port }: Endp
     await ask(conn.stream, proxy, remote);
     return layeredOn(conn, { remote, certificateEndsMs: undefined });
   } catch (error) {
+    if (/authentication/i.test(messageOf(error)))
+      throw failure('EPROXY', 'the proxy wants a valid user and password', error);
     throw failure('EPROXY', 'the proxy failed', error);
   }
 }

@@ -17,30 +17,48 @@ export const sockets: Transport = {
     const tcp = await dialTcp(proxy ?? route, options).catch((error: unknown) => {
       throw proxy ? failure('EPROXY', 'the proxy cannot be reached', error) : error;
     });
-    const conn = await withinLimit(
-      tcp,
-      endMs - performance.now(),
-      addLayers(tcp, route, proxy, options),
-    );
+    const progress = { waitsFor: 'the handshake' };
+    const layers = addLayers(tcp, route, proxy, options, progress);
+    const conn = await withinLimit(tcp, endMs - performance.now(), layers, progress);
     if (options.signal) addAbortSignal(options.signal, conn.stream);
     return conn;
   },
 };
 
-async function addLayers(tcp: Conn, route: Route, proxy: Proxy | undefined, options: DialOptions) {
+/** It names what a timeout would blame. */
+interface Progress {
+  waitsFor: string;
+}
+
+async function addLayers(
+  tcp: Conn,
+  route: Route,
+  proxy: Proxy | undefined,
+  options: DialOptions,
+  progress: Progress,
+) {
   let conn = tcp;
-  if (proxy) conn = await (await import('./proxy-client.js')).throughProxy(conn, proxy, route);
+  if (proxy) {
+    progress.waitsFor = 'the request to the proxy';
+    conn = await (await import('./proxy-client.js')).throughProxy(conn, proxy, route);
+    progress.waitsFor = 'the handshake through the proxy';
+  }
   if (route.transport === 'wss') conn = await (await import('./tls.js')).connectTls(conn, route);
   if (route.transport === 'tcp') return conn;
   return (await import('./websocket-client.js')).connectWebSocket(conn, route, options);
 }
 
 /** Closes the socket if its handshakes fail, or take too long. */
-async function withinLimit(tcp: Conn, limitMs: number, handshakes: Promise<Conn>): Promise<Conn> {
+async function withinLimit(
+  tcp: Conn,
+  limitMs: number,
+  handshakes: Promise<Conn>,
+  progress: Progress,
+): Promise<Conn> {
   let timer: NodeJS.Timeout | undefined;
   const timeout = new Promise<never>((_, reject) => {
-    const text = 'connected, but the handshake got no answer in time';
-    timer = setTimeout(() => reject(failure('ETIMEDOUT', text)), limitMs);
+    const text = (): string => `connected, but ${progress.waitsFor} got no answer in time`;
+    timer = setTimeout(() => reject(failure('ETIMEDOUT', text())), limitMs);
   });
   try {
     return await Promise.race([handshakes, timeout]);

@@ -10,6 +10,12 @@ import { LIBRARY_OPTIONS, SUBPROTOCOL, webSocketConn } from './websocket.js';
 /** Longer than a daemon waits, so a client pings only if the daemon's ping has not come. */
 const PING_AFTER_MS = 35_000;
 
+/**
+ * A mask keeps chosen bytes from fooling a cache that reads the connection, which none can inside TLS.
+ * The library skips a mask of zeros at both ends. Any other costs each of them about 2 ms a megabyte.
+ */
+const zeroMask = (mask: Buffer): void => void mask.fill(0);
+
 /** Opens a WebSocket on `carrier`, which already leads to the route's host. */
 export function connectWebSocket(carrier: Conn, route: Route, { unbuffered = false }: ConnOptions) {
   return new Promise<Conn>((resolve, reject) => {
@@ -21,6 +27,7 @@ export function connectWebSocket(carrier: Conn, route: Route, { unbuffered = fal
     }
     const webSocket = new WebSocket(formatRoute(route), SUBPROTOCOL, {
       ...LIBRARY_OPTIONS,
+      ...(carrier.transport === 'wss' && { generateMask: zeroMask }),
       createConnection: (() => carrier.stream) as unknown as typeof createConnection,
     });
     webSocket.on('error', fail).on('open', () => {
