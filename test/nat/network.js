@@ -12,8 +12,11 @@ const DELAY_MS = 20;
 const LOSS = 0.01;
 let labs = 0;
 
-/** `masquerade` is the routers' nftables statement, which decides how they choose ports. */
-export async function buildNetwork(t, masquerade) {
+/**
+ * `masquerade` is the routers' nftables statement, which decides how they choose ports.
+ * Without `isLossy`, the links have no delay or loss, and are fast enough for bulk transfers.
+ */
+export async function buildNetwork(t, masquerade, { isLossy = true } = {}) {
   const prefix = `nodera-${process.pid}-${labs++}`;
   const inside = (name) => ['ip', 'netns', 'exec', `${prefix}-${name}`];
   const shell = (name, script) =>
@@ -28,12 +31,8 @@ export async function buildNetwork(t, masquerade) {
     ['a', 1],
     ['b', 2],
   ]) {
-    // socat joins a tap device to a UDP port, and keeps it when the device moves to another namespace.
-    for (const [i, tap] of [`to-${home}`, 'wan'].entries()) {
-      const udp = `UDP-DATAGRAM:127.0.0.1:8999,bind=127.0.0.1:${8998 + 2 * n + i}`;
-      launch(t, [...inside('relay'), 'socat', `TUN,tun-type=tap,iff-no-pi,tun-name=${tap}`, udp]);
-      await until(() => `${shell('relay', 'ip link')}`.includes(`${tap}:`));
-    }
+    if (isLossy) await addTaps(t, { inside, shell }, home, n);
+    else shell('relay', `ip link add to-${home} type veth peer wan`);
     shell(
       'relay',
       `ip link set to-${home} up master net; ip link set wan netns ${prefix}-router-${home}`,
@@ -57,13 +56,19 @@ export async function buildNetwork(t, masquerade) {
       `ip address add 10.0.${n}.2/24 dev uplink; ip link set uplink up; ip route add default via 10.0.${n}.1`,
     );
   }
-  const delay = launch(t, [
-    ...inside('relay'),
-    process.execPath,
-    inProject('test/nat/delay.js'),
-    `${DELAY_MS}`,
-    `${LOSS}`,
-  ]);
-  await until(() => delay.stdout);
+  if (isLossy) {
+    const script = [inProject('test/nat/delay.js'), `${DELAY_MS}`, `${LOSS}`];
+    const delay = launch(t, [...inside('relay'), process.execPath, ...script]);
+    await until(() => delay.stdout);
+  }
   return { inside, shell };
+}
+
+/** socat joins a tap device to a UDP port, and keeps it when the device moves to another namespace. */
+async function addTaps(t, { inside, shell }, home, n) {
+  for (const [i, tap] of [`to-${home}`, 'wan'].entries()) {
+    const udp = `UDP-DATAGRAM:127.0.0.1:8999,bind=127.0.0.1:${8998 + 2 * n + i}`;
+    launch(t, [...inside('relay'), 'socat', `TUN,tun-type=tap,iff-no-pi,tun-name=${tap}`, udp]);
+    await until(() => `${shell('relay', 'ip link')}`.includes(`${tap}:`));
+  }
 }

@@ -19,9 +19,12 @@ const OFFLINE = `{
 /** The authority that signs for a site which names no certificate. Caddy makes it as it starts. */
 export const caddyAuthority = (cwd) => join(cwd, 'caddy/pki/authorities/local/root.crt');
 
-/** Runs Caddy with all its files in `cwd`. `sites` is a Caddyfile without global options. */
-export function startCaddy(t, cwd, sites) {
+/**
+ * Runs Caddy with all its files in `cwd`. `sites` is a Caddyfile without global options.
+ * `prefix` goes before the command, to run it in a namespace.
+ */
+export function startCaddy(t, cwd, sites, prefix = []) {
   writeFileSync(join(cwd, 'Caddyfile'), `${OFFLINE}\n${sites}`);
   const env = { HOME: cwd, XDG_CONFIG_HOME: cwd, XDG_DATA_HOME: cwd };
-  return launch(t, [findProgram('caddy'), 'run', '--config', 'Caddyfile'], { cwd, env });
+  return launch(t, [...prefix, findProgram('caddy'), 'run', '--config', 'Caddyfile'], { cwd, env });
 }
