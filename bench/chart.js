@@ -3,7 +3,12 @@ const GAP = 10;
 const TOP = 12;
 const LEFT = 230;
 const WIDTH = 280;
-const LABELS = { daemon: 'this daemon', haproxy: 'HAProxy', bare: 'bare Node server' };
+const LABELS = {
+  daemon: 'this daemon',
+  haproxy: 'HAProxy',
+  nginx: 'nginx',
+  bare: 'bare Node server',
+};
 
 function bar(y, { value, text, isOurs }, longest) {
   const width = Math.round((WIDTH * value) / longest);

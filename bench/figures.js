@@ -1,3 +1,11 @@
+const byTransport = (key, name, unit) =>
+  Object.fromEntries(
+    ['tcp', 'ws', 'wss'].map((transport) => [
+      transport + key,
+      [`${name}, ${transport}`, unit, 'nginx'],
+    ]),
+  );
+
 /** Each figure's name and unit, and the subject that is its yardstick, if it has one. */
 export const FIGURES = {
   cpuPerMiBUs: ['CPU per MiB relayed', 'µs', 'haproxy'],
@@ -32,6 +40,12 @@ export const FIGURES = {
   handoverRoundTrips: ['Worst delay while circuits change', 'round trips'],
   forwardedMBps: ['A forwarded port carries', 'MB/s'],
   forwardedRoundTripUs: ['Round trip through a forwarded port, median', 'µs'],
+  tcpTunnelMBps: ['A relayed tunnel carries, tcp', 'MB/s'],
+  wssTunnelMBps: ['A relayed tunnel carries, wss', 'MB/s'],
+  wssToTcp: ['A relayed tunnel, wss to tcp', '×'],
+  ...byTransport('PerMiBUs', 'CPU per MiB', 'µs'),
+  ...byTransport('ReservationKiB', 'Memory per reservation', 'KiB'),
+  ...byTransport('CircuitKiB', 'Memory per used circuit', 'KiB'),
   sharePeakMiB: ['share, peak through 10 GiB and a stall', 'MiB'],
   joinPeakMiB: ['join, peak through 10 GiB and a stall', 'MiB'],
   healthcheckToNode: ['--healthcheck, to node -e 0', '×'],

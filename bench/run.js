@@ -12,6 +12,7 @@ import { quantile } from './measure.js';
 import { restart, resting } from './restart.js';
 import { endToEnd, handover, streams } from './streams.js';
 import { POOLED, bare, daemon, haproxy } from './subjects.js';
+import { FRONTS, hasNginx, transports, wssTunnel } from './transports.js';
 import { FORWARDERS, forwardedEcho, iperf, tunnelMemory } from './tunnel.js';
 
 const program = new Command('npm run bench --')
@@ -34,6 +35,9 @@ if (options.pool) Object.assign(relays, POOLED);
 const canForward = findProgram('sshd') && findProgram('iperf3');
 if (!canForward) console.error('sshd or iperf3 is not installed, so the tunnel is not timed');
 
+if (!hasNginx)
+  console.error('nginx or its stream module is not installed, so the transports have no yardstick');
+
 const PLAN = [
   [bulk, relays],
   [chatter, relays],
@@ -43,6 +47,8 @@ const PLAN = [
   [endToEnd, { streams, ...(options.libp2p && { libp2p: relays.libp2p }) }],
   [iperf, canForward ? FORWARDERS : {}],
   [forwardedEcho, canForward ? FORWARDERS : {}],
+  [wssTunnel, findProgram('iperf3') ? { daemon: () => {} } : {}],
+  [transports, hasNginx ? FRONTS : { daemon: FRONTS.daemon }],
   [directory, { daemon, bare }],
   ...[
     memory,

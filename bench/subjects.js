@@ -61,7 +61,7 @@ const pooled = (crosses) => async (t) => {
 };
 export const POOLED = { 'one member': pooled(false), 'across members': pooled(true) };
 
-async function accepting(port) {
+export async function accepting(port) {
   const socket = connect(port, '127.0.0.1');
   const isUp = await once(socket, 'connect').catch(() => false);
   socket.destroy();

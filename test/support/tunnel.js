@@ -26,9 +26,9 @@ export async function startJoin(t, invite, flags = [], command = [BINARY]) {
   return Object.assign(program, { port: Number(found) });
 }
 
-export async function startTunnel(t, service, relays, flags) {
-  const host = await startShare(t, service, relays, flags);
-  return { host, guest: await startJoin(t, host.invite, flags) };
+export async function startTunnel(t, service, relays, flags, command) {
+  const host = await startShare(t, service, relays, flags, command);
+  return { host, guest: await startJoin(t, host.invite, flags, command) };
 }
 
 /** Resolves to the port of a loopback service that gives each socket to `serve`. */
