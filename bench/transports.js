@@ -1,5 +1,5 @@
 // What each transport costs the daemon, beside nginx taking the same connections in front of it.
-import { writeFileSync, existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   BINARY,
@@ -39,7 +39,8 @@ function nginxConfig(transport, port, relayRoute, { cert, key }) {
       listen 127.0.0.1:${port} ${transport === 'wss' ? 'ssl' : ''};
       ssl_protocols TLSv1.3; ssl_certificate ${cert}; ssl_certificate_key ${key};
       location / {
-        ${bind} proxy_pass http://${relayRoute}; proxy_http_version 1.1; proxy_buffer_size 64k;
+        ${bind} proxy_pass http://${relayRoute}; proxy_http_version 1.1;
+        proxy_buffer_size 16k; proxy_buffers 4 16k;
         proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;
       }
     }
@@ -56,9 +57,12 @@ export const FRONTS = {
     const [{ route }, port, cwd] = [await startBinary(t, UNCAPPED), await freePort(), scratch(t)];
     writeFileSync(join(cwd, 'nginx.conf'), nginxConfig(transport, port, route, pair));
     const flags = ['-p', cwd, '-c', 'nginx.conf', '-e', 'stderr'];
-    const { child } = launch(t, [findProgram('nginx'), ...flags]);
-    await until(() => accepting(port));
-    return { pid: child.pid, port, tcpRoute: route };
+    const nginx = launch(t, [findProgram('nginx'), ...flags]);
+    await until(() => {
+      if (nginx.child.exitCode !== null) throw new Error(`nginx did not start: ${nginx.stderr}`);
+      return accepting(port);
+    });
+    return { pid: nginx.child.pid, port, tcpRoute: route };
   },
 };
 
