@@ -53,7 +53,7 @@ function firstConfig({ route, budget }: ConfigFlags): Step[] {
   return [[says, write], ...fitUnit({ lowPort: isLowPort(port) })];
 }
 
-async function keptConfig({ route, budget }: ConfigFlags, env: NodeJS.ProcessEnv): Promise<Step[]> {
+function keptConfig({ route, budget }: ConfigFlags, env: NodeJS.ProcessEnv): Step[] {
   const lines = [`Keep ${CONFIG} as it is`];
   const keep = (...notes: string[]): Step => [[...lines, ...notes].join('\n  '), () => undefined];
   if (route !== undefined) lines.push('--route is ignored: set advertised_routes in that file.');
@@ -83,7 +83,7 @@ function isHiddenFromUs(path: string): boolean {
 export const hasConfig = (): boolean => Boolean(lstatSync(CONFIG, { throwIfNoEntry: false }));
 
 /** Throws a StartError if the flags or the existing config cannot be used. */
-export async function configSteps(flags: ConfigFlags, env: NodeJS.ProcessEnv): Promise<Step[]> {
+export function configSteps(flags: ConfigFlags, env: NodeJS.ProcessEnv): Step[] {
   checkFlags(flags);
   return hasConfig() ? keptConfig(flags, env) : firstConfig(flags);
 }

@@ -25,7 +25,7 @@ export async function install(flags: InstallFlags): Promise<number> {
     : 'Enable and start the service';
   const steps: Step[] = [
     ...(idOf('passwd', at.USER) === undefined ? [MAKE_USER] : []),
-    ...(await configSteps(flags, env)),
+    ...configSteps(flags, env),
     [`Copy this file to ${at.SERVICE_COPY}, for the service`, copyForService],
     [`Copy it to ${at.COMMAND_COPY}, and link ${at.COMMAND_LINK} to that`, copyForCommand],
     ...backUpUnit(),
