@@ -5,10 +5,11 @@ import type { Conn } from '../net/transport/conn.js';
 import type { RequestContext } from './requests.js';
 
 const KIB = 1024;
-/** Node's buffers for a TLS connection grow with its traffic, from the one size to the other, and stay. */
-const TLS_BYTES = { least: 48 * KIB, most: 256 * KIB };
-/** An unfinished handshake can make OpenSSL hold this much. */
-const HANDSHAKE_BYTES = 160 * KIB;
+/**
+ * Node's buffers for a TLS connection grow to fit its largest read and write, and stay. An idle one was
+ * measured at 39 KiB, one after bulk at 128 KiB, and one in the largest unfinished handshake at 276 KiB.
+ */
+const TLS_BYTES = { least: 40 * KIB, most: 288 * KIB };
 /** Holdings are rounded down to this, so that most reads change nothing. */
 const STEP_BYTES = 4 * KIB;
 
@@ -24,6 +25,9 @@ export class LayerCosts {
   #holding: Holding;
   #payloadBytes = 0;
   #chargedBytes = 0;
+  #socketBytes = 0;
+  /** The most that the socket has read and written between two updates. */
+  #burstBytes = 0;
   #isClosed = false;
 
   constructor(context: RequestContext, memory: ByteCeiling, tcp: Conn, isTls: boolean) {
@@ -36,7 +40,8 @@ export class LayerCosts {
       this.#isClosed = true;
       this.update(0, this.#payloadBytes);
     });
-    if (isTls) memory.set(this.#holding, HANDSHAKE_BYTES);
+    // A handshake's reads cannot be seen, so it counts as the worst.
+    if (isTls) memory.set(this.#holding, TLS_BYTES.most);
   }
 
   /** Behind a reverse proxy, only now is it known who pays. */
@@ -56,7 +61,9 @@ export class LayerCosts {
       this.#chargedBytes += addedBytes;
       this.#context.replies.chargeOverhead(this.#holding.share, addedBytes);
     }
-    const grownBytes = Math.min(TLS_BYTES.most, TLS_BYTES.least + bytesRead + bytesWritten);
+    this.#burstBytes = Math.max(this.#burstBytes, bytesRead + bytesWritten - this.#socketBytes);
+    this.#socketBytes = bytesRead + bytesWritten;
+    const grownBytes = Math.min(TLS_BYTES.most, TLS_BYTES.least + 2 * this.#burstBytes);
     const heldBytes = this.#isClosed ? 0 : messageBytes + (this.#isTls ? grownBytes : 0);
     this.#memory.set(this.#holding, heldBytes - (heldBytes % STEP_BYTES));
   }

@@ -1,7 +1,7 @@
 import type { Clock, Timer } from '../../util/clock.js';
 
 const ANSWER_MS = 20_000;
-/** With more than this written since its last pong, the other end may just not have read as far as the ping. */
+/** With more than this written since the last answered ping, the other end may just not have read as far as the ping. */
 const UNREAD_BYTES = 4096;
 
 interface PingActions {
@@ -22,7 +22,10 @@ export class Pinger {
   #timer: Timer;
   #activeMs: number;
   #awaitsAnswer = false;
-  #unconfirmedBytes = 0;
+  #writtenBytes = 0;
+  #confirmedBytes = 0;
+  /** What had been written before each unanswered ping. Its pong confirms only that much. */
+  readonly #pingedAtBytes: number[] = [];
 
   constructor(clock: Clock, quietMs: number, actions: PingActions) {
     this.#clock = clock;
@@ -39,11 +42,11 @@ export class Pinger {
 
   wrote(bytes: number): void {
     this.#activeMs = this.#clock.monotonicMs();
-    this.#unconfirmedBytes += bytes;
+    this.#writtenBytes += bytes;
   }
 
   answered(): void {
-    this.#unconfirmedBytes = 0;
+    this.#confirmedBytes = this.#pingedAtBytes.shift() ?? this.#confirmedBytes;
   }
 
   stop(): void {
@@ -52,7 +55,8 @@ export class Pinger {
 
   #check(): void {
     const nowMs = this.#clock.monotonicMs();
-    const isExcused = this.#unconfirmedBytes > UNREAD_BYTES || this.#actions.isPaused();
+    const isExcused =
+      this.#writtenBytes - this.#confirmedBytes > UNREAD_BYTES || this.#actions.isPaused();
     if (this.#awaitsAnswer && !isExcused) {
       this.#actions.dead();
       return;
@@ -62,6 +66,7 @@ export class Pinger {
     this.#timer = this.#clock.after(leftMs > 0 ? leftMs : ANSWER_MS, () => this.#check());
     if (leftMs > 0) return;
     this.#activeMs = nowMs;
+    this.#pingedAtBytes.push(this.#writtenBytes);
     this.#actions.ping();
   }
 }

@@ -17,12 +17,13 @@ export const socketOptions = ({ unbuffered }: ConnOptions) =>
 
 const endpointOf = (ip = '0.0.0.0', port = 0): Endpoint => ({ host: canonicalIp(ip), port });
 
+/** libuv cannot reset a socket while it is being shut down, and Node would then leak it. */
+export const isShuttingDown = (socket: Socket): boolean =>
+  socket.writableEnded && !socket.writableFinished && socket.writableLength === 0;
+
 /** Closes a socket, and makes the kernel drop what it has queued. */
 export function reset(socket: Socket): void {
-  // libuv cannot reset a socket while it is being shut down, and Node would then leak it.
-  const isShuttingDown =
-    socket.writableEnded && !socket.writableFinished && socket.writableLength === 0;
-  if (isShuttingDown || socket.destroyed) socket.destroy();
+  if (isShuttingDown(socket) || socket.destroyed) socket.destroy();
   else socket.resetAndDestroy();
 }
 

@@ -1,15 +1,22 @@
 // TLS under a WebSocket, and towards an https:// proxy.
 import { once } from 'node:events';
-import type { Socket } from 'node:net';
 import { connect, createServer, type Server, type TLSSocket } from 'node:tls';
 import { ignore, messageOf } from '../../util/errors.js';
 import { serverNameOf, type Endpoint } from '../endpoint.js';
 import type { Conn, SocketInfo } from './conn.js';
 import { failure } from './failures.js';
 import type { KeyPair } from './key-pair.js';
-import { layeredOn } from './tcp.js';
+import { isShuttingDown, layeredOn } from './tcp.js';
 
 const ALPNProtocols = ['http/1.1'];
+
+/** The TCP socket does not know when TLS is shutting it down, and a reset at that time would leak it. */
+const securedBy = (stream: TLSSocket, conn: Conn): Conn =>
+  layeredOn(conn, {
+    stream,
+    transport: 'wss',
+    reset: () => (isShuttingDown(stream) ? void stream.destroy() : conn.reset()),
+  });
 
 export async function connectTls(conn: Conn, { host }: Endpoint): Promise<Conn> {
   if (!conn.stream.readable) throw failure('ETLS', 'it hung up before the TLS handshake');
@@ -31,7 +38,7 @@ export async function connectTls(conn: Conn, { host }: Endpoint): Promise<Conn> 
     throw failure('ETLS', 'the TLS handshake failed', library ? reason : messageOf(error));
   }
   const certificateEndsMs = Date.parse(stream.getPeerCertificate().valid_to);
-  return layeredOn(conn, { stream, transport: 'wss', certificateEndsMs });
+  return layeredOn(securedBy(stream, conn), { certificateEndsMs });
 }
 
 const endsOf = (socket: SocketInfo): string =>
@@ -68,8 +75,10 @@ export class TlsAcceptor {
     this.#waiting.set(ends, (stream) => {
       forget();
       conn.stream.off('close', forget);
-      opened(layeredOn(conn, { stream, transport: 'wss' }));
+      opened(securedBy(stream, conn));
     });
-    this.#server.emit('connection', conn.stream.once('close', forget) as Socket);
+    // TLS inherits this. A peer that hangs up in mid-handshake would otherwise be waited for.
+    conn.stream.allowHalfOpen = false;
+    this.#server.emit('connection', conn.stream.once('close', forget));
   }
 }

@@ -9,6 +9,8 @@ import { layeredOn } from './tcp.js';
 import type { WebSocketOptions } from './websocket.js';
 
 const MAX_HEADER_BYTES = 8192;
+/** Node silently drops the headers after its own, higher limit, and a proxy's may be among them. */
+const MAX_HEADERS = 200;
 const PING_AFTER_MS = 25_000;
 const NOT_A_PAGE =
   'This is a Nodera relay. It takes only WebSockets with the subprotocol nodera.1.';
@@ -49,7 +51,8 @@ async function answer(request: IncomingMessage, head?: Buffer): Promise<void> {
   const ip = carrier.remote.host;
   const isTrusted = inRanges(upgrade.proxies, ip);
   const isForwarded = headers['x-forwarded-for'] !== undefined;
-  if (headers.origin !== undefined) refuse(socket, 'denied', NO_PAGES);
+  if (request.rawHeaders.length > 2 * MAX_HEADERS) refuse(socket, 'too-large');
+  else if (headers.origin !== undefined) refuse(socket, 'denied', NO_PAGES);
   // Otherwise every peer behind that proxy would silently count as one address.
   else if (isForwarded && !isTrusted && !isPublicIp(ip)) refuse(socket, 'denied', UNTRUSTED);
   else if (!head) refuse(socket, 'malformed');

@@ -1,5 +1,4 @@
 // The bytes of a TCP connection, carried in a WebSocket. docs/transports.md gives the rules.
-import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { systemClock, type Clock } from '../../util/clock.js';
@@ -72,6 +71,8 @@ class WebSocketStream extends Duplex {
   /** What the library holds of an unfinished message, and in how many reads that came. */
   #heldBytes = 0;
   #heldPieces = 0;
+  /** The rest of the read in which that message began, which its first bytes keep alive. */
+  #pinnedBytes = 0;
   #writtenBytes = 0;
   #unflushedWrites = 0;
   #hasSentEnd = false;
@@ -146,7 +147,7 @@ class WebSocketStream extends Duplex {
 
   /** As on TCP, the other end sees a normal end if all that was written has been sent. */
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    const socket = this.#carrier.stream as Socket;
+    const socket = this.#carrier.stream;
     this.#pinger.stop();
     if (socket.closed) {
       done(error);
@@ -189,11 +190,16 @@ class WebSocketStream extends Duplex {
   #parsed(bytes: number): void {
     this.#heldBytes = Math.max(0, this.#heldBytes + bytes);
     // After a whole message, at most this read is held. More would be the headers of its fragments.
-    if (this.#heldPieces++ === 0) this.#heldBytes = Math.min(this.#heldBytes, bytes);
-    if (this.#heldBytes === 0) this.#heldPieces = 0;
+    if (this.#heldPieces++ === 0) {
+      this.#heldBytes = Math.min(this.#heldBytes, bytes);
+      this.#pinnedBytes = bytes - this.#heldBytes;
+    }
+    if (this.#heldBytes === 0) this.#heldPieces = this.#pinnedBytes = 0;
     this.#pinger.heard();
     this.#deliver();
     this.#report();
+    // After a close frame, the library would wait for the other end to close the socket too.
+    if (!this.#hasGotEnd && this.#webSocket.readyState !== this.#webSocket.OPEN) this.#lost();
   }
 
   /** A read may hold thousands of tiny messages, which would each cost far more than their size. */
@@ -205,7 +211,8 @@ class WebSocketStream extends Duplex {
   }
 
   #report(): void {
-    this.#options.moved?.(this.#heldBytes + PIECE_BYTES * this.#heldPieces, this.#writtenBytes);
+    const heldBytes = this.#heldBytes + this.#pinnedBytes + PIECE_BYTES * this.#heldPieces;
+    this.#options.moved?.(heldBytes, this.#writtenBytes);
   }
 
   #controlFrame({ length }: Buffer): boolean {
