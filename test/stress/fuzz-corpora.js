@@ -8,6 +8,7 @@ import { encodeMessage } from '#dist/client/stream/messages.js';
 import { TYPE, encodeHeader } from '#dist/tunnel/frames.js';
 import { TUNNEL_NETWORK, formatInvite } from '#dist/tunnel/invite.js';
 import { u64 } from '#dist/wire/bytes.js';
+import { OPCODE, clientFrame } from '../support/raw-websocket.js';
 
 const identity = Identity.fromBytes(Buffer.alloc(49, 1));
 const { id, publicKey } = identity;
@@ -44,3 +45,25 @@ export const PEER_CORPORA = {
     Buffer.from(formatInvite({ relays, publicKey, secret: Buffer.alloc(16), networkId })),
   ),
 };
+
+const end = clientFrame(OPCODE.text, 'end');
+const data = clientFrame(OPCODE.binary, payload);
+
+export const WEBSOCKET_CORPUS = [
+  [
+    data,
+    clientFrame(OPCODE.binary, Buffer.alloc(200, 7)),
+    end,
+    clientFrame(OPCODE.close, [3, 232]),
+  ],
+  [
+    clientFrame(OPCODE.binary, payload, { isLast: false }),
+    clientFrame(OPCODE.ping, payload),
+    clientFrame(OPCODE.more, payload),
+    clientFrame(OPCODE.text, 'e', { isLast: false }),
+    clientFrame(OPCODE.more, 'nd'),
+  ],
+  [clientFrame(OPCODE.pong), clientFrame(OPCODE.binary), data, clientFrame(OPCODE.close), end],
+  [data, end, data],
+  [data, clientFrame(OPCODE.binary, payload, { claims: 131_073 })],
+].map((frames) => Buffer.concat(frames));

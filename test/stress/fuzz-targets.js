@@ -14,6 +14,7 @@ import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.
 import { readProxyHeader } from '#dist/net/transport/proxy-header.js';
 import * as records from '#dist/wire/records.js';
 import { WireError, tryDecode } from '#dist/wire/rules.js';
+import { webSocket } from './fuzz-websocket.js';
 
 /** What is accepted must survive being written and read again. */
 const stable = (decode, encode) => (bytes) => {
@@ -63,6 +64,7 @@ function unlessRefused(work, isRefusal) {
 const opening = stable(decodeOpening, (fields) => encodeOpening(fields).subarray(4));
 
 export const TARGETS = {
+  webSocket,
   streamFrames: splitAlike(FrameParser, 1),
   tunnelFrames: splitAlike(TunnelFrameParser, 0),
   streamMessage: stable(streamMessages.decodeMessage, streamMessages.encodeMessage),

@@ -12,7 +12,8 @@ import { messages, peerRecords, serviceRecords } from '../support/arbitraries.js
 import { inProject, scratch } from '../support/binary.js';
 import { PROXY_HEADERS } from '../support/proxy.js';
 import { seeded, withTeardown } from '../support/script.js';
-import { PEER_CORPORA } from './fuzz-corpora.js';
+import { PEER_CORPORA, WEBSOCKET_CORPUS } from './fuzz-corpora.js';
+import { OPENINGS, startListener } from './fuzz-listener.js';
 
 const { values } = parseArgs({
   options: {
@@ -33,6 +34,9 @@ const { TARGETS } = await withTeardown(async (t) => {
     write: false,
     format: 'esm',
     platform: 'node',
+    // The library stays outside the bundle, whose every counter is read after each input.
+    alias: { ws: import.meta.resolve('ws') },
+    external: ['file:*'],
   });
   const file = join(scratch(t), 'instrumented.mjs');
   writeFileSync(
@@ -101,18 +105,27 @@ const sample = (arbitrary, numRuns, encode) => fc.sample(arbitrary, { seed, numR
 const corpora = {
   ...PEER_CORPORA,
   frame: sample(messages, 80, ({ type, body }) => encodeMessage(type, body).subarray(4)),
+  webSocket: WEBSOCKET_CORPUS,
+  listener: OPENINGS,
   proxyHeader: Object.values(PROXY_HEADERS),
   peerRecord: sample(peerRecords, 8, encodePeerRecord),
   serviceRecord: sample(serviceRecords, 8, encodeServiceRecord),
 };
-const turns = ['frame', 'frame', ...Object.keys(corpora)];
+/** These two take a connection for each input, so they get fewer turns. */
+const SLOW_TURNS = [...Array(5).fill('webSocket'), 'listener'];
+const quickTurns = ['frame', 'frame', ...Object.keys(corpora)].filter(
+  (name) => !SLOW_TURNS.includes(name),
+);
+const turns = [...Array(8).fill(quickTurns).flat(), ...SLOW_TURNS];
+const listener = await startListener();
+const targets = { ...TARGETS, listener: listener.feed };
 
 Error.stackTraceLimit = 0;
 for (let done = 1; done <= inputs; done++) {
   const name = turns[done % turns.length];
   const input = mutate(name, corpora[name]);
   try {
-    TARGETS[name](input);
+    await targets[name](input);
   } catch (error) {
     console.error(`${name} fails on input ${done}: ${input.toString('hex')}\n${error}`);
     process.exit(1);
@@ -125,3 +138,4 @@ for (let done = 1; done <= inputs; done++) {
     );
   }
 }
+await listener.stop();
