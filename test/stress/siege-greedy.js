@@ -5,10 +5,17 @@ import { encodeMessage } from '#dist/wire/messages.js';
 import { presenceApi, signedPost } from '../support/presence.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { inParallel, sleep } from '../support/wait.js';
+import { WEBSOCKETS } from '../support/websocket.js';
 import { Dialler } from '../support/wire.js';
+import { upgradeAbuses } from './siege-upgrades.js';
 
 const { port, presencePort, worlds, addresses, seconds } = JSON.parse(process.argv[2]);
 const relay = new Dialler({ teardown() {} }, port);
+const webSockets = Object.values(WEBSOCKETS).map(
+  (transport) => new Dialler({ teardown() {} }, port, undefined, transport),
+);
+/** A third of the circuits are on WebSockets. */
+const anyTransport = () => (Math.random() < 1 / 3 ? pick(webSockets) : relay);
 const presence = presenceApi(`http://127.0.0.1:${presencePort}`);
 const presenceSockets = new Dialler({ teardown() {} }, presencePort);
 const hosts = Array.from({ length: addresses }, (_, i) => `127.66.0.${i + 1}`);
@@ -47,7 +54,7 @@ const closed = ({ socket }) =>
   new Promise((resolve) => socket.once('close', resolve).once('end', resolve));
 
 async function ownCircuit(from, use) {
-  const legs = Object.values(await relay.circuit({ from }));
+  const legs = Object.values(await anyTransport().circuit({ from }));
   for (const { socket } of legs) use(socket.removeAllListeners('data'));
   await Promise.race(legs.map(closed));
   for (const leg of legs) leg.close();
@@ -126,7 +133,7 @@ const ABUSES = [
   ],
 ];
 
-/** A refused attempt is repeated after a pause that bounds each abuse to 100 attempts a second. */
+/** A refused attempt is repeated after a pause that bounds each abuse's attempts a second. */
 async function keepAt(abuse, from, pauseMs) {
   await sleep(Math.random() * 5000);
   for (;;) {
@@ -137,9 +144,14 @@ async function keepAt(abuse, from, pauseMs) {
 }
 
 await inParallel(4, addresses, (i) => fillTables(hosts[i]));
-for (const [count, abuse] of ABUSES) {
-  for (let i = 0; i < Math.max(count, addresses); i++)
-    void keepAt(abuse, hosts[i % addresses], 10 * Math.max(count, addresses));
+function start(abuses, perSecond) {
+  for (const [count, abuse] of abuses) {
+    const width = Math.max(count, addresses);
+    for (let i = 0; i < width; i++)
+      void keepAt(abuse, hosts[i % addresses], (1000 * width) / perSecond);
+  }
 }
+start(ABUSES, 100);
+start(upgradeAbuses(port), 50);
 await sleep(6000);
 console.log('the tables are full');

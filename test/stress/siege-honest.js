@@ -1,4 +1,5 @@
-// The honest side of the siege: 50 peers in five worlds, each on its own address. It prints its tally.
+// The honest side of the siege: 50 peers in five worlds, each on its own address, over TCP, ws and wss.
+// It prints its tally.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { PREFIX_BYTES } from '#dist/wire/frame.js';
@@ -8,10 +9,13 @@ import { tryDecode } from '#dist/wire/rules.js';
 import { presenceApi, signedPost } from '../support/presence.js';
 import { newNamespace, newSigner, signedPeer } from '../support/records.js';
 import { sleep } from '../support/wait.js';
+import { WEBSOCKETS } from '../support/websocket.js';
 import { Dialler } from '../support/wire.js';
 
 const { port, presencePort, worlds, seconds } = JSON.parse(process.argv[2]);
-const relay = new Dialler({ teardown() {} }, port);
+const relays = [undefined, WEBSOCKETS.ws, WEBSOCKETS.wss].map(
+  (transport) => new Dialler({ teardown() {} }, port, undefined, transport),
+);
 const presence = presenceApi(`http://127.0.0.1:${presencePort}`);
 const endMs = performance.now() + seconds * 1000;
 const tally = { operations: 0, succeeded: 0, circuitsCut: 0, failures: {} };
@@ -51,19 +55,21 @@ async function repeat(intervalMs, step) {
 class HonestPeer {
   constructor(world, index, from) {
     Object.assign(this, { world, from, signer: newSigner(world.ids[index]) });
+    this.relay = relays[index % relays.length];
     this.friend = world.ids[(index + 1) % world.ids.length];
   }
 
   register(namespace = this.world.namespace) {
     return count('register', async () =>
-      expect(await relay.register(signedPeer(this.signer, namespace), this.from), 'admitted'),
+      expect(await this.relay.register(signedPeer(this.signer, namespace), this.from), 'admitted'),
     );
   }
 
   /** It succeeds only if the first page lists every honest peer of the world. */
   discover() {
     return count('discover', async () => {
-      const { records, detail } = (await relay.discover(this.world.namespace, this.from)) ?? {};
+      const { records, detail } =
+        (await this.relay.discover(this.world.namespace, this.from)) ?? {};
       if (!records) throw new Error(detail ?? 'closed');
       const listed = records.map(({ record }) => decodePeerRecord(record).id);
       if (!this.world.ids.every((id) => listed.includes(id))) throw new Error('a peer is hidden');
@@ -82,7 +88,7 @@ class HonestPeer {
   /** Echoes on every call. Reserving again after a greedy call is counted only if it fails. */
   async host(onReserved) {
     for (;;) {
-      const wire = await relay
+      const wire = await this.relay
         .reserve(this.world.namespace, this.signer.id, this.from)
         .catch(() => {});
       if (!wire?.grant?.accepted) {
@@ -105,7 +111,7 @@ class HonestPeer {
   }
 
   async call(echoes) {
-    const wire = await relay.dial(this.world.namespace, this.friend, this.from);
+    const wire = await this.relay.dial(this.world.namespace, this.friend, this.from);
     async function echo() {
       const message = randomBytes(128);
       const reply = await wire.write(message).read(message.length);

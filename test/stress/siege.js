@@ -6,6 +6,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { inProject, launch, memoryKiB, scratch } from '../support/binary.js';
+import { selfSigned } from '../support/certificate.js';
 import { enterOwnNetwork } from '../support/namespace.js';
 import { startWithPresence } from '../support/presence.js';
 import { queuedBytes } from '../support/queues.js';
@@ -48,18 +49,27 @@ enterOwnNetwork('siege');
 await withTeardown(async (t) => {
   const dir = scratch(t);
   writeUsage(dir);
-  const daemon = await startWithPresence(t, SETTINGS, { dir });
+  const { cert, key } = await selfSigned(dir);
+  const daemon = await startWithPresence(
+    t,
+    { ...SETTINGS, tls_cert_file: cert, tls_key_file: key },
+    { dir },
+  );
   const worlds = Array.from({ length: 5 }, () => ({
     namespace: newNamespace(),
     ids: Array.from({ length: 10 }, newId),
   }));
   const { port, presencePort } = daemon;
   const run = (script) =>
-    launch(t, [
-      process.execPath,
-      inProject(`test/stress/${script}`),
-      JSON.stringify({ port, presencePort, worlds, addresses, seconds }),
-    ]);
+    launch(
+      t,
+      [
+        process.execPath,
+        inProject(`test/stress/${script}`),
+        JSON.stringify({ port, presencePort, worlds, addresses, seconds }),
+      ],
+      { env: { NODE_EXTRA_CA_CERTS: cert } },
+    );
   const greedy = run('siege-greedy.js');
   await until(() => greedy.stdout || greedy.stderr, 120_000);
   assert.equal(greedy.stderr, '');
