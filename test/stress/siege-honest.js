@@ -111,13 +111,16 @@ class HonestPeer {
   }
 
   async call(echoes) {
-    const wire = await this.relay.dial(this.world.namespace, this.friend, this.from);
+    let wire;
     async function echo() {
       const message = randomBytes(128);
       const reply = await wire.write(message).read(message.length);
       if (!message.equals(reply)) throw new Error(refusalIn(reply) ?? 'no echo');
     }
-    let isOpen = await count('call', echo);
+    let isOpen = await count('call', async () => {
+      wire = await this.relay.dial(this.world.namespace, this.friend, this.from);
+      await echo();
+    });
     for (let i = 0; i < echoes && isOpen && performance.now() < endMs; i++) {
       await sleep(500);
       const startMs = performance.now();
@@ -125,7 +128,7 @@ class HonestPeer {
       roundTripsMs.push(performance.now() - startMs);
       if (!isOpen) tally.circuitsCut++;
     }
-    wire.close();
+    wire?.close();
   }
 
   play() {
