@@ -12,6 +12,8 @@ const KIB = 1024;
 const TLS_BYTES = { least: 40 * KIB, most: 288 * KIB };
 /** Holdings are rounded down to this, so that most reads change nothing. */
 const STEP_BYTES = 4 * KIB;
+/** More than the handshakes and a request that needs no answer. */
+const UNANSWERED_BYTES = 16 * KIB;
 
 export const shareOf = ({ remote }: Conn): ShareKey => shareKeyOf(addressOf(remote.host));
 
@@ -39,6 +41,8 @@ export class LayerCosts {
     tcp.stream.once('close', () => {
       this.#isClosed = true;
       this.update(0, this.#payloadBytes);
+      const isUnanswered = this.#payloadBytes === 0 && tcp.socket.bytesRead > UNANSWERED_BYTES;
+      if (this.conn === tcp || isUnanswered) context.quotas.wastedUpgrade(this.#holding.share);
     });
     // A handshake's reads cannot be seen, so it counts as the worst.
     if (isTls) memory.set(this.#holding, TLS_BYTES.most);

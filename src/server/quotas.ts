@@ -7,12 +7,14 @@ import type { CoreSettings } from './settings.js';
 const HANDSHAKE_WINDOW_MS = 10_000;
 /** TLS handshakes in that time: for one address, and for one address once all together have made `busyAt`. */
 const HANDSHAKES = { each: 1000, eachWhenBusy: 20, busyAt: 1500 };
+/** Upgrades of one address in that time that cost work and come to nothing. */
+const MAX_WASTED_UPGRADES = 20;
 
 /** The per-address quotas. Each is off at a limit of 0. */
 export class Quotas {
   readonly #settings: CoreSettings;
   readonly #windows: Quota<{ requests: number; queries: number; replyBytes: number }>;
-  readonly #handshakes: Quota<{ count: number }>;
+  readonly #handshakes: Quota<{ count: number; wasted: number }>;
 
   constructor(clock: Clock, settings: CoreSettings) {
     this.#settings = settings;
@@ -21,7 +23,7 @@ export class Quotas {
     this.#handshakes = new Quota(
       clock,
       () => HANDSHAKE_WINDOW_MS,
-      () => ({ count: 0 }),
+      () => ({ count: 0, wasted: 0 }),
     );
   }
 
@@ -41,10 +43,16 @@ export class Quotas {
     return limit === 0 || ++this.#windows.of(address).queries <= limit;
   }
 
-  /** Counts a TLS handshake, which costs a signature. This quota is off where that of queries is. */
-  spendHandshake(share: ShareKey): boolean {
+  wastedUpgrade(share: ShareKey): void {
+    this.#handshakes.of(share).wasted++;
+  }
+
+  /** Counts the start of an upgrade, which over TLS costs a signature. This quota is off where that of queries is. */
+  spendUpgrade(share: ShareKey, isTls: boolean): boolean {
     if (this.#settings.per_ip_query_quota === 0) return true;
     const [own, all] = [this.#handshakes.of(share), this.#handshakes.of('all')];
+    if (own.wasted >= MAX_WASTED_UPGRADES) return false;
+    if (!isTls) return true;
     const limit = all.count < HANDSHAKES.busyAt ? HANDSHAKES.each : HANDSHAKES.eachWhenBusy;
     if (own.count >= limit) return false;
     own.count++;

@@ -41,7 +41,7 @@ export class Upgrades {
 
   async #upgrade(tcp: Conn, isTls: boolean, opened: (conn: Conn) => void): Promise<void> {
     const { settings, activity } = this.#context;
-    const refusal = isTls ? this.#refusalOfTls(tcp) : undefined;
+    const refusal = this.#refusalOf(tcp, isTls);
     if (refusal) {
       activity.refused(refusal, tcp.remote.host);
       tcp.stream.destroy();
@@ -65,11 +65,11 @@ export class Upgrades {
     else accept(tcp);
   }
 
-  #refusalOfTls(tcp: Conn): Refusal | undefined {
+  #refusalOf(tcp: Conn, isTls: boolean): Refusal | undefined {
     const { settings, quotas } = this.#context;
-    if (!this.keyPair) return 'malformed';
+    if (isTls && !this.keyPair) return 'malformed';
     const isProxy = inRanges(settings.websocket_proxies, tcp.remote.host);
-    return isProxy || quotas.spendHandshake(shareOf(tcp)) ? undefined : 'quota';
+    return isProxy || quotas.spendUpgrade(shareOf(tcp), isTls) ? undefined : 'quota';
   }
 
   async #tlsAcceptor(): Promise<TlsAcceptor> {

@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import t from 'tap';
 import { WebSocket } from 'ws';
+import { Quotas } from '#dist/server/quotas.js';
 import { decodeMessage, encodeMessage } from '#dist/wire/messages.js';
 import { decodeServiceRecord } from '#dist/wire/records.js';
 import { adminJson } from '../support/admin.js';
@@ -140,10 +141,22 @@ t.test('a handshake that stalls is closed at the request timeout', async (t) => 
   t.equal(activity.refusals['request-timeout'], starts.length);
 });
 
-t.test('TLS handshakes are rationed by address', async (t) => {
-  const { net, clock, activity } = await startNow(t, TLS);
-  for (let i = 0; i < 1001; i++)
+t.test(
+  'TLS handshakes are rationed by address, and more strictly when there are many',
+  async (t) => {
+    const quotas = new Quotas(new FakeClock(), { per_ip_query_quota: 1 });
+    const allowed = (share) =>
+      Array.from({ length: 1100 }).filter(() => quotas.spendUpgrade(share, true)).length;
+    t.strictSame(['a', 'b', 'c'].map(allowed), [1000, 500, 20]);
+  },
+);
+
+t.test('an address whose handshakes keep failing is refused for a while', async (t) => {
+  const { net, clock, activity, server } = await startNow(t, TLS);
+  for (let i = 0; i < 21; i++) {
     await (await net.open('127.0.0.9')).write('\x16junk that is no hello').rest();
+    await until(() => server.connections === 0);
+  }
   t.equal(activity.refusals.quota, 1);
   await t.resolves(open(t, net, { scheme: 'wss' }));
   clock.advance(10_000);
