@@ -6,7 +6,7 @@ import { runAndExit } from '../util/exit.js';
 import { PROGRAM, VERSION } from '../version.js';
 import { addAdminCommands } from './admin/commands.js';
 import { addInstallCommands } from './install/commands.js';
-import type { JoinFlags, ShareFlags } from './tunnel.js';
+import { addTunnelCommands } from './tunnel/commands.js';
 
 interface Flags {
   readonly config?: string;
@@ -34,8 +34,6 @@ Examples:
   NODERA_RENDEZVOUS_LOG_LEVEL=debug ${PROGRAM} --bind "[::]:25601"
   ${PROGRAM} --healthcheck 127.0.0.1:25601
   ${PROGRAM} admin status`;
-
-const PROXY_HELP = 'reach relays only through this http://, https:// or socks5:// proxy';
 
 async function run(flags: Flags): Promise<number> {
   if (flags.proxy !== undefined && flags.probe === undefined) throw new StartError(PROXY_USES);
@@ -77,54 +75,12 @@ const program: Command = new Command(PROGRAM)
   .action(() => {
     if (program.args.length > 0)
       program.error(
-        'error: the commands are share, join, admin, install and uninstall; see --help',
+        'error: the commands are share, join, invite, admin, install and uninstall; see --help',
       );
     return runAndExit(PROGRAM, () => run(program.opts<Flags>()));
   });
 
-program
-  .command('share')
-  .description('offer one TCP service through a relay, and print an invite')
-  .allowExcessArguments(false)
-  .usage('<[host:]port> --relay <route...> [options]')
-  .argument('[service]', '[host:]port; the host defaults to localhost')
-  .requiredOption(
-    '--relay <route...>',
-    'relays as host[:port] or wss://host, in order of preference',
-  )
-  .option('--key <file>', 'keep the key here, so that the invite stays the same')
-  .option('--network <uuid>', "one of a private relay's allowed_network_ids")
-  .option('--no-direct', 'stay on the relay, and tell guests none of your addresses')
-  .option('--proxy <url>', PROXY_HELP)
-  .addHelpText(
-    'after',
-    `\nExample:\n  ${PROGRAM} share 25565 --relay relay.example.org:25601 --key minecraft.key`,
-  )
-  .action((given: string | undefined, flags: ShareFlags) => {
-    // --relay is variadic, so a service given after it is parsed as the last relay.
-    const address = given ?? (flags.relay.length > 1 ? flags.relay.pop() : undefined);
-    return runAndExit(PROGRAM, async () =>
-      (await import('./tunnel.js')).shareCommand(address, flags),
-    );
-  });
-
-program
-  .command('join')
-  .description('make a shared service reachable on this machine')
-  .argument('<invite...>', 'the line that share printed')
-  .option('--listen <[host:]port>', "listen here (default: the shared port's number, on 127.0.0.1)")
-  .option('--no-direct', 'stay on the relay, and tell the host none of your addresses')
-  .option('--proxy <url>', PROXY_HELP)
-  .addHelpText(
-    'after',
-    `\nExample:\n  ${PROGRAM} join nodera://relay.example.org:25601/01… --listen 25565`,
-  )
-  .action((words: string[], flags: JoinFlags) =>
-    runAndExit(PROGRAM, async () =>
-      (await import('./tunnel.js')).joinCommand(words.join(''), flags),
-    ),
-  );
-
+addTunnelCommands(program);
 addAdminCommands(program);
 addInstallCommands(program);
 

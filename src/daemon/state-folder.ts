@@ -1,13 +1,13 @@
 import { constants, copyFileSync, existsSync, rmSync } from 'node:fs';
 import { access, mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { lockFile } from '../net/file-lock.js';
 import { locateState } from '../settings/state-location.js';
 import { StartError, ignore, messageOf } from '../util/errors.js';
 import type { Logger } from '../util/log.js';
 import { NOT_SAVED } from '../util/periodic-save.js';
 import type { Problems } from '../util/problems.js';
 import type { Settings } from './settings.js';
-import { lockState } from './state-lock.js';
 
 export interface StateFolder {
   /** Why the folder cannot be written, if it cannot. */
@@ -40,8 +40,11 @@ export async function openStateFolder(
     problems.raise({ code: NOT_SAVED, text: 'no state can be saved', cause: fault, cure });
     return folder;
   }
+  const heldText = (pid: number): string =>
+    `another daemon, process ${pid}, is using the state of ${name} in ${dir}. ` +
+    'Stop it, or give this one its own identity_file';
   try {
-    return { ...folder, stop: await lockState(dir, name) };
+    return { ...folder, stop: await lockFile(dir, name, heldText) };
   } catch (error) {
     if (error instanceof StartError) throw error;
     problems.raise({

@@ -1,7 +1,21 @@
-// The tunnel's frames, inside a stream: a type byte, a u32 connection id and a 24-bit value. See docs/streams.md.
+// The tunnel's frames, inside a stream: a type byte, a u32 connection id and a 24-bit value. See docs/tunnel.md.
 
-/** The value is the length of the payload for `data`, a count of bytes for `credit`, and a port for `port`. */
-export const TYPE = { data: 0, open: 1, end: 2, reset: 3, credit: 4, port: 5 } as const;
+/** Only `data` has a payload, because release 1.0.0 could not skip that of a type that it does not know. */
+export const TYPE = {
+  data: 0,
+  open: 1,
+  end: 2,
+  reset: 3,
+  credit: 4,
+  firstPort: 5,
+  service: 6,
+  datagram: 7,
+  place: 8,
+  full: 9,
+} as const;
+
+/** The value of a `reset` frame. */
+export const RESET = { plain: 0, serviceDown: 1, refused: 2 } as const;
 
 export const HEADER_BYTES = 8;
 const EMPTY = Buffer.alloc(0);

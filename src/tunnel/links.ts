@@ -2,11 +2,10 @@
 // an absent peer pays first, and then the one that holds the most.
 import { StreamError } from '../client/index.js';
 import { READ_BYTES } from '../net/transport/conn.js';
-import { HOUR_MS, every, type Clock } from '../util/clock.js';
+import { every, type Clock } from '../util/clock.js';
 import type { Link } from './events.js';
+import { EVERYONE } from './guests.js';
 
-/** How long open connections wait for a path, so that they outlast a laptop's sleep. */
-export const HOLD_MS = HOUR_MS;
 /** A link without connections is given up if it has no path at three of these checks in a row. */
 const IDLE_CHECK_MS = 60_000;
 /** With Node itself, and garbage that is not yet collected, this keeps the process under 400 MiB. */
@@ -47,10 +46,17 @@ export class Links {
     });
   }
 
-  /** Returns whether one more link may be added, after making room if need be. */
-  admitLink(): boolean {
-    const absent = this.all.size >= MAX_LINKS ? [...this.all].find(isAbsent) : undefined;
-    if (absent) this.#drop(absent, new Error('its place was needed'));
+  /** Returns whether `guest` may add one more link, after making room if need be. */
+  admitLink(guest?: string): boolean {
+    if (this.all.size >= MAX_LINKS) {
+      const links = [...this.all];
+      const countOf = (name?: string): number => links.filter((link) => link.guest === name).length;
+      const counts = new Map(links.map((link) => [link.guest, countOf(link.guest)]));
+      const most = Math.max(...counts.values());
+      const heaviest = links.findLast((link) => counts.get(link.guest) === most);
+      const payer = links.find(isAbsent) ?? (most > countOf(guest) + 1 ? heaviest : undefined);
+      if (payer) this.#drop(payer, new Error('its place was needed'));
+    }
     return this.all.size < MAX_LINKS && this.#freeDescriptors(DESCRIPTORS_PER_LINK);
   }
 
@@ -70,8 +76,10 @@ export class Links {
         continue;
       }
       // Resetting a connection whose dial is under way would free nothing.
-      const newest = payer?.multiplexer.connections.findLast(({ socket }) => socket.isAttached);
-      if (!payer || !newest || socketsOf(payer) <= 1 + (asker ? socketsOf(asker) : 0)) return false;
+      const newest = payer?.multiplexer.substreams.findLast(({ isAttached }) => isAttached);
+      const totals = totalsByGuest(links, socketsOf);
+      const socketsOfGuest = (link?: Link): number => (link ? (totals.get(guestOf(link)) ?? 0) : 0);
+      if (!newest || socketsOfGuest(payer) <= 1 + socketsOfGuest(asker)) return false;
       newest.reset(true);
     }
   }
@@ -94,7 +102,7 @@ export class Links {
 
   /** Resets its largest connections, or drops the link if most of what it holds is not theirs. */
   #relieve(link: Link, wantedBytes: number): void {
-    const connections = link.multiplexer.connections.sort((a, b) => b.heldBytes - a.heldBytes);
+    const connections = link.multiplexer.substreams.sort((a, b) => b.heldBytes - a.heldBytes);
     const theirBytes = connections.reduce((sum, { heldBytes }) => sum + heldBytes, 0);
     if (isAbsent(link) || 2 * theirBytes < heldBy(link)) {
       this.#drop(link, new Error('it held too much memory'));
@@ -115,7 +123,20 @@ export class Links {
   }
 }
 
+/** A named guest's links count together. Those of `everyone` are many people's, and count apart. */
+const guestOf = (link: Link): Link | string =>
+  link.guest === undefined || link.guest === EVERYONE ? link : link.guest;
+
+function totalsByGuest(links: readonly Link[], amountOf: (link: Link) => number) {
+  const totals = new Map<Link | string, number>();
+  for (const link of links)
+    totals.set(guestOf(link), (totals.get(guestOf(link)) ?? 0) + amountOf(link));
+  return totals;
+}
+
 function payerAmong(links: readonly Link[], amountOf: (link: Link) => number): Link | undefined {
   const candidates = links.some(isAbsent) ? links.filter(isAbsent) : links;
-  return candidates.toSorted((a, b) => amountOf(b) - amountOf(a))[0];
+  const totals = totalsByGuest(candidates, amountOf);
+  const totalOf = (link: Link): number => totals.get(guestOf(link)) ?? 0;
+  return candidates.toSorted((a, b) => totalOf(b) - totalOf(a) || amountOf(b) - amountOf(a))[0];
 }

@@ -1,5 +1,4 @@
-import type { Socket } from 'node:net';
-import { reset, socketOptions } from '../net/transport/tcp.js';
+import { reset, socketOptions, type Resettable } from '../net/transport/tcp.js';
 import { ByteQueue } from '../util/byte-queue.js';
 import { ignore } from '../util/errors.js';
 
@@ -22,7 +21,7 @@ export interface SocketOwner {
 export class LocalSocket {
   readonly #owner: SocketOwner;
   readonly #output = new ByteQueue();
-  #socket: Socket | undefined;
+  #socket: Resettable | undefined;
   /** The memory that the write under way keeps alive. */
   #writingBytes = 0;
   #isFlushDue = false;
@@ -42,7 +41,7 @@ export class LocalSocket {
     return this.#socket !== undefined;
   }
 
-  attach(socket: Socket): void {
+  attach(socket: Resettable): void {
     this.#socket = socket.on('error', ignore);
     if (this.#isReset || socket.destroyed) {
       reset(socket);
@@ -51,7 +50,7 @@ export class LocalSocket {
     }
     socket.on('data', (chunk: Buffer) => this.#owner.read(chunk));
     socket.on('end', () => this.#confirmEnd(socket));
-    socket.on('close', (hadError) => this.#owner.closed(!hadError && socket.readableEnded));
+    socket.on('close', () => this.#owner.closed(!socket.errored && socket.readableEnded));
     this.#flush();
     this.regulate();
   }
@@ -108,7 +107,7 @@ export class LocalSocket {
   }
 
   /** libuv reports a reset right behind data as an end. Any write then fails before the next check phase. */
-  #confirmEnd(socket: Socket): void {
+  #confirmEnd(socket: Resettable): void {
     if (socket.writable) socket.write('');
     setImmediate(() => {
       if (!socket.errored) this.#owner.readEnd();
@@ -119,7 +118,7 @@ export class LocalSocket {
    * After this end's half-close, no write can check an end. But libuv makes that mistake only if the socket is
    * still reading when a read's callback returns. So each read stops it, and the next starts in a later phase.
    */
-  #readLater(socket: Socket): void {
+  #readLater(socket: Resettable): void {
     if (this.#isReadDue) return;
     this.#isReadDue = true;
     setImmediate(() => {

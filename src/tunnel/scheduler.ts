@@ -1,9 +1,9 @@
 // Decides whose bytes go into the stream next. It writes only what the stream can send at once,
-// so the rest waits in the connections, where it can still be overtaken.
+// so the rest waits in the substreams, where it can still be overtaken.
 import type { Stream } from '../client/index.js';
 import type { Clock } from '../util/clock.js';
-import type { Connection } from './connection.js';
 import { PROMPT_BYTES } from './local-socket.js';
+import type { Substream } from './substream.js';
 
 /** A stream lets a write of this size pass a full window. */
 const SMALL_BYTES = 1200;
@@ -16,7 +16,7 @@ export class Scheduler {
   frameBytes = SMALL_BYTES;
   readonly #clock: Clock;
   readonly #stream: Stream;
-  readonly #waiting = new Set<Connection>();
+  readonly #waiting = new Set<Substream>();
   #urgent: Buffer[] = [];
   #urgentBytes = 0;
   #isDue = false;
@@ -37,15 +37,15 @@ export class Scheduler {
   }
 
   /** With `isPrompt`, it does not wait for other input of this event loop iteration. */
-  add(connection: Connection, isPrompt: boolean): void {
-    if (connection.dueBytes === 0) return;
-    this.#waiting.add(connection);
+  add(substream: Substream, isPrompt: boolean): void {
+    if (substream.dueBytes === 0) return;
+    this.#waiting.add(substream);
     if (isPrompt && !this.#isDue) this.#send();
     else this.#sendSoon();
   }
 
-  delete(connection: Connection): void {
-    this.#waiting.delete(connection);
+  delete(substream: Substream): void {
+    this.#waiting.delete(substream);
   }
 
   #sendSoon(): void {
@@ -71,28 +71,28 @@ export class Scheduler {
       this.#urgent = [];
       this.#urgentBytes = 0;
       if (room > 0) this.frameBytes = room;
-      for (const connection of this.#inTurn(nowMs)) {
+      for (const substream of this.#inTurn(nowMs)) {
         const leftBytes = (room || SMALL_BYTES) - bytes;
         // Without room, only a whole small message goes. None passes a larger one, or that would starve.
-        if (leftBytes < Math.min(connection.dueBytes, room ? 64 : Infinity)) break;
-        bytes += connection.takeTurn(frames, leftBytes, nowMs);
-        if (connection.dueBytes === 0) this.#waiting.delete(connection);
+        if (leftBytes < Math.min(substream.dueBytes, room ? 64 : Infinity)) break;
+        bytes += substream.takeTurn(frames, leftBytes, nowMs);
+        if (substream.dueBytes === 0) this.#waiting.delete(substream);
       }
       if (bytes === 0) return;
       this.#write(frames, bytes);
     }
   };
 
-  /** The connection that has sent the least lately goes first. */
-  #inTurn(nowMs: number): Iterable<Connection> {
+  /** The substream that has sent the least lately goes first. */
+  #inTurn(nowMs: number): Iterable<Substream> {
     if (this.#waiting.size < 2) return this.#waiting;
-    const costOf = (each: Connection): number =>
+    const costOf = (each: Substream): number =>
       each.recentBytes(nowMs) + Math.min(each.dueBytes, this.frameBytes);
-    const ranked = [...this.#waiting].map((connection) => ({
-      connection,
-      cost: costOf(connection),
+    const ranked = [...this.#waiting].map((substream) => ({
+      substream,
+      cost: costOf(substream),
     }));
-    return ranked.sort((a, b) => a.cost - b.cost).map(({ connection }) => connection);
+    return ranked.sort((a, b) => a.cost - b.cost).map(({ substream }) => substream);
   }
 
   #write(frames: readonly Buffer[], bytes: number): void {

@@ -1,90 +1,165 @@
-import { timingSafeEqual } from 'node:crypto';
-import type { Socket } from 'node:net';
-import { Peer, type Identity, type Stream, type WayOptions } from '../client/index.js';
-import { dial } from '../net/transport/dial.js';
-import { formatEndpoint, type Endpoint } from '../net/endpoint.js';
-import type { Clock } from '../util/clock.js';
-import { messageOf } from '../util/errors.js';
+import { Peer, RefusedError, type Drain, type Stream } from '../client/index.js';
+import { MINUTE_MS, every, pause, within } from '../util/clock.js';
 import { freeDescriptors } from '../util/files.js';
-import type { Link, Observer, Tunnel } from './events.js';
+import { causeOf } from './causes.js';
+import type { Link, TunnelOptions } from './events.js';
 import { TYPE, encodeHeader } from './frames.js';
-import { SECRET_BYTES, formatInvite, worldOf } from './invite.js';
-import { HOLD_MS, Links } from './links.js';
-import { LOCAL_SOCKET_OPTIONS } from './local-socket.js';
+import type { GuestList } from './guest-list.js';
+import { inviteOf, type ShareState } from './guests.js';
+import { worldOf } from './invite.js';
+import { Links } from './links.js';
 import { Multiplexer } from './multiplexer.js';
+import { encodeOffer } from './offer.js';
+import { keepTrying } from './retry.js';
+import { ServiceDialler } from './service-dialler.js';
+import type { Port, Service } from './services.js';
 
-const SERVICE_DIAL_MS = 10_000;
 /** The rest are for handshakes, which may take a quarter, and for attempts to go direct. */
 const GUESTS_SHARE_OF_DESCRIPTORS = 0.65;
+const IDLE_CHECK_MS = 250;
+const LOOKUP_MS = 2000;
+/** How long a guest for whom there is no room has to read that. */
+const FULL_MS = 2000;
 
-export interface ShareOptions {
-  readonly clock: Clock;
-  readonly service: Endpoint;
-  readonly relays: readonly string[];
-  readonly networkId: string;
-  readonly identity: Identity;
-  readonly direct: boolean;
-  readonly ways?: WayOptions;
+export interface ShareOptions extends TunnelOptions {
+  readonly services: readonly Service[];
+  readonly state: ShareState;
+  readonly guests: GuestList;
 }
 
-/** Offers one TCP service to whoever holds the invite. It resolves once a relay will take their calls. */
-export async function share(
-  options: ShareOptions,
-  observer: Observer,
-): Promise<Tunnel & { invite: string }> {
-  const { clock, service, relays, networkId, identity, direct } = options;
-  const secret = identity.derive('tunnel secret').subarray(0, SECRET_BYTES);
-  const invite = { relays, networkId, secret, publicKey: identity.publicKey };
-  const peer = new Peer({
-    ...worldOf(invite),
-    ...options.ways,
-    identity,
-    resumeTimeoutMs: HOLD_MS,
-  });
-  const links = new Links(clock, GUESTS_SHARE_OF_DESCRIPTORS * (await freeDescriptors()));
+/** Offers services to whoever holds a current invite. */
+export class Share {
+  readonly #options: ShareOptions;
+  readonly #peer: Peer;
+  readonly #dialler: ServiceDialler;
+  readonly #links: Links;
+  readonly #stopping = new AbortController();
+  #addresses = new Map<Port, readonly string[]>();
+  /** Why no relay takes calls, or why the record is refused, as it was last told. */
+  #trouble = '';
 
-  async function dialService(): Promise<Socket> {
-    try {
-      return await dial(service, { ...LOCAL_SOCKET_OPTIONS, timeoutMs: SERVICE_DIAL_MS });
-    } catch (error) {
-      observer.notice(
-        `cannot reach the service at ${formatEndpoint(service)}: ${messageOf(error)}`,
-      );
-      throw error;
-    }
+  private constructor(options: ShareOptions, descriptors: number) {
+    const { clock, state, ways, holdMs, services, observer } = options;
+    this.#options = options;
+    const { identity } = state;
+    this.#peer = new Peer({
+      ...worldOf(inviteOf(state)),
+      ...ways,
+      identity,
+      resumeTimeoutMs: holdMs,
+    });
+    this.#dialler = new ServiceDialler(services, observer);
+    this.#links = new Links(clock, GUESTS_SHARE_OF_DESCRIPTORS * descriptors);
   }
 
-  function serve(stream: Stream): void {
-    // Several guests may have been accepted for the last place.
-    if (!links.admitLink()) {
+  static async create(options: ShareOptions): Promise<Share> {
+    return new Share(options, await freeDescriptors());
+  }
+
+  /** Resolves once a relay will take the guests' calls. */
+  async start(): Promise<void> {
+    const { clock, direct, guests, services, waits } = this.#options;
+    const unknown = new Map(services.map(({ port }) => [port, []]));
+    this.#addresses = (await within(clock, LOOKUP_MS, this.#dialler.addresses())) ?? unknown;
+    const accept = async (_source: string, token: Buffer): Promise<boolean> => {
+      await guests.refresh();
+      return guests.withSecret(token) !== undefined;
+    };
+    const listen = () => this.#peer.listen((stream) => this.#serve(stream), { direct, accept });
+    await (waits ? keepTrying(this.#options, 'a relay', this.#stopping.signal, listen) : listen());
+    this.#peer.on('reachability', () => this.#reachabilityChanged());
+    this.#peer.on('warning', (error) => this.#warn(error));
+    this.#peer.on('drain', (drain) => this.#leaveWhenIdle(drain));
+    guests.watch(() => this.#shutOutRemoved());
+    await this.#register();
+  }
+
+  async close(): Promise<void> {
+    this.#stopping.abort();
+    this.#options.guests.stop();
+    for (const { stream } of this.#links.all) stream.destroy();
+    await this.#peer.removeAllListeners().close();
+  }
+
+  /** A record stops a stranger from taking calls by reserving under this id. Guests can call without one. */
+  async #register(): Promise<void> {
+    const { signal } = this.#stopping;
+    await this.#peer.register().catch((error: unknown) => {
+      this.#tell(`cannot register: ${causeOf(error)}`);
+      void pause(this.#options.clock, MINUTE_MS / 2, signal).then(() =>
+        signal.aborted ? undefined : this.#register(),
+      );
+    });
+  }
+
+  #serve(stream: Stream): void {
+    const { clock, guests, observer } = this.#options;
+    const guest = guests.withSecret(stream.token);
+    if (!guest) {
       stream.destroy();
       return;
     }
-    const dialIfRoom = () => (links.admitConnection(link) ? dialService() : undefined);
-    const link: Link = { stream, multiplexer: new Multiplexer(clock, stream, dialIfRoom) };
-    links.add(link);
-    link.multiplexer.sendFirst(encodeHeader(TYPE.port, 0, service.port));
+    if (!this.#links.admitLink(guest.name)) {
+      observer.notice(`guest ${guest.name} is turned away: there is no room for another`);
+      stream.write(encodeHeader(TYPE.full, 0));
+      void within(clock, FULL_MS, stream.ping()).then(() => stream.destroy());
+      return;
+    }
+    const dialler = this.#dialler;
+    const multiplexer = new Multiplexer(clock, stream, {
+      admit: (value) => {
+        const port = dialler.portFor(value);
+        return port && this.#links.admitConnection(link) ? port : undefined;
+      },
+      dial: (port) => dialler.dial(port, guest.address),
+      dialUdp: (port, read) => dialler.dialUdp(port, guest.address, read),
+    });
+    const link: Link = { stream, multiplexer, guest: guest.name };
+    this.#links.add(link);
+    multiplexer.sendFirst(encodeOffer(guest.secret, this.#addresses));
     observer.linked(link);
   }
 
-  const accept = (_source: string, token: Buffer): boolean =>
-    token.length === secret.length && timingSafeEqual(token, secret) && links.admitLink();
-  await peer.listen(serve, { direct, accept });
-  peer.on('reachability', () =>
-    observer.notice(
-      peer.reservation ? `reachable at ${peer.relay ?? ''}` : 'no relay is reachable: trying again',
-    ),
-  );
-  // Registering stops a stranger from taking calls by reserving under this id.
-  await peer
-    .register()
-    .catch((error: unknown) => observer.notice(`cannot register: ${messageOf(error)}`));
+  /** Such a guest calls again, is refused, and so learns why. */
+  #shutOutRemoved(): void {
+    const secrets = new Set(
+      this.#options.guests.current.map(({ secret }) => secret.toString('hex')),
+    );
+    for (const { stream } of this.#links.all)
+      if (!secrets.has(stream.token.toString('hex')))
+        stream.destroy(new Error('the invite has ended'));
+  }
 
-  return {
-    invite: formatInvite(invite),
-    async close() {
-      for (const { stream } of links.all) stream.destroy();
-      await peer.removeAllListeners().close();
-    },
-  };
+  /** A stopping relay waits for its circuits, so each is given up as soon as it carries nothing. A pause waits for none. */
+  #leaveWhenIdle({ reason }: Drain): void {
+    const { relay } = this.#peer;
+    const links = reason === 'operator' ? [] : [...this.#links.all];
+    for (const { stream, multiplexer } of links.filter((link) => link.stream.route === relay)) {
+      const checks = every(this.#options.clock, IDLE_CHECK_MS, () => {
+        if (multiplexer.sockets === 0) stream.dropPath();
+      });
+      const stop = (): void => {
+        checks.cancel();
+        stream.off('path', stop).off('close', stop);
+      };
+      stream.on('path', stop).on('close', stop);
+    }
+  }
+
+  #reachabilityChanged(): void {
+    if (!this.#peer.reservation) return;
+    this.#trouble = '';
+    this.#options.observer.notice(`reachable at ${this.#peer.relay ?? ''}`);
+  }
+
+  #warn(error: Error): void {
+    if (!this.#peer.reservation)
+      this.#tell(`no relay takes calls, so trying again: ${causeOf(error)}`);
+    else if (error instanceof RefusedError) this.#tell(`cannot register: ${causeOf(error)}`);
+  }
+
+  #tell(trouble: string): void {
+    if (trouble !== this.#trouble) this.#options.observer.notice(trouble);
+    this.#trouble = trouble;
+  }
 }

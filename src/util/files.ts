@@ -1,4 +1,4 @@
-import { mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { lchown, mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 
 /** Returns undefined if the file does not exist, and throws on any other failure. */
@@ -15,12 +15,14 @@ export async function readIfPresent(path: string): Promise<Buffer | undefined> {
 export async function writeAtomically(
   path: string,
   content: string | Uint8Array | Iterable<Uint8Array>,
+  owner?: { readonly uid: number; readonly gid: number },
 ): Promise<void> {
   const staged = `${path}.tmp`;
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   await rm(staged, { force: true });
   try {
     await writeFile(staged, content, { mode: 0o600, flag: 'wx', flush: true });
+    if (owner) await lchown(staged, owner.uid, owner.gid);
     await replaceFile(staged, path);
   } finally {
     await rm(staged, { force: true });

@@ -49,6 +49,11 @@ export class Identity {
     return new Identity(bytes.subarray(1 + UUID_BYTES), id);
   }
 
+  /** The same key, under the id that is derived from it. */
+  withKeyId(): Identity {
+    return new Identity(this.#seed);
+  }
+
   /** The result contains the private key. */
   toBytes(): Buffer {
     return Buffer.concat([Buffer.of(FORMAT_VERSION), hexBytes(this.id), this.#seed]);

@@ -99,6 +99,7 @@ export class Session extends EventEmitter<SessionEvents> implements Carrier {
     }
     const path = new Path(connection, info, this.#clock, this.#pathOwner);
     this.#paths.push(path);
+    this.pathFault = undefined;
     this.#sender.buffer.acknowledge(received);
     path.start();
     this.#liveness.askAgain();

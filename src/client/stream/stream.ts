@@ -6,7 +6,8 @@ export type Callback = (error?: Error | null) => void;
 
 /** What a stream needs from the layer that carries it. */
 export interface Carrier {
-  readonly path: Pick<Path, 'info' | 'roundTripMs'> | undefined;
+  readonly path: Pick<Path, 'info' | 'roundTripMs' | 'drop'> | undefined;
+  readonly pathFault: unknown;
   readonly bytesRead: number;
   readonly bytesWritten: number;
   readonly room: number;
@@ -30,6 +31,8 @@ export interface RemotePeer {
 export class Stream extends Duplex {
   /** The other end, as proved by its key. */
   readonly remote: RemotePeer;
+  /** At the host, the token with which the caller was accepted. */
+  token: Buffer = Buffer.alloc(0);
   readonly #carrier: Carrier;
 
   constructor(remote: RemotePeer, carrier: Carrier) {
@@ -49,6 +52,11 @@ export class Stream extends Duplex {
 
   get roundTripMs(): number | undefined {
     return this.#carrier.path?.roundTripMs;
+  }
+
+  /** At a caller that has no path, why its last try to open one failed. */
+  get pathFault(): unknown {
+    return this.#carrier.pathFault;
   }
 
   get bytesRead(): number {
@@ -72,6 +80,11 @@ export class Stream extends Duplex {
   /** Resolves to true once the other end has shown that it is there, and to false if the stream is over first. */
   ping(): Promise<boolean> {
     return this.#carrier.ping();
+  }
+
+  /** Closes the present path. The stream stays open, and its caller opens another when it can. */
+  dropPath(): void {
+    this.#carrier.path?.drop();
   }
 
   /** Unlike Node's iterator, this leaves the stream open for a reply after its end. A `break` destroys it. */

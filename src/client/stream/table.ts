@@ -74,10 +74,9 @@ export class StreamTable {
   async #join(encrypted: Encrypted, hello: Hello, info: PathInfo): Promise<Message | undefined> {
     const { socket, publicKey } = encrypted;
     const key = publicKey.toString('hex') + hello.stream;
+    const token = Buffer.from(hello.token, 'hex');
     const admitted =
-      hello.path === 0
-        ? await this.#parts.admit(hello.id, publicKey, Buffer.from(hello.token, 'hex'))
-        : undefined;
+      hello.path === 0 ? await this.#parts.admit(hello.id, publicKey, token) : undefined;
     if (typeof admitted === 'string') return { type: 'refused', reason: admitted };
     if (this.#finished.has(key)) return { type: 'finished' };
     if (this.#isStopped || socket.destroyed) throw new Error('the path is not needed');
@@ -92,7 +91,9 @@ export class StreamTable {
     stream.path = hello.path;
     socket.write(sized(encodeMessage({ type: 'welcome', received: session.received, ...terms })));
     session.attach(encrypted, place, hello.received);
-    if (admitted) this.#parts.opened(session);
+    if (!admitted) return undefined;
+    session.stream.token = token;
+    this.#parts.opened(session);
     return undefined;
   }
 

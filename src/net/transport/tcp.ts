@@ -1,4 +1,5 @@
 import { createServer, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { ignore } from '../../util/errors.js';
 import { canonicalIp } from '../address.js';
 import type { Endpoint } from '../endpoint.js';
@@ -17,12 +18,14 @@ export const socketOptions = ({ unbuffered }: ConnOptions) =>
 
 const endpointOf = (ip = '0.0.0.0', port = 0): Endpoint => ({ host: canonicalIp(ip), port });
 
+export type Resettable = Duplex & { resetAndDestroy(): unknown };
+
 /** libuv cannot reset a socket while it is being shut down, and Node would then leak it. */
-export const isShuttingDown = (socket: Socket): boolean =>
+export const isShuttingDown = (socket: Duplex): boolean =>
   socket.writableEnded && !socket.writableFinished && socket.writableLength === 0;
 
 /** Closes a socket, and makes the kernel drop what it has queued. */
-export function reset(socket: Socket): void {
+export function reset(socket: Resettable): void {
   if (isShuttingDown(socket) || socket.destroyed) socket.destroy();
   else socket.resetAndDestroy();
 }

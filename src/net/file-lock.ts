@@ -1,18 +1,22 @@
-// Stops two daemons from using the same state files. Node has no flock, so each listens on its own Unix
-// socket in the folder, then connects to the others. A dead daemon's socket refuses the connection.
+// Stops two processes from using the same files. Node has no flock, so each listens on its own Unix
+// socket in the folder, then connects to the others. A dead process's socket refuses the connection.
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { readdir, rm } from 'node:fs/promises';
 import { connect, createServer, type Server } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { openSocketFolder, type SocketFolder } from '../net/unix-socket.js';
+import { openSocketFolder, type SocketFolder } from './unix-socket.js';
 import { StartError, ignore } from '../util/errors.js';
 
-/** Two daemons that start together can each see the other. Both then try again, at different times. */
+/** Two processes that start together can each see the other. Both then try again, at different times. */
 const ATTEMPTS = 4;
 
-/** Resolves to a function that releases the lock. Throws a StartError if another daemon holds it. */
-export async function lockState(dir: string, name: string): Promise<() => Promise<void>> {
+/** Resolves to a function that releases the lock. If another process holds it, throws a StartError with that text. */
+export async function lockFile(
+  dir: string,
+  name: string,
+  heldText: (pid: number) => string,
+): Promise<() => Promise<void>> {
   const prefix = `lock-${createHash('sha256').update(name).digest('hex').slice(0, 8)}-`;
   const folder = await openSocketFolder(dir);
   const own = `${prefix}${process.pid}-${randomBytes(4).toString('hex')}`;
@@ -27,13 +31,8 @@ export async function lockState(dir: string, name: string): Promise<() => Promis
       const others = (await readdir(dir)).filter((file) => file.startsWith(prefix) && file !== own);
       const holder = await findLive(folder, others);
       if (!holder) return release;
-      if (attempt === ATTEMPTS) {
-        const pid = parseInt(holder.slice(prefix.length));
-        throw new StartError(
-          `another daemon, process ${pid}, is using the state of ${name} in ${dir}. ` +
-            'Stop it, or give this one its own identity_file',
-        );
-      }
+      if (attempt === ATTEMPTS)
+        throw new StartError(heldText(parseInt(holder.slice(prefix.length))));
       await close(server);
       await sleep(randomInt(100));
     }

@@ -1,5 +1,5 @@
-import type { Link, Observer } from '../tunnel/events.js';
-import { printable, size } from '../util/text.js';
+import type { Link, Observer } from '../../tunnel/events.js';
+import { printable, size } from '../../util/text.js';
 
 const REDRAW_MS = 500;
 /** The round trip on a new path is known after this long. */
@@ -12,7 +12,8 @@ export class TunnelStatus implements Observer {
   readonly #role: 'host' | 'guest';
   readonly #links = new Set<Link>();
   readonly #redraws = process.stderr.isTTY ? setInterval(() => this.#draw(), REDRAW_MS) : undefined;
-  #last = { text: '', atMs: 0 };
+  /** When each recent notice was printed. */
+  readonly #recent = new Map<string, number>();
   #isStopped = false;
 
   /** `role` is that of the other ends. */
@@ -27,7 +28,7 @@ export class TunnelStatus implements Observer {
       // A new circuit through the same relay is not reported.
       if (stream.destroyed || pathOf(link) === shownPath) return;
       shownPath = pathOf(link);
-      this.notice(this.#describe(link));
+      this.#tell(this.#describe(link));
     };
     const showSoon = (): void => void setTimeout(showPath, SETTLE_MS);
     this.#links.add(link);
@@ -35,18 +36,25 @@ export class TunnelStatus implements Observer {
       this.#links.delete(link);
       const isLeaving =
         !stream.errored || (stream.errored as { reason?: string }).reason === 'reset';
-      this.notice(
+      this.#tell(
         `${this.#nameOf(link)}: ${isLeaving ? 'left' : `lost (${stream.errored.message})`}, ${bytesOf(link)}`,
       );
     });
     showSoon();
   }
 
+  /** A notice that was printed a moment ago is left out. */
   notice(text: string): void {
     const atMs = performance.now();
-    if (this.#isStopped || (text === this.#last.text && atMs < this.#last.atMs + REPEAT_MS)) return;
-    this.#last = { text, atMs };
-    this.print(process.stderr, printable(text));
+    for (const [old, printedMs] of this.#recent)
+      if (printedMs + REPEAT_MS <= atMs) this.#recent.delete(old);
+    if (this.#recent.has(text)) return;
+    this.#recent.set(text, atMs);
+    this.#tell(text);
+  }
+
+  #tell(text: string): void {
+    if (!this.#isStopped) this.print(process.stderr, printable(text));
   }
 
   /** Prints a line above the live one. */
@@ -70,8 +78,9 @@ export class TunnelStatus implements Observer {
     process.stderr.write(CLEAR_LINE + printable(line).slice(0, (process.stderr.columns || 80) - 1));
   }
 
-  #nameOf({ stream }: Link): string {
-    return `${this.#role} ${stream.remote.id.slice(0, 8)}`;
+  /** The id tells apart the people who share one invite. */
+  #nameOf({ stream, guest }: Link): string {
+    return [this.#role, guest, stream.remote.id.slice(0, 8)].filter(Boolean).join(' ');
   }
 
   #describe(link: Link): string {
@@ -81,7 +90,7 @@ export class TunnelStatus implements Observer {
       pathOf(link),
       ...roundTrip,
       bytesOf(link),
-      `${link.multiplexer.connections.length} open`,
+      `${link.multiplexer.substreams.length} open`,
     ];
     return `${this.#nameOf(link)}: ${parts.join(', ')}`;
   }
