@@ -7,6 +7,7 @@ import t from 'tap';
 import { TYPE, TunnelFrameParser, encodeHeader } from '#dist/tunnel/frames.js';
 import { Multiplexer } from '#dist/tunnel/multiplexer.js';
 import { FakeClock } from '../support/fake-clock.js';
+import { servicesOf } from '../support/tunnel.js';
 import { until } from '../support/wait.js';
 import { Wire } from '../support/wire.js';
 
@@ -30,7 +31,7 @@ function newHost() {
   new Multiplexer(
     new FakeClock(),
     Object.assign(stream, { room: 65_536 }),
-    () => new Promise((resolve) => dials.push(resolve)),
+    servicesOf(() => new Promise((resolve) => dials.push(resolve))),
   );
   async function receive(...frames) {
     stream.push(Buffer.concat(frames));

@@ -7,11 +7,15 @@ import { FakeClock } from '../support/fake-clock.js';
 const MIB = 2 ** 20;
 
 /** Adds a link whose connections hold these amounts. */
-function addLink(links, amounts, { isAbsent = false, streamBytes = 0, isAttached = true } = {}) {
+function addLink(
+  links,
+  amounts,
+  { isAbsent = false, streamBytes = 0, isAttached = true, guest } = {},
+) {
   const open = new Set(
     amounts.map((heldBytes) => ({
       heldBytes,
-      socket: { isAttached },
+      isAttached,
       reset() {
         open.delete(this);
       },
@@ -23,12 +27,12 @@ function addLink(links, amounts, { isAbsent = false, streamBytes = 0, isAttached
     destroy: () => stream.emit('close'),
   });
   const multiplexer = Object.defineProperties(new EventEmitter(), {
-    connections: { get: () => [...open] },
+    substreams: { get: () => [...open] },
     sockets: { get: () => open.size },
     heldBytes: { get: () => [...open].reduce((sum, each) => sum + each.heldBytes, 0) },
     resetAll: { value: () => open.clear() },
   });
-  const link = { stream, multiplexer };
+  const link = { stream, multiplexer, guest };
   links.add(link);
   return link;
 }
@@ -89,3 +93,15 @@ t.test(
     t.strictSame(sizesOf(dialling), [92]);
   },
 );
+
+t.test("a named guest's links count together, so many small ones crowd nobody out", async (t) => {
+  const links = new Links(new FakeClock());
+  const ana = addLink(links, [20 * MIB], { guest: 'ana' });
+  for (let i = 0; i < 255; i++) addLink(links, [MIB / 2], { guest: 'bo' });
+  ana.multiplexer.emit('held', 8 * MIB);
+  t.strictSame(sizesOf(ana), [1]);
+  t.strictSame(
+    [links.admitLink('bo'), links.admitLink('cy'), links.all.has(ana)],
+    [false, true, true],
+  );
+});

@@ -5,6 +5,7 @@ import t from 'tap';
 import { TYPE, encodeHeader } from '#dist/tunnel/frames.js';
 import { MAX_CONNECTIONS, Multiplexer } from '#dist/tunnel/multiplexer.js';
 import { FakeClock } from '../support/fake-clock.js';
+import { servicesOf } from '../support/tunnel.js';
 
 /** A host whose guest sends these frames and reads nothing, and whose service never answers. */
 function deafGuest(count, framesOf) {
@@ -12,7 +13,7 @@ function deafGuest(count, framesOf) {
   new Multiplexer(
     new FakeClock(),
     Object.assign(rig.stream, { room: 0 }),
-    () => new Promise(() => rig.dials++),
+    servicesOf(() => new Promise(() => rig.dials++)),
   );
   rig.stream.push(Buffer.concat(Array.from({ length: count }, (_, id) => framesOf(id)).flat()));
   return rig;

@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import t from 'tap';
 import { Multiplexer } from '#dist/tunnel/multiplexer.js';
 import { FakeClock } from '../support/fake-clock.js';
+import { servicesOf } from '../support/tunnel.js';
 import { newPipe } from '../support/pipe.js';
 import { linkPair, sessionPair } from '../support/slow-stream.js';
 
@@ -19,14 +20,18 @@ function setUp(bytesPerSecond) {
   const { sessions } = sessionPair(clock, linkPair(clock, bytesPerSecond, 20));
   const served = [];
   const guest = new Multiplexer(clock, sessions[0].stream);
-  new Multiplexer(clock, sessions[1].stream, async () => {
-    const [near, service] = newSockets();
-    served.push(service.once('data', (first) => `${first}` === 'e' && service.pipe(service)));
-    return near;
-  });
+  new Multiplexer(
+    clock,
+    sessions[1].stream,
+    servicesOf(async () => {
+      const [near, service] = newSockets();
+      served.push(service.once('data', (first) => `${first}` === 'e' && service.pipe(service)));
+      return near;
+    }),
+  );
   function open(first) {
     const [client, far] = newSockets();
-    guest.open(far);
+    guest.open(far, 1);
     client.write(first);
     return Object.assign(client, { abort: () => far.destroy(new Error('reset')) });
   }

@@ -4,7 +4,13 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { Identity, Peer, keyIdOf } from 'nodera-rendezvous';
 import t from 'tap';
-import { TUNNEL_NETWORK, formatInvite, parseInvite, worldOf } from '#dist/tunnel/invite.js';
+import {
+  TUNNEL_NETWORK,
+  formatInvite,
+  genesisHashOf,
+  parseInvite,
+  worldOf,
+} from '#dist/tunnel/invite.js';
 import { BINARY, launch, runBinary, scratch, startBinary } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
 import { needs } from '../support/needs.js';
@@ -24,14 +30,16 @@ async function setUp(t, serve, flags = RELAYED) {
 const echoes = (wire, words) => wire.reaches(wire, words);
 
 t.test('an invite reads alike however it was pasted, and any damage is named', async (t) => {
-  const { publicKey } = Identity.generate();
-  for (const networkId of [TUNNEL_NETWORK, 'ab'.repeat(16)]) {
-    const invite = {
-      relays: ['a.example:1', '[::1]:2'],
-      publicKey,
-      secret: randomBytes(16),
-      networkId,
-    };
+  const [{ id, publicKey }, secret] = [Identity.generate(), randomBytes(16)];
+  const common = { relays: ['a.example:1', '[::1]:2'], id, secret };
+  const kinds = [
+    { publicKey, genesisHash: genesisHashOf(secret) },
+    { genesisHash: randomBytes(32) },
+  ];
+  const invites = [TUNNEL_NETWORK, 'ab'.repeat(16)].flatMap((networkId) =>
+    kinds.map((kind) => ({ ...common, ...kind, networkId })),
+  );
+  for (const invite of invites) {
     const text = formatInvite(invite);
     const hexAt = text.lastIndexOf('/') + 1;
     const shouted = text.slice(0, hexAt) + text.slice(hexAt).toUpperCase();
@@ -40,6 +48,8 @@ t.test('an invite reads alike however it was pasted, and any damage is named', a
       ` <${text}>\r\n`,
       `\ufeff"${text}".`,
       shouted,
+      `\u2068(${text.replace(/.{30}/g, '$&\u200b\u00ad')})\u2069!`,
+      `**${text}**\u3002`,
       text.replace(/.{60}/g, '$&\n'),
     ])
       t.strictSame(parseInvite(pasted), invite);
@@ -122,11 +132,14 @@ t.test('knowing the key and the world is not enough to get in', async (t) => {
 t.test('both ends say who is connected and how, and who has left', async (t) => {
   const { host, guest, local } = await setUp(t, echo, []);
   const line = (role) =>
-    new RegExp(`^${role} \\w{8}: direct \\S+, [\\d.]+ ms, \\d+ B in, \\d+ B out, 0 open$`, 'm');
-  await until(() => line('guest').test(host.stderr) && line('host').test(guest.stderr));
+    new RegExp(
+      `^${role} [0-9a-f]{8}: direct \\S+, [\\d.]+ ms, \\d+ B in, \\d+ B out, 0 open$`,
+      'm',
+    );
+  await until(() => line('guest everyone').test(host.stderr) && line('host').test(guest.stderr));
   t.ok(await echoes(await local.open(), 'direct'));
   t.equal(await guest.stop('SIGINT'), 0);
-  t.ok(await until(() => /^guest \w{8}: left/m.test(host.stderr)));
+  t.ok(await until(() => /^guest everyone \w{8}: left/m.test(host.stderr)));
   t.notMatch(host.stderr + guest.stderr, host.invite.slice(-40));
 });
 
@@ -169,13 +182,21 @@ t.test('mistakes are exit 1, with the cause', async (t) => {
     [['share', '80'], /--relay/],
     [['shar', '80'], /the commands are share, join/],
     [['share', '--relay', route, 'web'], /web is not a port/],
-    [['share', '80', '--relay', 'relay.example'], /--relay takes host:port/],
+    [['share', '80', '--relay', 'relay:port'], /--relay takes host/],
+    [['share', '1-65', '--relay', route], /64 ports at most/],
+    [['share', '80', '--relay', route, '10.0.0.1:80/tcp'], /80 is given twice/],
+    [['join', invite, '--only', '1/udp'], /does not share 1\/udp/],
+    [['join', '--invite-file', invite], /^[^/]*takes the name of one/],
     [['share', '80', '--relay', route], /serves only some networks.+--network/],
     [['share', '80', '--relay', `127.0.0.1:${await freePort()}`], /nothing listens on that port/],
     [['join', invite.slice(0, 50), invite.slice(50)], /EADDRINUSE.+--listen/],
     [
+      ['join', formatInvite({ ...parseInvite(invite), genesisHash: randomBytes(32) })],
+      /is not sharing/,
+    ],
+    [
       ['join', formatInvite({ ...parseInvite(invite), secret: randomBytes(16) })],
-      /it is not sharing/,
+      /does not accept this invite/,
     ],
   ])
     t.match(await runBinary(t, args), { code: 1, stdout: /^$/, stderr });

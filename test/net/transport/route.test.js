@@ -2,7 +2,7 @@ import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import t from 'tap';
 import { decodeMessage, encodeMessage } from '#dist/client/stream/messages.js';
 import { canonicalRoute, isRoute } from '#dist/net/transport/route.js';
-import { TUNNEL_NETWORK, formatInvite, parseInvite } from '#dist/tunnel/invite.js';
+import { TUNNEL_NETWORK, formatInvite, genesisHashOf, parseInvite } from '#dist/tunnel/invite.js';
 
 t.test('each route has one spelling', async (t) => {
   const spellings = {
@@ -35,8 +35,15 @@ t.test(
       type: 'spki',
       format: 'der',
     });
+    const secret = randomBytes(16);
     const inviteTo = (...relays) =>
-      formatInvite({ relays, publicKey, secret: randomBytes(16), networkId: TUNNEL_NETWORK });
+      formatInvite({
+        relays,
+        publicKey,
+        secret,
+        genesisHash: genesisHashOf(secret),
+        networkId: TUNNEL_NETWORK,
+      });
     const relays = ['wss://192.0.2.1/Re/Lay', '192.0.2.1:25601', 'ws://[::1]:8080'];
     t.strictSame(parseInvite(inviteTo(...relays).toUpperCase()).relays, relays);
     t.match(inviteTo('wss://a'), /^nodera:\/\/wss\+a\/02/);
