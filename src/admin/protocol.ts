@@ -71,6 +71,8 @@ export interface WorldRow {
   readonly records: number;
   readonly bytes: number;
   readonly deniedRequests: number;
+  /** Keys that `allowed_keys` has kept out of this world lately, spelled as that takes them. */
+  readonly deniedKeys: readonly string[];
 }
 
 export interface Ban {

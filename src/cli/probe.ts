@@ -9,7 +9,7 @@ import { sockets } from '../net/transport/sockets.js';
 import type { Conn } from '../net/transport/conn.js';
 import { systemClock, within } from '../util/clock.js';
 import { StartError, messageOf } from '../util/errors.js';
-import { Peer, type PunchSignal } from '../client/index.js';
+import { Peer, RefusedError, type PunchSignal } from '../client/index.js';
 import { loadSettings } from '../daemon/settings.js';
 import type { Inputs } from '../settings/load.js';
 import { printable } from '../util/text.js';
@@ -76,9 +76,11 @@ async function probeWay(way: Way, findings: Findings): Promise<boolean> {
   const [host, guest] = peers;
 
   let hasRegistered = false as boolean;
+  let isPrivate = false as boolean;
   const works =
     (await step('register', SEE_LOG, async () => {
-      await host.register();
+      isPrivate = await registerOrBeDenied(host);
+      if (isPrivate) return 'this relay is private: it works, and only its allowed_keys may host';
       hasRegistered = true;
       const observed = await guest.register();
       const seenIp = parseEndpoint(observed)?.host ?? '';
@@ -92,6 +94,7 @@ async function probeWay(way: Way, findings: Findings): Promise<boolean> {
       const differs = ownIp !== seenIp && familyOf(ownIp) === familyOf(seenIp);
       return differs ? `${seen}, unlike over TCP${explain(ONE_ADDRESS, 'maybe ')}` : seen;
     })) &&
+    !isPrivate &&
     (await step('discover', SPLIT, () => discover(guest, host))) &&
     (await step('reserve', SEE_LOG, async () => {
       const { route } = await host.listen((circuit) => circuit.pipe(circuit), RAW);
@@ -102,9 +105,22 @@ async function probeWay(way: Way, findings: Findings): Promise<boolean> {
     })) &&
     (await step('punch', SPLIT, () => punch(guest, host))) &&
     (await step('circuit', DAMAGED, () => echo(guest, host)));
-  if (!hasRegistered) return false;
+  if (!hasRegistered) return isPrivate;
   const left = await step('leave', SEE_LOG, () => leave(peers));
   return works && left;
+}
+
+/** Resolves to true if the key is denied. A relay that denied the network would refuse the reservation too. */
+async function registerOrBeDenied(host: Peer): Promise<boolean> {
+  try {
+    await host.register();
+    return false;
+  } catch (error) {
+    if (!(error instanceof RefusedError && error.reason === 'denied')) throw error;
+    await host.listen((circuit) => circuit.destroy(), RAW);
+    await host.close();
+    return true;
+  }
 }
 
 /** Opens a WebSocket and closes it again, to tell a fault of the handshakes from one of the relay. */

@@ -122,13 +122,13 @@ export class BudgetWatch {
   }
 
   #reportPacing(nowMs: number): void {
-    const { pace, relayPace, month, usedBytes, leftBytes } = this.#budget;
+    const { pace, month, usedBytes, leftBytes } = this.#budget;
     // The reserve is paced too, but the `budget-spent` problem already covers that.
     if (leftBytes === 0) {
       this.#pace = null;
       this.#problems.clear(PACED);
     } else if (pace < Infinity) {
-      const cause = `all circuits together are held to ${size(relayPace)}/s`;
+      const cause = `all traffic together is held to ${size(pace)}/s`;
       this.#pace = pace;
       this.#pacedUntilMs = nowMs + PACING_QUIET_MS;
       this.#problems.raise(

@@ -72,7 +72,7 @@ async function startIn(
   const budget = new Budget(clock, settings, months, resetDay);
   const directoryPath = statePath('directory.bin');
   const directory = new Directory(clock, settings);
-  const relay = new Relay(clock, settings, budget, directory.registeredFrom.bind(directory));
+  const relay = new Relay(clock, settings, budget, directory);
   const activity = new Activity(clock, log, directory, relay);
   const context = { clock, settings, activity, directory, relay };
   const server = new Server(context, await connectionsThatFit(enabled));

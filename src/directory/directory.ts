@@ -10,6 +10,7 @@ import { encodePage, pageElement } from '../wire/pages.js';
 import { decodePeerRecord, type PeerRecord, type Signed } from '../wire/records.js';
 import { WireError, tryDecode } from '../wire/rules.js';
 import { rawKey, verifies } from '../wire/signature.js';
+import { AllowedKeys } from './allowed-keys.js';
 import { Bindings } from './bindings.js';
 import type { RecordKey } from './record-key.js';
 import { Departures } from './departures.js';
@@ -36,8 +37,8 @@ interface Registration extends RecordKey, Newcomer {
 export class Directory extends EventEmitter<{
   update: [DirectoryUpdate];
   displaced: [DirectoryTable];
-  /** A request was for a network that is not served. */
-  denied: [Namespace];
+  /** A request was for a network that is not served, or a record had a key, here in hex, that may not open a world. */
+  denied: [Namespace, key?: string];
 }> {
   readonly replica: Replica;
   readonly #clock: Clock;
@@ -47,11 +48,13 @@ export class Directory extends EventEmitter<{
   readonly #pageCache = new PageCache();
   readonly #departures: Departures;
   readonly #room: Room;
+  readonly #allowedKeys: AllowedKeys;
 
   constructor(clock: Clock, settings: DirectorySettings) {
     super();
     this.#clock = clock;
     this.#settings = settings;
+    this.#allowedKeys = new AllowedKeys(settings);
     this.#bindings = new Bindings(clock, settings);
     this.#leases = new Leases(clock, this.#bindings, (namespace) =>
       this.#pageCache.delete(namespace),
@@ -81,7 +84,7 @@ export class Directory extends EventEmitter<{
 
   /**
    * Runs the six steps of admission. The list of allowed networks is checked before the signature,
-   * which is costly. The server counts the quota, because reservations share it.
+   * which is costly, and that of keys after it. The server counts the quota, because reservations share it.
    */
   admit(signed: Signed, ip: string, withinQuota: boolean): PeerRecord | Refusal {
     const registration = this.#read(signed, ip);
@@ -90,6 +93,7 @@ export class Directory extends EventEmitter<{
     if (!withinQuota) return 'quota';
     if (!this.serves(registration.namespace)) return 'denied';
     if (!verifies(registration.record.publicKey, signed)) return 'bad-signature';
+    if (!this.#allowsKey(registration)) return 'denied';
     if (this.#isStale(registration)) return 'stale-record';
     if (!this.#ownsId(registration)) return 'identity-mismatch';
     return this.#lacksRoom(registration) ?? this.#apply(registration);
@@ -138,6 +142,17 @@ export class Directory extends EventEmitter<{
     return this.#leases.find(namespace, id, this.#clock.monotonicMs())?.address;
   }
 
+  /** True if only listed keys may be called, and only at their records' addresses. */
+  get isPrivate(): boolean {
+    return this.#allowedKeys.isInUse;
+  }
+
+  mayBeCalled(namespace: Namespace, id: NodeId): boolean {
+    if (!this.isPrivate) return true;
+    const lease = this.#leases.find(namespace, id, this.#clock.monotonicMs());
+    return lease !== undefined && this.#allowedKeys.has(lease.binding.key);
+  }
+
   natPair({ namespace, source, target }: Pair): NatPair {
     const natAt = (id: NodeId) => this.#leases.find(namespace, id, this.#clock.monotonicMs())?.nat;
     return natPairOf(natAt(source), natAt(target));
@@ -162,6 +177,15 @@ export class Directory extends EventEmitter<{
       nowMs,
       wallMs: this.#clock.wallMs(),
     };
+  }
+
+  /** An unregister lists nothing, and is how any peer learns its own address. */
+  #allowsKey({ namespace, key, record, nowMs }: Registration): boolean {
+    const allowed = this.#allowedKeys;
+    if (!allowed.isInUse || record.event === 'unregister' || allowed.has(key)) return true;
+    if (allowed.hasHostIn(this.#leases.world(namespace, nowMs))) return true;
+    this.emit('denied', namespace, rawKey(record.publicKey).toString('hex'));
+    return false;
   }
 
   #isStale(registration: Registration): boolean {

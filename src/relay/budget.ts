@@ -1,4 +1,4 @@
-import type { InputMark } from '../net/memory/account.js';
+import type { Billing } from '../net/packet-meter.js';
 import type { Clock } from '../util/clock.js';
 import { MonthlyCounts, type Usage } from './monthly-counts.js';
 import { periodAt, periodNamed, type Period } from './period.js';
@@ -12,10 +12,10 @@ const MIN_RESERVE_BYTES = 100e6;
 const MIN_USEFUL_BYTES = 1024;
 
 /**
- * Counts every byte sent for peers against `relay_monthly_bytes`, and works out the rate at which the
+ * Counts the traffic of peers against `relay_monthly_bytes`, and works out the rate at which the
  * rest would last the period. Once it is spent, a small reserve serves everything but circuits.
  */
-export class Budget {
+export class Budget implements Billing {
   /** Called when a write spends the last of the budget. */
   onSpent = (): void => undefined;
   /** The bytes counted since the daemon started, over all periods. */
@@ -23,7 +23,7 @@ export class Budget {
   /** The `budget_reset_day` by which the counts are kept. */
   resetDay: number;
   period: Period;
-  readonly #clock: Clock;
+  readonly clock: Clock;
   readonly #settings: RelaySettings;
   readonly #counts: MonthlyCounts;
   /** Wall time less monotonic time, which changes only when the wall clock is set. */
@@ -37,7 +37,7 @@ export class Budget {
   constructor(clock: Clock, settings: RelaySettings, usage: Usage, resetDay = 1) {
     this.resetDay = resetDay;
     this.period = periodAt(clock.wallMs(), resetDay);
-    this.#clock = clock;
+    this.clock = clock;
     this.#settings = settings;
     this.#counts = new MonthlyCounts(usage);
     this.update();
@@ -80,17 +80,12 @@ export class Budget {
     return this.usedBytes < this.#lineBytes ? Infinity : this.#pace;
   }
 
-  /** The pace for circuits. If input is counted too, each of their bytes costs two. */
-  get relayPace(): number {
-    return this.#countsInput ? this.pace / 2 : this.pace;
-  }
-
   /** True if pacing is enabled, and the budget is large enough to be paced. */
   get hasPacing(): boolean {
     return this.#settings.budget_pacing && this.limitBytes >= MIN_PACED_BYTES;
   }
 
-  get #countsInput(): boolean {
+  get countsInput(): boolean {
     return this.#settings.budget_counts === 'both';
   }
 
@@ -106,16 +101,6 @@ export class Budget {
     if (this.leftBytes === 0) this.onSpent();
   }
 
-  /** If input is billed, counts what the socket has received since the last call, and returns that. */
-  countInput(mark: InputMark): number {
-    const bytes = mark.socket.bytesRead - mark.countedInputBytes;
-    // Advance the mark even if input is not billed, so that a reload does not bill earlier input.
-    mark.countedInputBytes += bytes;
-    if (!this.#countsInput) return 0;
-    this.spend(bytes);
-    return bytes;
-  }
-
   setUsed(bytes: number): void {
     this.update();
     this.#counts.reset(this.month, bytes);
@@ -124,8 +109,8 @@ export class Budget {
 
   /** Recomputes the period and the pace from the clock and the settings. Call it about once a second. */
   update(): void {
-    const wallMs = this.#clock.wallMs();
-    const offsetMs = wallMs - this.#clock.monotonicMs();
+    const wallMs = this.clock.wallMs();
+    const offsetMs = wallMs - this.clock.monotonicMs();
     const wasSet = Math.abs(offsetMs - this.#offsetMs) > 60_000;
     this.#offsetMs = offsetMs;
     this.period = periodAt(wallMs, this.#settings.budget_reset_day);

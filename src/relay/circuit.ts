@@ -20,6 +20,7 @@ export interface CircuitContext {
   readonly traffic: Record<Direction, number>;
   readonly budget: Budget;
   readonly shaper: Shaper;
+  readonly billedWeight: number;
   /** How many sockets of live or ended circuits are not closed yet. */
   openLegs: number;
   lastId: number;
@@ -90,6 +91,10 @@ export class Circuit implements Meter, CircuitInfo {
     return this.#ownShaper;
   }
 
+  get billedWeight(): number {
+    return this.#context.billedWeight;
+  }
+
   get #isHolding(): boolean {
     return this.#toHost.heldBytes + this.#toCaller.heldBytes > 0;
   }
@@ -100,7 +105,6 @@ export class Circuit implements Meter, CircuitInfo {
 
   /** The read that passes the byte limit is allowed whole: a Java peer silently loses half a message. */
   admitRead(direction: Direction, bytes: number): number {
-    this.#context.budget.countInput(this.#legs[direction === 'toHost' ? 0 : 1]);
     const ownLimit = this.#bytesLeft > 0 ? this.#bytesLeft + READ_BYTES : 0;
     // The daemon that holds the reservation has already applied the limit to the bytes that it sends.
     const isMeteredRemotely = this.#isForwarded && direction === 'toCaller';

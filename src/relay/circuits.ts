@@ -28,14 +28,22 @@ export class Circuits implements CircuitContext {
     this.clock = clock;
     this.settings = settings;
     this.budget = budget;
-    this.shaper = new Shaper(clock, () =>
-      Math.min(settings.relay_bytes_per_second || Infinity, budget.relayPace),
-    );
+    this.shaper = new Shaper(clock, () => this.#rate);
     this.#relay = relay;
   }
 
   get size(): number {
     return this.#live.size;
+  }
+
+  /** The rate setting goes by payload, and the pace by all that is billed. The shaper runs at the lower. */
+  get billedWeight(): number {
+    const { pace } = this.budget;
+    return pace === Infinity ? 0 : this.#rate / pace;
+  }
+
+  get #rate(): number {
+    return Math.min(this.settings.relay_bytes_per_second || Infinity, this.budget.pace);
   }
 
   open(pair: Pair, caller: Leg, host: Leg, limits: CircuitLimits): void {

@@ -1,15 +1,15 @@
 import type { ShareKey } from '../net/shares.js';
 import { UNTRACKED_BYTES, type SocketAccount } from '../net/memory/account.js';
 import { freeChunk } from '../net/transport/free-chunk.js';
+import { BilledSender, type SharedRate } from './billed-sender.js';
 import { Sender, type Shaper } from './shaper.js';
 
 export type Direction = 'toHost' | 'toCaller';
 
 /** What one direction needs from its circuit. */
-export interface Meter {
+export interface Meter extends SharedRate {
   /** A chunk passes the circuit's own shaper, if it has one, and then the one that all share. */
   readonly ownShaper: Shaper | undefined;
-  readonly sharedShaper: Shaper;
   /** Returns how much of one read the reservation's byte limit allows. */
   admitRead(direction: Direction, bytes: number): number;
   /** Returns how many of `bytes` the budget allows, and counts those as sent. */
@@ -25,7 +25,7 @@ export class Flow {
   readonly #to: SocketAccount;
   readonly #meter: Meter;
   readonly #ownSender: Sender;
-  readonly #sharedSender: Sender;
+  readonly #sharedSender: BilledSender;
   /** Bytes that have been read and wait for a shaper. */
   #held: Buffer | undefined;
   /** The destination has not taken all that was written to it. */
@@ -40,10 +40,12 @@ export class Flow {
     this.#to = to;
     this.#meter = meter;
     to.source = from;
-    this.#sharedSender = new Sender(from.share, (bytes) => this.#release(bytes), to.share);
+    this.#sharedSender = new BilledSender(meter, from.share, to.share, (bytes) =>
+      this.#release(bytes),
+    );
     // The two directions share the circuit's own rate, as if each were an address.
     this.#ownSender = new Sender(direction as ShareKey, (bytes) =>
-      this.#release(meter.sharedShaper.request(this.#sharedSender, bytes)),
+      this.#release(this.#requestShared(bytes)),
     );
   }
 
@@ -88,7 +90,7 @@ export class Flow {
     this.#stopped = true;
     this.#held = undefined;
     this.#meter.ownShaper?.cancel(this.#ownSender);
-    this.#meter.sharedShaper.cancel(this.#sharedSender);
+    this.#sharedSender.cancel();
   }
 
   #carry(read: Buffer): void {
@@ -99,10 +101,20 @@ export class Flow {
       return;
     }
     const chunk = allowed < read.length ? read.subarray(0, allowed) : read;
-    const { ownShaper, sharedShaper } = this.#meter;
+    const { ownShaper } = this.#meter;
     const cleared = ownShaper ? ownShaper.request(this.#ownSender, chunk.length) : chunk.length;
-    const granted = sharedShaper.request(this.#sharedSender, cleared);
+    const granted = this.#requestShared(cleared);
     this.#send(this.#held ? Buffer.concat([this.#held, chunk]) : chunk, granted);
+  }
+
+  /** This direction pays for reading from the one socket, and for writing to the other. */
+  #requestShared(bytes: number): number {
+    const from = this.#from.conn.meter;
+    const to = this.#to.conn.meter;
+    if (bytes === 0 || !from || !to) return this.#sharedSender.request(bytes, 0);
+    const overheadBytes = from.unpaidReadBytes + to.unpaidWriteBytes;
+    from.unpaidReadBytes = to.unpaidWriteBytes = 0;
+    return this.#sharedSender.request(bytes, overheadBytes);
   }
 
   #release(bytes: number): void {

@@ -32,8 +32,8 @@ export class Punches {
   forward(pair: Pair, frame: Buffer): void {
     const { clock, source } = this.#context;
     const goSignalMs = this.#goSignals.get(pairKey(pair)) ?? clock.wallMs() + LEAD_MS;
-    const sender = this.#index.choose(pair.namespace, pair.source);
-    const target = this.#index.choose(pair.namespace, pair.target);
+    const sender = this.#index.locate(pair.namespace, pair.source);
+    const target = this.#index.locate(pair.namespace, pair.target);
     const isTargetLocal = typeof target === 'object' && target.holder !== undefined;
     const isSenderRemote = typeof sender === 'object' && !sender.holder;
     // Broadcasts reach every daemon in the same order, so all of them pick the same go-signal.
@@ -49,7 +49,7 @@ export class Punches {
   deliver(pair: Pair, proposedMs: number, frame?: Buffer): void {
     const key = pairKey(pair);
     const knownMs = this.#goSignals.get(key);
-    const target = this.#index.choose(pair.namespace, pair.target);
+    const target = this.#index.locate(pair.namespace, pair.target);
     if (typeof target !== 'object') return;
     if (knownMs === undefined) this.#goSignals.set(key, proposedMs, REMEMBERED_MS);
     if (!frame || !target.holder) return;

@@ -6,7 +6,7 @@ import { CallQueue } from './call-queue.js';
 import { Circuits } from './circuits.js';
 import type { RelayContext, RelayEvents, ReservationSource } from './interfaces.js';
 import { Punches } from './punches.js';
-import { ReservationIndex, type RegisteredFrom } from './reservation-index.js';
+import { ReservationIndex, type Registrations } from './reservation-index.js';
 import { Reservations } from './reservations.js';
 import type { RelaySettings } from './settings.js';
 
@@ -25,17 +25,12 @@ export class Relay extends EventEmitter<RelayEvents> implements RelayContext {
   #draining = false;
   #paused = false;
 
-  constructor(
-    clock: Clock,
-    settings: RelaySettings,
-    budget: Budget,
-    registeredFrom: RegisteredFrom,
-  ) {
+  constructor(clock: Clock, settings: RelaySettings, budget: Budget, registrations: Registrations) {
     super();
     this.clock = clock;
     this.settings = settings;
     this.budget = budget;
-    this.index = new ReservationIndex(clock, registeredFrom);
+    this.index = new ReservationIndex(clock, registrations);
     this.reservations = new Reservations(this, this.index);
     this.circuits = new Circuits(this, budget);
     // Deferred, because the write that spends the budget may come in the middle of a grant or a bridge.

@@ -12,8 +12,14 @@ export const MAX_GRACE_PERIODS = 20_000;
 export type HostKey = string & { readonly brand: 'HostKey' };
 export const hostKeyOf = (namespace: Namespace, id: NodeId): HostKey => (id + namespace) as HostKey;
 
-/** Returns the source address of the id's live registration. */
-export type RegisteredFrom = (namespace: Namespace, id: NodeId) => Address | undefined;
+/** What the relay needs to know of the directory. */
+export interface Registrations {
+  /** True if only a reservation from the address of its id's record counts. */
+  readonly isPrivate: boolean;
+  /** Returns the source address of the id's live registration. */
+  registeredFrom(namespace: Namespace, id: NodeId): Address | undefined;
+  mayBeCalled(namespace: Namespace, id: NodeId): boolean;
+}
 
 interface GracePeriod {
   readonly namespace: Namespace;
@@ -28,14 +34,14 @@ const graceKey = (host: HostKey, address: Address): string => `${host} ${address
 export class ReservationIndex {
   /** Called when an address's grace period ends, since `choose` may then have another answer. */
   onGraceEnd: ((namespace: Namespace, id: NodeId) => void) | undefined;
-  readonly #registeredFrom: RegisteredFrom;
+  readonly #registrations: Registrations;
   /** Oldest first. There is one per address, unless two daemons each granted one at the same moment. */
   readonly #byHost = new Map<HostKey, AnyReservation[]>();
   readonly #graceByHost: ExpiringMap<true>;
   readonly #graceByAddress: ExpiringMap<GracePeriod>;
 
-  constructor(clock: Clock, registeredFrom: RegisteredFrom) {
-    this.#registeredFrom = registeredFrom;
+  constructor(clock: Clock, registrations: Registrations) {
+    this.#registrations = registrations;
     this.#graceByHost = new ExpiringMap(clock, () => MAX_GRACE_PERIODS);
     this.#graceByAddress = new ExpiringMap(
       clock,
@@ -83,14 +89,20 @@ export class ReservationIndex {
 
   /** Returns the reservation that a call would take now, or `wait` during a grace period. */
   choose(namespace: Namespace, id: NodeId): AnyReservation | 'wait' | undefined {
+    return this.#registrations.mayBeCalled(namespace, id) ? this.locate(namespace, id) : undefined;
+  }
+
+  /** Like `choose`, but also for a guest of a private relay, who cannot be called and may still punch. */
+  locate(namespace: Namespace, id: NodeId): AnyReservation | 'wait' | undefined {
     const host = hostKeyOf(namespace, id);
     const listed = this.#byHost.get(host) ?? [];
-    const registeredAddress = this.#registeredFrom(namespace, id);
+    const registeredAddress = this.#registrations.registeredFrom(namespace, id);
     if (registeredAddress !== undefined) {
       const own = listed.findLast(({ address }) => address === registeredAddress);
       if (own) return own;
       if (this.#graceByAddress.get(graceKey(host, registeredAddress))) return 'wait';
     }
+    if (this.#registrations.isPrivate) return undefined;
     if (listed.length > 0) return listed.at(-1);
     return this.#graceByHost.get(host) ? 'wait' : undefined;
   }

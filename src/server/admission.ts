@@ -11,6 +11,7 @@ import { LinkedList } from '../util/linked-list.js';
 import type { Refusal } from '../wire/reasons.js';
 import type { Access } from './access.js';
 import { Connection, type ConnectionContext } from './connection.js';
+import { startMeter } from './metering.js';
 import { readOpening } from './opening.js';
 import type { KindHandler } from './requests.js';
 import type { Upgrades } from './upgrades.js';
@@ -28,6 +29,11 @@ export interface AdmissionParts {
   maxConnections(): number;
 }
 
+function payerAt(ip: string): Payer {
+  const address = addressOf(ip);
+  return { address, share: shareKeyOf(address) };
+}
+
 export class Admission {
   /** The open sockets. One counts as TCP until its WebSocket has opened. */
   readonly sockets = zeroes(TRANSPORTS);
@@ -43,6 +49,7 @@ export class Admission {
 
   accept(conn: Conn): void {
     const { proxy_protocol_from: balancers, websocket_proxies: proxies } = this.#context.settings;
+    startMeter(this.#context, conn);
     this.sockets.tcp++;
     conn.stream.on('close', this.#tcpClosed);
     if (inRanges(balancers, conn.remote.host)) this.#readProxyHeader(conn, true);
@@ -55,8 +62,12 @@ export class Admission {
   upgrade(old: Connection, input: Buffer): void {
     const tcp = old.account.conn;
     this.#upgrade(tcp, input, (conn) => {
-      if (old.isOpen) this.#serve(conn, old).account.countedInputBytes = old.retire();
-      else conn.reset();
+      if (!old.isOpen) {
+        conn.reset();
+        return;
+      }
+      this.#serve(conn, old);
+      old.retire();
     });
   }
 
@@ -157,8 +168,7 @@ export class Admission {
   #admit(conn: Conn, input?: Buffer, isExempt = false): void {
     const { access } = this.#parts;
     const ip = conn.remote.host;
-    const address = addressOf(ip);
-    const payer = { address, share: shareKeyOf(address) };
+    const payer = payerAt(ip);
     const isServed = isExempt ? !access.isDenied(ip) : access.allows(ip);
     const refusal = isServed ? this.#refusalOf(payer) : 'denied';
     if (refusal) this.#reject(conn, refusal);
@@ -178,7 +188,8 @@ export class Admission {
     return limiter.makeRoom(share, this.#parts.maxConnections()) ? undefined : 'connection-limit';
   }
 
-  #reject({ stream, remote }: Conn, reason: Refusal): void {
+  #reject({ stream, remote, meter }: Conn, reason: Refusal): void {
+    if (meter) meter.payer = payerAt(remote.host);
     this.#context.activity.refused(reason, remote.host);
     stream.destroy();
   }

@@ -58,11 +58,6 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
     this.chargeSlotTo(payer);
   }
 
-  chargeInput(): void {
-    const bytes = this.context.replies.chargeInput(this.share, this.account);
-    if (bytes > 0) this.context.activity.emit('charged', this.address, bytes);
-  }
-
   /** Charges for bytes that this peer causes to be sent, and that are never refused or delayed. */
   chargeReply(bytes: number): void {
     this.context.replies.charge(this.share, bytes);

@@ -73,6 +73,7 @@ export class Connection
     this.#stream.on('close', this.#socketClosed);
     this.#mayUpgrade = conn.transport === 'tcp';
     this.account = context.memory.open(conn, payer.share);
+    if (conn.meter) conn.meter.payer = this;
     this.#restartTimeout();
   }
 
@@ -156,13 +157,12 @@ export class Connection
     this.close();
   }
 
-  /** Gives up this object's place to the WebSocket that has opened on its socket. Returns the input counted so far. */
-  retire(): number {
+  /** Gives up this object's place to the WebSocket that has opened on its socket. */
+  retire(): void {
     this.#enter('bridge');
     this.#stream.off('close', this.#socketClosed);
     this.context.timeouts.delete(this);
     this.releaseSlot();
-    return this.account.countedInputBytes;
   }
 
   refuseCall(reason: Refusal): void {
@@ -206,7 +206,6 @@ export class Connection
   /** It runs whoever owns the socket by then. */
   readonly #socketClosed = (): void => {
     this.close();
-    this.chargeInput();
     this.releaseSlot();
     this.account.closed();
   };

@@ -14,6 +14,8 @@ const TLS_BYTES = { least: 40 * KIB, most: 288 * KIB };
 const STEP_BYTES = 4 * KIB;
 /** More than the handshakes and a request that needs no answer. */
 const UNANSWERED_BYTES = 16 * KIB;
+/** A reverse proxy's TLS cannot be seen, but is on the bill: a handshake with a usual chain, and each record. */
+const PROXY_TLS_BYTES = { out: 4000, in: 1000, record: 22 };
 
 export const shareOf = ({ remote }: Conn): ShareKey => shareKeyOf(addressOf(remote.host));
 
@@ -52,6 +54,7 @@ export class LayerCosts {
   opened(conn: Conn): void {
     this.#memory.set(this.#holding, 0);
     this.conn = conn;
+    if (this.#isBehindProxy) conn.meter?.add(PROXY_TLS_BYTES.out, PROXY_TLS_BYTES.in);
     this.#holding = this.#newHolding();
     this.update(0, 0);
   }
@@ -60,16 +63,26 @@ export class LayerCosts {
   update(messageBytes: number, payloadBytes: number): void {
     const { bytesRead, bytesWritten } = this.conn.socket;
     const addedBytes = bytesWritten - payloadBytes - this.#chargedBytes;
-    this.#payloadBytes = payloadBytes;
+    const { meter } = this.conn;
+    meter?.read();
     if (addedBytes > 0) {
       this.#chargedBytes += addedBytes;
-      this.#context.replies.chargeOverhead(this.#holding.share, addedBytes);
+      meter?.add(addedBytes);
+      // Framing shares the packets of its payload, and a handshake or a ping has its own.
+      if (payloadBytes === this.#payloadBytes) meter?.wrote(addedBytes);
     }
+    if (this.#isBehindProxy && payloadBytes > this.#payloadBytes)
+      meter?.add(PROXY_TLS_BYTES.record, PROXY_TLS_BYTES.record);
+    this.#payloadBytes = payloadBytes;
     this.#burstBytes = Math.max(this.#burstBytes, bytesRead + bytesWritten - this.#socketBytes);
     this.#socketBytes = bytesRead + bytesWritten;
     const grownBytes = Math.min(TLS_BYTES.most, TLS_BYTES.least + 2 * this.#burstBytes);
     const heldBytes = this.#isClosed ? 0 : messageBytes + (this.#isTls ? grownBytes : 0);
     this.#memory.set(this.#holding, heldBytes - (heldBytes % STEP_BYTES));
+  }
+
+  get #isBehindProxy(): boolean {
+    return this.conn.remote.port === 0 && !this.#isTls;
   }
 
   #newHolding(): Holding {

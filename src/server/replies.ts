@@ -1,5 +1,5 @@
 import type { ShareKey } from '../net/shares.js';
-import type { InputMark } from '../net/memory/account.js';
+import type { PacketMeter } from '../net/packet-meter.js';
 import type { Relay } from '../relay/relay.js';
 import type { Quotas } from './quotas.js';
 
@@ -15,6 +15,8 @@ const FLOOD_BYTES = 512 * 1024;
 /** Smaller replies are never delayed. */
 const SMALL_BYTES = 1024;
 const MAX_DELAY_MS = 2000;
+/** A large reply costs at most this much with its packets' headers, and their acknowledgements. */
+const WITH_HEADERS = 1.1;
 
 /** Charges the replies that an address causes to its quota, and to its share of the paced bandwidth. */
 export class Replies {
@@ -40,17 +42,12 @@ export class Replies {
     this.#addDebt(share, bytes);
   }
 
-  /** Charges for what a socket has received, if the budget counts that, and returns the charge. */
-  chargeInput(share: ShareKey, mark: InputMark): number {
-    const bytes = this.#relay.budget.countInput(mark);
+  /** Charges for what a meter has counted since the last call, and returns that. */
+  chargeMetered(share: ShareKey, meter: PacketMeter): number {
+    const bytes = meter.unpaidReadBytes + meter.unpaidWriteBytes;
+    meter.unpaidReadBytes = meter.unpaidWriteBytes = 0;
     if (bytes > 0) this.#addDebt(share, bytes);
     return bytes;
-  }
-
-  /** Charges for bytes that a transport has sent by itself. */
-  chargeOverhead(share: ShareKey, bytes: number): void {
-    this.#relay.budget.spend(bytes);
-    this.#addDebt(share, bytes);
   }
 
   #addDebt(share: ShareKey, bytes: number): void {
@@ -60,7 +57,7 @@ export class Replies {
   /** Counts bytes against the budget. Returns false if they must not be sent, because none is left. */
   spend(bytes: number): boolean {
     const { budget } = this.#relay;
-    if (bytes > budget.leftWithReserveBytes) return false;
+    if (bytes * WITH_HEADERS > budget.leftWithReserveBytes) return false;
     budget.spend(bytes);
     return true;
   }

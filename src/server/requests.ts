@@ -8,6 +8,7 @@ import { KIND, type Bodies } from '../wire/message-types.js';
 import { decodeBody, encodeMessage, typeOfKind } from '../wire/messages.js';
 import { WireError, tryDecode } from '../wire/rules.js';
 import type { Connection, ConnectionContext, FrameHandler } from './connection.js';
+import { chargePayer } from './metering.js';
 import type { Quotas } from './quotas.js';
 import { refusalPacket } from './refusals.js';
 
@@ -45,7 +46,7 @@ export class Requests implements FrameHandler {
   }
 
   serve(peer: Connection, frame: Buffer): void {
-    peer.chargeInput();
+    chargePayer(this.#context, peer.account.conn.meter);
     if (this.#context.replies.isFlooding(peer.share)) {
       peer.refuse('quota');
       return;

@@ -1,7 +1,7 @@
 import type { Address } from '../net/address.js';
 import { ConnectionLimiter } from '../net/connection-limiter.js';
 import { MemoryGuard } from '../net/memory/guard.js';
-import type { Transport } from '../net/transport/conn.js';
+import type { Conn, Transport } from '../net/transport/conn.js';
 import type { TransportName } from '../net/transport/route.js';
 import type { Party } from '../relay/interfaces.js';
 import { total } from '../util/counts.js';
@@ -11,6 +11,7 @@ import { Access } from './access.js';
 import { Admission } from './admission.js';
 import { Connection, type ConnectionContext } from './connection.js';
 import { Listeners } from './listeners.js';
+import { startMeter } from './metering.js';
 import { Quotas } from './quotas.js';
 import { Replies } from './replies.js';
 import { RequestScheduler } from './request-scheduler.js';
@@ -107,6 +108,11 @@ export class Server {
    */
   handleKind(kind: number, handler: KindHandler): void {
     this.#requests.handlers.set(kind, handler);
+  }
+
+  /** Counts a connection that a service has made for a circuit against the budget. It must be paused. */
+  meter(conn: Conn): void {
+    startMeter(this.#context, conn);
   }
 
   /** Ends the circuits and connections of the peers that match, and returns how many of each. */

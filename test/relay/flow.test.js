@@ -7,6 +7,7 @@ import { Flow } from '#dist/relay/flow.js';
 import { until } from '../support/wait.js';
 
 const UNLIMITED = {
+  billedWeight: 0,
   sharedShaper: { request: (_sender, bytes) => bytes },
   admitRead: (_direction, bytes) => bytes,
   admitWrite: (_direction, bytes) => bytes,

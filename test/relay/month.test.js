@@ -1,8 +1,9 @@
-// A month on the fake clock, with the real budget, shaper and reply rules, and no sockets.
+// A month on the fake clock, with the real budget, meters, shaper and reply rules, and no sockets.
 import t from 'tap';
+import { PacketMeter } from '#dist/net/packet-meter.js';
+import { BilledSender } from '#dist/relay/billed-sender.js';
 import { Budget } from '#dist/relay/budget.js';
 import { Relay } from '#dist/relay/relay.js';
-import { Sender } from '#dist/relay/shaper.js';
 import { Quotas } from '#dist/server/quotas.js';
 import { Replies } from '#dist/server/replies.js';
 import { DAY_MS, every } from '#dist/util/clock.js';
@@ -17,29 +18,45 @@ function simulate(changes) {
   const clock = new FakeClock(Date.UTC(2030, 5, 1));
   const settings = settingsWith({ relay_monthly_bytes: BUDGET, ...changes });
   const budget = new Budget(clock, settings, {});
-  const relay = new Relay(clock, settings, budget, () => undefined);
+  const relay = new Relay(clock, settings, budget, {});
   const replies = new Replies(new Quotas(clock, settings), relay);
   const random = seeded(13);
   const lastDay = { messages: 0, prompt: 0, pages: 0, served: 0 };
   const isLastDay = () => clock.monotonicMs() > MONTH_MS - DAY_MS;
   every(clock, 10_000, () => budget.update());
 
+  const meters = new Map();
+  const newMeter = () => new PacketMeter(budget, { bytesRead: 0 }, '192.0.2.1');
+
   /** Sends on a circuit, and calls `done` once every byte has crossed. */
   function relayBytes(share, bytes, done) {
     if (relay.unavailable) return;
-    const sender = new Sender(share, granted);
+    const { shaper: sharedShaper, billedWeight } = relay.circuits;
+    const sender = new BilledSender({ sharedShaper, billedWeight }, share, share, granted);
+    const meter = meters.get(share) ?? meters.set(share, newMeter()).get(share);
+    const overheadBytes = meter.unpaidWriteBytes;
+    meter.unpaidWriteBytes = 0;
     function granted(count) {
-      budget.spend(Math.min(count, budget.leftBytes));
-      if (sender.waitingBytes === 0) done();
+      const sent = Math.min(count, budget.leftBytes);
+      budget.spend(sent);
+      if (sent > 0) meter.wrote(sent);
+      if ((bytes -= count) === 0) done();
     }
-    granted(relay.circuits.shaper.request(sender, bytes));
+    granted(sender.request(bytes, overheadBytes));
   }
-  const query = (share, bytes) => replies.admit(share, bytes) !== 'quota' && replies.spend(bytes);
+  function reply(share, bytes) {
+    if (budget.isExhausted || !replies.spend(bytes)) return false;
+    const meter = newMeter();
+    meter.wrote(bytes);
+    replies.chargeMetered(share, meter);
+    return true;
+  }
+  const query = (share, bytes) => replies.admit(share, bytes) !== 'quota' && reply(share, bytes);
   function flood(share) {
     for (let i = 0; i < 100 && query(share, 200_000); i++);
     for (let i = 0; i < 200 && !replies.isFlooding(share); i++) {
       replies.charge(share, 1000);
-      replies.spend(1000);
+      reply(share, 1000);
     }
   }
   function play(share) {

@@ -61,14 +61,6 @@ t.test('after a stop, an old count is kept only if its period overlaps the new o
   t.strictSame([usedAt('2031-02-02'), usedAt('2031-02-15')], [900, 0]);
 });
 
-t.test('circuits get half the pace if input is counted too', async (t) => {
-  const settings = settingsWith({ relay_monthly_bytes: 100e9, budget_counts: 'both' });
-  const budget = new Budget(clockAt('2031-04-11'), settings, {
-    '2031-04': 100e9 - 20 * 86_400_000,
-  });
-  t.strictSame([budget.pace, budget.relayPace], [1000, 500]);
-});
-
 t.test('the forecast goes by the period, or by the last day if that was busier', async (t) => {
   const clock = clockAt('2031-04-10');
   const budget = new Budget(clock, settingsWith({ relay_monthly_bytes: 1e9 }), { '2031-04': 90e6 });

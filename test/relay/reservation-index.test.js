@@ -7,7 +7,10 @@ const ns = newNamespace();
 const id = newId();
 
 t.test('a spent reservation never ousts its successor, whatever the clocks say', async (t) => {
-  const index = new ReservationIndex(new FakeClock(), () => undefined);
+  const index = new ReservationIndex(new FakeClock(), {
+    registeredFrom() {},
+    mayBeCalled: () => true,
+  });
   const reservation = (stampMs, ...replaces) => ({
     namespace: ns,
     peer: id,

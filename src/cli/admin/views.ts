@@ -58,6 +58,20 @@ function reloadLines({ changes, needRestart, problems, tlsFault }: ReloadReport)
   return lines.length > 0 ? ['Reloaded:', ...lines] : ['Reloaded. No setting has changed.'];
 }
 
+function deniedKeyLines(worlds: Results['worlds'], maxRows: number): string[] {
+  const rows = worlds.flatMap(({ genesisHash, deniedKeys }) =>
+    deniedKeys.map((key) => ({ key, genesisHash })),
+  );
+  if (rows.length === 0) return [];
+  return [
+    '',
+    ...table(rows, maxRows, '', [
+      ['KEY THAT allowed_keys LACKS', (row) => row.key],
+      ['GENESIS', (row) => row.genesisHash.slice(0, GENESIS_DIGITS)],
+    ]),
+  ];
+}
+
 export const VIEWS: { [V in Verb]: (result: Results[V], maxRows: number) => string[] } = {
   status: statusLines,
   top: (rows, maxRows) =>
@@ -86,7 +100,7 @@ export const VIEWS: { [V in Verb]: (result: Results[V], maxRows: number) => stri
       ['LAST DAY', (row) => size(row.bytes), 'right'],
       ['DENIED', (row) => row.deniedRequests, 'right'],
       ['', (row) => WORLD_NOTES.get(row.networkId) ?? ''],
-    ]),
+    ]).concat(deniedKeyLines(rows, maxRows)),
   kick: (kicked) => [kickedText(kicked)],
   ban: (ban) => [
     `Banned ${ban.range} ${ban.until ? termText(ban.until) : 'for good'}.`,

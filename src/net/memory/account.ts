@@ -31,17 +31,10 @@ export interface Ledger {
   forget(account: SocketAccount): void;
 }
 
-/** How much of a socket's input the budget has already counted. */
-export interface InputMark {
-  readonly socket: Pick<SocketInfo, 'bytesRead'>;
-  countedInputBytes: number;
-}
-
 /** Tracks the bytes that wait for one socket: in the heap, and in the kernel's queues. */
-export class SocketAccount implements InputMark {
+export class SocketAccount {
   readonly conn: Conn;
   readonly stream: Duplex;
-  countedInputBytes = 0;
   share: ShareKey;
   /** The ledger sets this while it samples the account. */
   watched: ListNode<SocketAccount> | undefined;
@@ -116,6 +109,7 @@ export class SocketAccount implements InputMark {
     const before = this.queuedBytes;
     this.#writtenBytes += data.length;
     this.#ledger.wrote(this, data.length, this.queuedBytes - before);
+    this.conn.meter?.wrote(data.length);
     this.stream.write(data);
   }
 

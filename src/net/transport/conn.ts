@@ -1,6 +1,7 @@
 // What the rest of the program knows of a connection, whatever carries it.
 import type { Duplex } from 'node:stream';
 import type { Endpoint } from '../endpoint.js';
+import type { PacketMeter } from '../packet-meter.js';
 import type { TransportName } from './route.js';
 
 /** The largest single read. A paused stream still takes in one more read. */
@@ -21,6 +22,8 @@ export interface Conn {
   readonly stream: Duplex;
   readonly socket: SocketInfo;
   readonly transport: TransportName;
+  /** A daemon sets it, to count the socket's traffic against its budget. */
+  meter?: PacketMeter | undefined;
   /** For a connection that was dialled over TLS: when the other end's certificate ends. */
   readonly certificateEndsMs?: number | undefined;
   /**

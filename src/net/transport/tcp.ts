@@ -3,12 +3,10 @@ import type { Duplex } from 'node:stream';
 import { ignore } from '../../util/errors.js';
 import { canonicalIp } from '../address.js';
 import type { Endpoint } from '../endpoint.js';
+import { KEEPALIVE_MS } from '../packet-meter.js';
 import type { Conn, ConnOptions, DialOptions, Transport } from './conn.js';
 import { dial } from './dial.js';
 import { bind } from './listen.js';
-
-/** After this much silence the kernel probes the peer, and gives up on it about 10 s later. */
-const KEEPALIVE_MS = 30_000;
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
@@ -35,6 +33,7 @@ class TcpConn implements Conn {
   readonly stream: Socket;
   readonly socket: Socket;
   readonly remote: Endpoint;
+  meter: Conn['meter'];
 
   constructor(socket: Socket) {
     this.stream = this.socket = socket;
@@ -47,6 +46,7 @@ class TcpConn implements Conn {
 
   keepAlive(): void {
     this.socket.setKeepAlive(true, KEEPALIVE_MS);
+    if (this.meter) this.meter.hasKeepalive = true;
   }
 
   /** libuv may report a reset just after data as a normal end. An empty write fails only after a reset. */
@@ -63,6 +63,7 @@ class TcpConn implements Conn {
 export const layeredOn = (conn: Conn, parts: Partial<Conn>): Conn => ({
   stream: conn.stream,
   socket: conn.socket,
+  meter: conn.meter,
   transport: conn.transport,
   certificateEndsMs: conn.certificateEndsMs,
   remote: conn.remote,

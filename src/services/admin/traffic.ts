@@ -9,6 +9,7 @@ import { Tally } from './tally.js';
 const SAMPLE_MS = 1000;
 const ADDRESSES_PER_HOUR = 2048;
 const WORLDS_PER_HOUR = 256;
+const KEYS_PER_WORLD = 16;
 
 const mostFirst = (a: { bytes: number }, b: { bytes: number }): number => b.bytes - a.bytes;
 
@@ -22,6 +23,8 @@ export class Traffic {
   readonly #byAddress: Tally<Address>;
   readonly #byWorld: Tally<Namespace>;
   readonly #denied: Tally<Namespace>;
+  /** By a namespace, a space and a key. */
+  readonly #deniedKeys: Tally<string>;
   readonly #counted = new WeakMap<CircuitInfo, number>();
   readonly #samples: Timer;
 
@@ -32,11 +35,16 @@ export class Traffic {
     this.#byWorld = new Tally(clock, WORLDS_PER_HOUR);
     this.#denied = new Tally(clock, WORLDS_PER_HOUR);
     activity.on('charged', (address, bytes) => this.#byAddress.add(address, bytes));
-    directory.on('denied', (namespace) => this.#denied.add(namespace, 1));
+    this.#deniedKeys = new Tally(clock, WORLDS_PER_HOUR);
+    directory.on('denied', (namespace, key) => {
+      this.#denied.add(namespace, 1);
+      if (key) this.#deniedKeys.add(`${namespace} ${key}`, 1);
+    });
     relay.on('circuitEnded', (_reason, _durationMs, circuit) => this.#count(circuit));
     this.#samples = every(clock, SAMPLE_MS, () => {
       this.#sample();
-      for (const tally of [this.#byAddress, this.#byWorld, this.#denied]) tally.tick();
+      for (const tally of [this.#byAddress, this.#byWorld, this.#denied, this.#deniedKeys])
+        tally.tick();
     });
   }
 
@@ -80,8 +88,20 @@ export class Traffic {
     const reserved = this.#core.relay.reservations.all().map(({ namespace }) => namespace);
     const records = this.#core.directory.recordsByWorld();
     const [bytes, denied] = [this.#byWorld.totals(), this.#denied.totals()];
+    const keys = new Map<Namespace, string[]>();
+    for (const entry of this.#deniedKeys.totals().keys()) {
+      const [namespace, key] = entry.split(' ') as [Namespace, string];
+      keys.set(namespace, [...(keys.get(namespace) ?? []), key].slice(-KEYS_PER_WORLD));
+    }
     return [
-      ...new Set([...records.keys(), ...bytes.keys(), ...denied.keys(), ...open, ...reserved]),
+      ...new Set([
+        ...keys.keys(),
+        ...records.keys(),
+        ...bytes.keys(),
+        ...denied.keys(),
+        ...open,
+        ...reserved,
+      ]),
     ]
       .map((namespace) => ({
         networkId: formatUuid(networkIdOf(namespace)),
@@ -89,6 +109,7 @@ export class Traffic {
         records: records.get(namespace) ?? 0,
         bytes: bytes.get(namespace) ?? 0,
         deniedRequests: denied.get(namespace) ?? 0,
+        deniedKeys: keys.get(namespace) ?? [],
       }))
       .sort(
         (a, b) => mostFirst(a, b) || b.records - a.records || b.deniedRequests - a.deniedRequests,

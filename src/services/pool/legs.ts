@@ -62,7 +62,8 @@ export class Legs {
     }
     const { pair, ticket, caller } = call;
     leg.actFor({ address: caller, share: shareKeyOf(caller) });
-    const listed = relay.index.list(pair.namespace, pair.target);
+    const mayBeCalled = relay.index.choose(pair.namespace, pair.target) !== undefined;
+    const listed = mayBeCalled ? relay.index.list(pair.namespace, pair.target) : [];
     const reservation = listed.find((each) => each.holder && each.ticket === ticket);
     if (relay.unavailable || !reservation?.holder || reservation.holder.midRequest) {
       const reason = relay.unavailable ?? 'no-reservation';

@@ -238,6 +238,7 @@ export class Pool implements Service {
       this.#legCounts[typeof answer === 'string' ? 'declined' : 'bridged']++;
       if (typeof answer === 'string') return undefined;
       const { conn, early, limits } = answer;
+      this.#host.server.meter(conn);
       const account = this.#host.server.memory.open(conn, shareKeyOf(hostAddress));
       conn.stream.once('close', () => account.closed());
       this.#legActivity.add(request, account);

@@ -4,7 +4,7 @@ import { addressOf, canonicalIp, type Address } from '../../net/address.js';
 import { ConnectionLimiter, type Payer, type Slot } from '../../net/connection-limiter.js';
 import { inRanges } from '../../net/ranges.js';
 import { shareKeyOf, type ShareKey } from '../../net/shares.js';
-import type { InputMark } from '../../net/memory/account.js';
+import { PacketMeter } from '../../net/packet-meter.js';
 import type { Host } from '../service.js';
 import { MAX_CONNECTIONS, type Settings } from './settings.js';
 
@@ -16,7 +16,7 @@ export class PresenceConnections {
   readonly #settings: Settings;
   readonly #key = randomBytes(32);
   readonly #limiter = new ConnectionLimiter();
-  readonly #slots = new WeakMap<Socket, Slot & InputMark>();
+  readonly #slots = new WeakMap<Socket, Slot & { readonly meter: PacketMeter }>();
 
   constructor(host: Host, settings: Settings) {
     this.#host = host;
@@ -27,6 +27,12 @@ export class PresenceConnections {
     const { activity, server } = this.#host;
     const ip = canonicalIp(socket.remoteAddress ?? '0.0.0.0');
     const payer = this.#payerOf(ip);
+    const meter = new PacketMeter(this.#host.relay.budget, socket, ip);
+    meter.payer = payer;
+    socket.on('close', () => {
+      meter.closed();
+      server.replies.chargeMetered((meter.payer ?? payer).share, meter);
+    });
     const isProxy = inRanges(this.#settings.trusted_proxies, ip);
     const isAllowed =
       isProxy ||
@@ -45,19 +51,17 @@ export class PresenceConnections {
       activity.displaced('presence_connections');
       socket.destroy();
     };
-    const slot: Slot & InputMark = {
-      held: undefined,
-      rank: 0,
-      displace,
-      socket,
-      countedInputBytes: 0,
-    };
+    const slot = { held: undefined, rank: 0, displace, meter };
     this.#slots.set(socket, slot);
     this.#limiter.charge(slot, payer);
-    socket.on('close', () => {
-      server.replies.chargeInput(slot.held?.payer.share ?? payer.share, slot);
-      this.#limiter.release(slot);
-    });
+    socket.on('close', () => this.#limiter.release(slot));
+  }
+
+  /** Counts an answer against the budget. Returns false if it must not be sent. */
+  spend(socket: Socket, bytes: number): boolean {
+    if (!this.#host.server.replies.spend(bytes)) return false;
+    this.#slots.get(socket)?.meter.wrote(bytes);
+    return true;
   }
 
   /** Counts a connection and its input against its latest request's sender, and returns that sender's share key. */
@@ -65,7 +69,11 @@ export class PresenceConnections {
     const payer = this.#payerOf(ip);
     const slot = this.#slots.get(socket);
     if (slot?.held) this.#limiter.charge(slot, payer);
-    if (slot) this.#host.server.replies.chargeInput(payer.share, slot);
+    if (slot) {
+      slot.meter.payer = payer;
+      slot.meter.read();
+      this.#host.server.replies.chargeMetered(payer.share, slot.meter);
+    }
     return payer.share;
   }
 

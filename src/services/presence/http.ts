@@ -25,6 +25,10 @@ interface Context {
   readonly counts: Record<Route, Record<Outcome, number>>;
 }
 
+interface ServerContext extends Context {
+  readonly connections: PresenceConnections;
+}
+
 /** Node's HTTP timeouts are 32-bit, so a very long setting is capped. */
 export const timeoutMsOf = (settings: Settings): number =>
   Math.min(settings.request_timeout_seconds, 3600) * 1000;
@@ -93,7 +97,7 @@ async function meter(
 }
 
 async function serve(
-  context: Context,
+  context: ServerContext,
   sender: Sender,
   request: IncomingMessage,
   response: ServerResponse,
@@ -109,20 +113,20 @@ async function serve(
   const body = encode(route, result);
   counts[route][outcome]++;
   if (outcome === 'method_not_allowed') response.setHeader('Allow', methodOf(route));
-  if (!host.server.replies.spend(HEADER_BYTES + body.length)) response.destroy();
+  if (!context.connections.spend(request.socket, HEADER_BYTES + body.length)) response.destroy();
   else response.writeHead(STATUS[outcome], HEADERS).end(body);
 }
 
 /** Node's own answers to broken and slow requests would be neither JSON nor marked no-store. */
 function answerBroken(
-  context: Context,
+  context: ServerContext,
   error: NodeJS.ErrnoException,
   socket: Socket,
   share: ShareKey,
 ): void {
   const { replies } = context.host.server;
   const mayAnswer = socket.writable && socket.writableLength === 0 && !replies.isFlooding(share);
-  if (mayAnswer && replies.spend(HEADER_BYTES)) {
+  if (mayAnswer && context.connections.spend(socket, HEADER_BYTES)) {
     replies.charge(share, HEADER_BYTES);
     const outcome = error.code === 'ERR_HTTP_REQUEST_TIMEOUT' ? 'timeout' : 'bad_request';
     const body = JSON.stringify({ error: outcome });
@@ -138,9 +142,10 @@ function answerBroken(
   socket.destroy();
 }
 
-export function createPresenceServer(context: Context): Server {
-  const { host, settings } = context;
+export function createPresenceServer(parts: Context): Server {
+  const { host, settings } = parts;
   const connections = new PresenceConnections(host, settings);
+  const context = { ...parts, connections };
   const listener = (request: IncomingMessage, response: ServerResponse): void => {
     const ip = senderOf(request, settings.trusted_proxies);
     const sender = { ip, share: connections.identify(request.socket, ip) };

@@ -1,0 +1,109 @@
+// A provider's meter counts packets. Node cannot read a socket's packet counts, so this estimates them.
+import type { Clock } from '../util/clock.js';
+import type { Payer } from './connection-limiter.js';
+
+/** Ethernet, IP and TCP with timestamps. */
+const HEADER_BYTES = { ipv4: 66, ipv6: 86 };
+const PAYLOAD_BYTES = 1448;
+/** The packets that open and close a connection. */
+const CONNECTION_PACKETS = { out: 3, in: 4 };
+/** An acknowledgement waits this long for data that it can ride on. */
+const DELAYED_ACK_MS = 40;
+/** The kernel probes a quiet connection this often, and gives up on a silent one about 10 s later. */
+export const KEEPALIVE_MS = 30_000;
+
+export interface Billing {
+  readonly clock: Clock;
+  readonly countsInput: boolean;
+  spend(bytes: number): void;
+}
+
+interface MeteredSocket {
+  readonly bytesRead: number;
+  readonly remoteAddress?: string | undefined;
+}
+
+/**
+ * Counts what one socket costs besides the payload that is written to it, which its writer counts:
+ * headers, acknowledgements, and all input if that is billed.
+ */
+export class PacketMeter {
+  /** The peer that is behind the socket, once that is known. */
+  payer: Payer | undefined;
+  hasKeepalive = false;
+  /** What has been counted, and not yet charged to a share of the pace: for input, and for the rest. */
+  unpaidReadBytes = 0;
+  unpaidWriteBytes = 0;
+  readonly #billing: Billing;
+  readonly #socket: MeteredSocket;
+  readonly #headerBytes: number;
+  #readBytes = 0;
+  #activeMs: number;
+  /** The side whose last acknowledgement may still ride on its next data. */
+  #ackDueFrom: 'here' | 'peer' | undefined;
+
+  /** `ip` is the socket's other end, in canonical form. */
+  constructor(billing: Billing, socket: MeteredSocket, ip: string) {
+    this.#billing = billing;
+    this.#socket = socket;
+    this.#headerBytes = ip.includes(':') ? HEADER_BYTES.ipv6 : HEADER_BYTES.ipv4;
+    this.#activeMs = billing.clock.monotonicMs();
+    this.add(CONNECTION_PACKETS.out * this.#headerBytes, CONNECTION_PACKETS.in * this.#headerBytes);
+  }
+
+  /** Counts what the socket has received since the last call, as one read. */
+  readonly read = (): void => {
+    const bytes = this.#socket.bytesRead - this.#readBytes;
+    if (bytes <= 0) return;
+    this.#readBytes += bytes;
+    const packets = Math.ceil(bytes / PAYLOAD_BYTES);
+    this.#catchUp('peer');
+    this.#ackDueFrom = 'here';
+    const inputBytes = bytes + packets * this.#headerBytes;
+    this.unpaidReadBytes += this.#spend(this.#earlierAckBytes(packets), inputBytes);
+  };
+
+  wrote(bytes: number): void {
+    const packets = Math.ceil(bytes / PAYLOAD_BYTES);
+    this.#catchUp('here');
+    this.#ackDueFrom = 'peer';
+    this.add(packets * this.#headerBytes, this.#earlierAckBytes(packets));
+  }
+
+  /** Counts bytes that nobody else does, such as those of a handshake. */
+  add(outputBytes: number, inputBytes = 0): void {
+    this.unpaidWriteBytes += this.#spend(outputBytes, inputBytes);
+  }
+
+  closed(): void {
+    this.read();
+    // The last acknowledgement rides on the close, which has been counted.
+    this.#catchUp(this.#ackDueFrom);
+  }
+
+  /** Every second packet is acknowledged. The last acknowledgement is counted later, unless it rides free. */
+  #earlierAckBytes(packets: number): number {
+    return (Math.ceil(packets / 2) - 1) * this.#headerBytes;
+  }
+
+  /** Counts the acknowledgement and the keepalives that have gone since the last data. `sender` has data now. */
+  #catchUp(sender: 'here' | 'peer' | undefined): void {
+    const nowMs = this.#billing.clock.monotonicMs();
+    const quietMs = nowMs - this.#activeMs;
+    const due =
+      this.#ackDueFrom === sender && quietMs <= DELAYED_ACK_MS ? undefined : this.#ackDueFrom;
+    this.#activeMs = nowMs;
+    this.#ackDueFrom = undefined;
+    if (due === 'here') this.unpaidReadBytes += this.#spend(this.#headerBytes, 0);
+    if (due === 'peer') this.add(0, this.#headerBytes);
+    if (quietMs < KEEPALIVE_MS || !this.hasKeepalive) return;
+    const probeBytes = Math.floor(quietMs / KEEPALIVE_MS) * this.#headerBytes;
+    this.add(probeBytes, probeBytes);
+  }
+
+  #spend(outputBytes: number, inputBytes: number): number {
+    const bytes = this.#billing.countsInput ? outputBytes + inputBytes : outputBytes;
+    if (bytes > 0) this.#billing.spend(bytes);
+    return bytes;
+  }
+}
