@@ -6,12 +6,12 @@ import { openingOf } from '#dist/client/stream/encryption.js';
 import { FRAME, encodeData, encodeFrame } from '#dist/client/stream/frames.js';
 import { encodeMessage } from '#dist/client/stream/messages.js';
 import { TYPE, encodeHeader } from '#dist/tunnel/frames.js';
-import { TUNNEL_NETWORK, formatInvite } from '#dist/tunnel/invite.js';
 import { u64 } from '#dist/wire/bytes.js';
 import { OPCODE, clientFrame } from '../support/raw-websocket.js';
+import { TUNNEL_CORPORA } from './fuzz-tunnel.js';
 
 const identity = Identity.fromBytes(Buffer.alloc(49, 1));
-const { id, publicKey } = identity;
+const { id } = identity;
 const payload = Buffer.from('payload');
 const relays = ['relay.example:1', '[::1]:2'];
 
@@ -41,9 +41,7 @@ export const PEER_CORPORA = {
     (frame) => frame.subarray(4),
   ),
   directHello: [encodeDirectHello(identity, relays[0], Buffer.alloc(32)).subarray(4)],
-  invite: [TUNNEL_NETWORK, id].map((networkId) =>
-    Buffer.from(formatInvite({ relays, publicKey, secret: Buffer.alloc(16), networkId })),
-  ),
+  ...TUNNEL_CORPORA,
 };
 
 const end = clientFrame(OPCODE.text, 'end');

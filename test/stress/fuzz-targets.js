@@ -7,14 +7,13 @@ import { decodeOpening, encodeOpening } from '#dist/client/handshake.js';
 import { FrameParser } from '#dist/client/stream/frames.js';
 import * as streamMessages from '#dist/client/stream/messages.js';
 import { TunnelFrameParser } from '#dist/tunnel/frames.js';
-import { formatInvite, parseInvite } from '#dist/tunnel/invite.js';
-import { StartError } from '#dist/util/errors.js';
 import { readHeader } from '#dist/wire/frame.js';
 import { decodeMessage, encodeMessage, withGoSignal } from '#dist/wire/messages.js';
 import { readProxyHeader } from '#dist/net/transport/proxy-header.js';
 import * as records from '#dist/wire/records.js';
 import { WireError, tryDecode } from '#dist/wire/rules.js';
 import { webSocket } from './fuzz-websocket.js';
+import { TUNNEL_TARGETS } from './fuzz-tunnel.js';
 
 /** What is accepted must survive being written and read again. */
 const stable = (decode, encode) => (bytes) => {
@@ -76,13 +75,7 @@ export const TARGETS = {
       undefined,
     );
   },
-  invite(bytes) {
-    const invite = unlessRefused(
-      () => parseInvite(`${bytes}`),
-      (error) => error instanceof StartError,
-    );
-    if (invite) assert.deepEqual(parseInvite(formatInvite(invite)), invite);
-  },
+  ...TUNNEL_TARGETS,
   frame(bytes) {
     const value = message(bytes);
     if (value?.type !== 'punch') return;
