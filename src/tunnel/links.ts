@@ -17,7 +17,7 @@ const DESCRIPTORS_PER_LINK = 4;
 
 const isAbsent = ({ stream }: Link): boolean => stream.route === undefined;
 const heldBy = ({ stream, multiplexer }: Link): number => stream.heldBytes + multiplexer.heldBytes;
-const socketsOf = ({ multiplexer }: Link): number => multiplexer.sockets;
+const descriptorsOf = ({ multiplexer }: Link): number => DESCRIPTORS_PER_LINK + multiplexer.sockets;
 
 export class Links {
   readonly all = new Set<Link>();
@@ -57,7 +57,7 @@ export class Links {
       const payer = links.find(isAbsent) ?? (most > countOf(guest) + 1 ? heaviest : undefined);
       if (payer) this.#drop(payer, new Error('its place was needed'));
     }
-    return this.all.size < MAX_LINKS && this.#freeDescriptors(DESCRIPTORS_PER_LINK);
+    return this.all.size < MAX_LINKS && this.#freeDescriptors(DESCRIPTORS_PER_LINK, guest);
   }
 
   /** Returns whether `link` may open one more connection, after making room if need be. */
@@ -65,21 +65,26 @@ export class Links {
     return this.#freeDescriptors(1, link);
   }
 
-  #freeDescriptors(needed: number, asker?: Link): boolean {
+  /** `asker` is the link that needs them, or the name of the guest who wants a new link. */
+  #freeDescriptors(needed: number, asker?: Link | string): boolean {
     for (;;) {
       const links = [...this.all];
-      const used = links.reduce((sum, link) => sum + DESCRIPTORS_PER_LINK + socketsOf(link), 0);
+      const used = links.reduce((sum, link) => sum + descriptorsOf(link), 0);
       if (used + needed <= this.#maxDescriptors) return true;
-      const payer = payerAmong(links, socketsOf);
-      if (payer && isAbsent(payer) && payer !== asker) {
+      const payer = payerAmong(links, descriptorsOf);
+      if (!payer) return false;
+      const totals = totalsByGuest(links, descriptorsOf);
+      const askerHolds =
+        totals.get(typeof asker === 'object' ? guestOf(asker) : (asker ?? '')) ?? 0;
+      const lead = (totals.get(guestOf(payer)) ?? 0) - askerHolds - needed;
+      const hasIdleLinkToSpare = payer.multiplexer.sockets === 0 && lead >= DESCRIPTORS_PER_LINK;
+      if (payer !== asker && (isAbsent(payer) || hasIdleLinkToSpare)) {
         this.#drop(payer, new Error('its descriptors were needed'));
         continue;
       }
       // Resetting a connection whose dial is under way would free nothing.
-      const newest = payer?.multiplexer.substreams.findLast(({ isAttached }) => isAttached);
-      const totals = totalsByGuest(links, socketsOf);
-      const socketsOfGuest = (link?: Link): number => (link ? (totals.get(guestOf(link)) ?? 0) : 0);
-      if (!newest || socketsOfGuest(payer) <= 1 + socketsOfGuest(asker)) return false;
+      const newest = payer.multiplexer.substreams.findLast(({ isAttached }) => isAttached);
+      if (!newest || lead <= 1) return false;
       newest.reset(true);
     }
   }

@@ -105,3 +105,12 @@ t.test("a named guest's links count together, so many small ones crowd nobody ou
     [false, true, true],
   );
 });
+
+t.test('a guest whose idle links take every descriptor gives some up for others', async (t) => {
+  const links = new Links(new FakeClock(), 100);
+  const ana = addLink(links, [], { guest: 'ana' });
+  while (links.admitLink('bo')) addLink(links, [], { guest: 'bo' });
+  t.ok(links.admitConnection(ana));
+  addLink(links, [], { guest: 'bo' });
+  t.strictSame([links.admitLink('cy'), links.all.has(ana), links.all.size], [true, true, 24]);
+});
