@@ -17,20 +17,28 @@ export interface Offer {
   readonly listsServices: boolean;
 }
 
-const ownInterfaces = () => Object.values(networkInterfaces()).flatMap((list) => list ?? []);
-
-/** Two processes get the same text if they share their loopback addresses. */
-function machine(): string {
-  if (process.platform !== 'linux')
-    return [hostname(), ...ownInterfaces().map(({ mac }) => mac)].join();
-  return (
-    readFileSync('/proc/sys/kernel/random/boot_id', 'latin1') + readlinkSync('/proc/self/ns/net')
-  );
+/** A sandbox may hide any of these facts, and a tunnel must work without them. */
+function unlessHidden<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
+
+const ownInterfaces = () =>
+  Object.values(unlessHidden(networkInterfaces) ?? {}).flatMap((list) => list ?? []);
+
+/** Two processes get the same text if they share their loopback addresses. It is read while descriptors are plenty. */
+const MACHINE = [
+  unlessHidden(() => readFileSync('/proc/sys/kernel/random/boot_id', 'latin1')) ??
+    [hostname(), ...ownInterfaces().map(({ mac }) => mac)].join(),
+  unlessHidden(() => readlinkSync('/proc/self/ns/net')),
+].join('');
 
 /** Only a guest on the same machine can make this again, so any other learns nothing from it. */
 function placeOf(secret: Buffer, ip: string, port: Port): Buffer {
-  const place = [machine(), isWildcard(ip) ? '*' : canonicalIp(ip), port].join();
+  const place = [MACHINE, isWildcard(ip) ? '*' : canonicalIp(ip), port].join();
   return createHmac('sha256', secret).update(place).digest().subarray(0, 7);
 }
 

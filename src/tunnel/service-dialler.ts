@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import { familyOf, isWildcard } from '../net/address.js';
 import { addressesOf } from '../net/lookup.js';
 import { dial } from '../net/transport/dial.js';
+import { within, type Clock } from '../util/clock.js';
 import { messageOf } from '../util/errors.js';
 import type { DatagramSocket } from './datagram-flow.js';
 import type { Observer } from './events.js';
@@ -20,8 +21,15 @@ import {
 import { bindUdp, sendDatagram } from './udp.js';
 
 const DIAL_MS = 10_000;
+const LOOKUP_MS = 2000;
+/** Only these lead on to ::1. There all guests look alike, so a banned one could gain by causing any other failure. */
+const NOT_ON_IPV4 = ['ECONNREFUSED', 'EADDRNOTAVAIL', 'EAFNOSUPPORT', 'ENETUNREACH'];
 
 const codeOf = (error: unknown) => (error as NodeJS.ErrnoException).code;
+
+/** A dial of the wildcard reaches loopback. */
+const reachedAt = (host: string): string =>
+  isWildcard(host) ? LOOPBACK_IPS[familyOf(host) === 4 ? 0 : 1] : host;
 
 /** Runs `open` from the guest's own address if `ip` can see that, and the system has it. */
 async function asGuest<T>(
@@ -51,9 +59,13 @@ export class ServiceDialler {
   }
 
   /** The IP addresses at which each service is dialled, as far as they can be found. */
-  async addresses(): Promise<Map<Port, readonly string[]>> {
+  async addresses(clock: Clock): Promise<Map<Port, readonly string[]>> {
     const found = [...this.#services.values()].map(
-      async (service) => [service.port, await ipsOf(service).catch(() => [])] as const,
+      async (service) =>
+        [
+          service.port,
+          (await within(clock, LOOKUP_MS, ipsOf(service)).catch(() => [])) ?? [],
+        ] as const,
     );
     return new Map(await Promise.all(found));
   }
@@ -67,10 +79,11 @@ export class ServiceDialler {
         ),
       );
     return this.#reach(port, ({ host }) => {
-      if (host !== LOCALHOST) return dialAt(host);
-      return dialAt(LOOPBACK_IPS[0]).catch((error: unknown) =>
-        dialAt(LOOPBACK_IPS[1]).catch(() => Promise.reject(error as Error)),
-      );
+      if (host !== LOCALHOST) return dialAt(reachedAt(host));
+      return dialAt(LOOPBACK_IPS[0]).catch((error: unknown) => {
+        if (!NOT_ON_IPV4.includes(codeOf(error) ?? '')) throw error;
+        return dialAt(LOOPBACK_IPS[1]).catch(() => Promise.reject(error as Error));
+      });
     });
   }
 
@@ -116,6 +129,5 @@ export class ServiceDialler {
 
 async function ipsOf({ host, port }: Service): Promise<readonly string[]> {
   if (host === LOCALHOST) return isUdp(port) ? LOOPBACK_IPS.slice(0, 1) : LOOPBACK_IPS;
-  // A dial of the wildcard reaches loopback.
-  return isWildcard(host) ? [LOOPBACK_IPS[familyOf(host) === 4 ? 0 : 1]] : addressesOf(host);
+  return addressesOf(reachedAt(host));
 }

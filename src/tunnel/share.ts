@@ -17,7 +17,6 @@ import type { Port, Service } from './services.js';
 /** The rest are for handshakes, which may take a quarter, and for attempts to go direct. */
 const GUESTS_SHARE_OF_DESCRIPTORS = 0.65;
 const IDLE_CHECK_MS = 250;
-const LOOKUP_MS = 2000;
 /** How long a guest for whom there is no room has to read that. */
 const FULL_MS = 2000;
 
@@ -58,9 +57,8 @@ export class Share {
 
   /** Resolves once a relay will take the guests' calls. */
   async start(): Promise<void> {
-    const { clock, direct, guests, services, waits } = this.#options;
-    const unknown = new Map(services.map(({ port }) => [port, []]));
-    this.#addresses = (await within(clock, LOOKUP_MS, this.#dialler.addresses())) ?? unknown;
+    const { clock, direct, guests, waits } = this.#options;
+    this.#addresses = await this.#dialler.addresses(clock);
     const accept = async (_source: string, token: Buffer): Promise<boolean> => {
       await guests.refresh();
       return guests.withSecret(token) !== undefined;
