@@ -1,11 +1,12 @@
 // The real share, with many guests, greedy ones, and ones that sleep.
-import { Peer, keyIdOf } from 'nodera-rendezvous';
+import { Peer } from 'nodera-rendezvous';
 import t from 'tap';
 import { TYPE, encodeHeader } from '#dist/tunnel/frames.js';
 import { parseInvite, worldOf } from '#dist/tunnel/invite.js';
+import { portOf } from '#dist/tunnel/services.js';
 import { BINARY, memoryKiB, startBinary } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
-import { startJoin, startService, startShare, startTunnel } from '../support/tunnel.js';
+import { startJoin, startService, startShare, startTunnel, startUdp } from '../support/tunnel.js';
 import { inParallel, sleep } from '../support/wait.js';
 import { Dialler } from '../support/wire.js';
 
@@ -26,7 +27,7 @@ function serve(socket) {
 async function rawGuest(t, { invite }) {
   const parsed = parseInvite(invite);
   const peer = new Peer(worldOf(parsed));
-  const { stream } = await peer.connect(keyIdOf(parsed.publicKey), { token: parsed.secret });
+  const { stream } = await peer.connect(parsed.id, { token: parsed.secret });
   t.teardown(() => peer.close(stream.destroy()));
   return stream.on('error', () => {}).resume();
 }
@@ -66,6 +67,30 @@ t.test('guests that stall thousands of downloads keep share under 400 MiB', asyn
   );
   await sleep(10_000);
   t.ok(await echoes(honest));
+  t.ok(peakMiB() < 400, `${Math.round(peakMiB())} MiB`);
+});
+
+t.test('a UDP service that floods thousands of senders keeps share under 400 MiB', async (t) => {
+  const service = await startUdp(t);
+  const host = await startShare(t, `${service.port}/udp`, [(await startBinary(t)).route]);
+  const peakMiB = () => memoryKiB(host.child.pid, 'VmHWM') / 1024;
+  const ask = (id) => [
+    encodeHeader(TYPE.open, id, portOf(service.port, true)),
+    encodeHeader(TYPE.datagram, id),
+  ];
+  for (let guests = 0; guests < 4; guests++) {
+    const guest = (await rawGuest(t, host)).pause();
+    // In small lots, so that the service's own buffer loses none.
+    for (let first = 0; first < 1024; first += 128) {
+      await send(guest, Buffer.concat(upTo(128).flatMap((id) => ask(first + id))));
+      await sleep(30);
+    }
+  }
+  const answer = BLOCK.subarray(0, 60_000);
+  for (let round = 0; round < 60 && peakMiB() < 400; round++) {
+    for (const { from } of service.inbox) service.send(answer, from.port, from.address);
+    await sleep(1);
+  }
   t.ok(peakMiB() < 400, `${Math.round(peakMiB())} MiB`);
 });
 
