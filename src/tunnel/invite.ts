@@ -79,8 +79,8 @@ export function formatInvite({
 /** Its errors never quote the invite, which is a secret. */
 export function parseInvite(text: string): Invite {
   if (text.length > MAX_INVITE_BYTES) throw new StartError('that is too long to be an invite');
-  // Mail breaks long lines, and chat programs add invisible characters, quotes and brackets.
-  const clean = text.replace(/[\s\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, '');
+  // Mail breaks long lines and quotes them with >, and chat programs add invisible characters, quotes and brackets.
+  const clean = text.replace(/[\s>\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, '');
   if (!/^[^\p{L}\p{N}]*nodera:/iu.test(clean))
     throw new StartError('an invite starts with nodera://');
   const [, list = '', hex = ''] =

@@ -9,10 +9,11 @@ import type { Link, TunnelOptions } from './events.js';
 import { RESET, TYPE } from './frames.js';
 import { worldOf, type Invite } from './invite.js';
 import { Links } from './links.js';
+import type { Place } from './listen-plan.js';
 import { MAX_CONNECTIONS, Multiplexer } from './multiplexer.js';
 import { OfferReader, type Offer } from './offer.js';
 import { keepTrying } from './retry.js';
-import { formatPort, type Port } from './services.js';
+import { formatPort, isUdp, portOf, type Port } from './services.js';
 
 const ANSWER_MS = 15_000;
 /** A host that closes each stream at once must not be called in a tight loop. */
@@ -30,8 +31,8 @@ interface HostLink extends Link {
 
 /** A guest's end of a tunnel. It carries local connections to the host, and calls that again whenever it has gone. */
 export class Join {
-  /** Returns the ports of an offer that must not be used, because the host would dial this guest. */
-  loopsIn: (offer: Offer) => readonly Port[] = () => [];
+  /** Returns the places that must not be used with an offer, because the host would dial this guest there. */
+  loopsIn: (offer: Offer) => readonly Place[] = () => [];
   readonly #options: JoinOptions;
   readonly #peer: Peer;
   readonly #links: Links;
@@ -170,16 +171,19 @@ export class Join {
     const without = (ports: readonly Port[], others: readonly Port[]) =>
       ports.filter((port) => !others.includes(port));
     const loops = this.loopsIn(offer);
-    this.#usable = without(offer.ports, loops);
+    this.#usable = without(
+      offer.ports,
+      loops.map(({ shared }) => shared),
+    );
     tell(
       without(offer.ports, last.ports),
       (list) => `the host now also shares ${list}: join again to open any that is new here`,
     );
     tell(without(last.ports, offer.ports), (list) => `the host no longer shares ${list}`);
     tell(
-      loops,
+      [...new Set(loops.map(({ port, shared }) => portOf(port, isUdp(shared))))],
       (list) =>
-        `the host dials ${list} where this join listens, which would be a loop: move it with --listen`,
+        `the host dials port ${list}, where this join listens, which would be a loop: move it with --listen`,
     );
   }
 

@@ -14,6 +14,7 @@ const KIND = 'nodera-rendezvous share';
 const FORMAT = 1;
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
 const EDIT_TRIES = 50;
+const LAST_DATE_MS = 8.64e15;
 
 const hex = (bytes: number) => z.string().regex(new RegExp(`^[0-9a-f]{${2 * bytes}}$`, 'i'));
 const STORED = z.object({
@@ -26,7 +27,7 @@ const STORED = z.object({
       name: z.string().regex(GUEST_NAME),
       secret: hex(16),
       address: z.ipv4().startsWith('127.'),
-      untilMs: z.number().nullable(),
+      untilMs: z.number().max(LAST_DATE_MS).nullable(),
     }),
   ),
 });

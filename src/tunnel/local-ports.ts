@@ -24,6 +24,16 @@ import {
 import { bindUdp, sendDatagram } from './udp.js';
 
 const NO_SUCH_ADDRESS = ['EADDRNOTAVAIL', 'EAFNOSUPPORT'];
+const NO_SUCH_NAME = ['ENOTFOUND', 'EAI_AGAIN'];
+
+const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
+
+function adviceFor(error: unknown, { shared }: Place, isFirst: boolean): string {
+  if ([...NO_SUCH_ADDRESS, ...NO_SUCH_NAME].includes(codeOf(error)))
+    return 'choose an address of this machine with --listen';
+  const free = numberOf(shared) < 55_000 ? numberOf(shared) + 10_000 : 20_000;
+  return `choose another port, as with --listen ${isFirst ? '' : `${formatPort(shared)}=`}${free}`;
+}
 
 export class LocalPorts {
   readonly #join: Join;
@@ -36,8 +46,7 @@ export class LocalPorts {
   constructor(join: Join, secret: Buffer) {
     this.#join = join;
     this.#secret = secret;
-    join.loopsIn = (offer) =>
-      this.#open.filter((place) => this.#isLoop(offer, place)).map(({ shared }) => shared);
+    join.loopsIn = (offer) => this.#open.filter((place) => this.#isLoop(offer, place));
   }
 
   /** Resolves to the first address of each place, as it was bound. */
@@ -48,11 +57,9 @@ export class LocalPorts {
       try {
         bound.push(await this.#openPlace(place, offer));
       } catch (error) {
-        const free = numberOf(place.shared) < 55_000 ? numberOf(place.shared) + 10_000 : 20_000;
-        const flag = `--listen ${index === 0 ? '' : `${formatPort(place.shared)}=`}${free}`;
         const where = formatEndpoint(place) + suffixOf(place.shared);
         throw new StartError(
-          `cannot listen on ${where}: ${messageOf(error)}; choose another port, as with ${flag}`,
+          `cannot listen on ${where}: ${messageOf(error)}; ${adviceFor(error, place, index === 0)}`,
         );
       }
     }
@@ -69,7 +76,7 @@ export class LocalPorts {
     const first = await this.#listen({ ...place, host }, offer);
     if (!isBoth) return first;
     await this.#listen({ ...first, host: LOOPBACK_IPS[1] }, offer).catch((error: unknown) => {
-      const isAbsent = NO_SUCH_ADDRESS.includes((error as NodeJS.ErrnoException).code ?? '');
+      const isAbsent = NO_SUCH_ADDRESS.includes(codeOf(error));
       if (!isAbsent && place.port !== 0) throw error;
     });
     return first;

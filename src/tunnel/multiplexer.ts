@@ -135,7 +135,11 @@ export class Multiplexer extends EventEmitter<MultiplexerEvents> implements Subs
     if (this.#substreams.get(substream.id) !== substream) return;
     this.#substreams.delete(substream.id);
     if (this.#dialling.delete(substream)) this.#abandonedDials++;
-    if (this.#flows.delete(substream as DatagramFlow) && this.#flows.size === 0)
+    if (
+      substream instanceof DatagramFlow &&
+      this.#flows.delete(substream) &&
+      this.#flows.size === 0
+    )
       this.#flowTicks?.cancel();
     if (this.#stream.readableEnded && this.#substreams.size === 0) this.#stream.destroy();
   }

@@ -55,10 +55,9 @@ export function parseServices(texts: readonly string[]): Service[] {
   const services: Service[] = [];
   for (const text of texts.flatMap((list) => list.split(',')).filter((each) => each.trim())) {
     const more = parseService(text);
-    const quoted = /nodera:/i.test(text) ? 'an invite' : text;
     if (!more)
       throw new StartError(
-        `${quoted} is not a port: write [host:]port[-port][/udp], as in 25565 or 24454/udp`,
+        `${text} is not a port: write [host:]port[-port][/udp], as in 25565 or 24454/udp`,
       );
     if (services.length + more.length > MAX_PORTS)
       throw new StartError(`a share has ${MAX_PORTS} ports at most`);

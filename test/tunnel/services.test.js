@@ -107,7 +107,7 @@ t.test('after a restart with other services, no connection reaches the wrong one
   t.equal(await heardAt(guest.port), 'game');
   await restartWith([shell], `no longer shares ${game}`);
   await t.rejects(heardAt(guest.port), { code: 'ECONNRESET' });
-  await restartWith([game, guest.port], 'would be a loop');
+  await restartWith([game, guest.port], `dials port ${guest.port}, where`);
   await t.rejects(heardAt(guest.port), { code: 'ECONNRESET' });
 });
 

@@ -1,5 +1,6 @@
 // Declares share, join and invite. Their code is imported when one of them runs.
 import type { Command } from 'commander';
+import { StartError } from '../../util/errors.js';
 import { runAndExit } from '../../util/exit.js';
 import { PROGRAM } from '../../version.js';
 import type { InviteFlags } from './invite.js';
@@ -11,8 +12,23 @@ const collect = (value: string, earlier: readonly string[] = []): string[] => [.
 const examples = (...lines: string[]): string =>
   ['\nExamples:', ...lines.map((line) => `  ${PROGRAM} ${line}`)].join('\n');
 
+/** An invite is a secret, and a slip can put one in any argument that an error would quote. */
+const withoutInvites = (text: string): string =>
+  text.replace(/nodera:\/[^\s']*(\s+[0-9a-f]{4,}\b)*/gi, '<an invite>');
+const OUTPUT = {
+  outputError: (text: string, write: (text: string) => void) => write(withoutInvites(text)),
+};
+
+const runCommand = (command: () => Promise<number>): Promise<never> =>
+  runAndExit(PROGRAM, () =>
+    command().catch((error: unknown) => {
+      throw error instanceof StartError ? new StartError(withoutInvites(error.message)) : error;
+    }),
+  );
+
 const withCommonOptions = (command: Command, others: string): Command =>
   command
+    .configureOutput(OUTPUT)
     .option('--no-direct', `stay on the relay, and tell ${others} none of your addresses`)
     .option('--proxy <url>', 'reach relays only through this http://, https:// or socks5:// proxy')
     .option('--wait', 'keep trying at the start, rather than exit 1')
@@ -43,7 +59,7 @@ export function addTunnelCommands(program: Command): void {
   withCommonOptions(share, 'guests').action((services: string[], flags: ShareFlags) => {
     if (flags.proxy !== undefined) hideArguments('share');
     const stopped = onStop(false);
-    return runAndExit(PROGRAM, async () =>
+    return runCommand(async () =>
       (await import('./share.js')).shareCommand(services, flags, stopped),
     );
   });
@@ -71,13 +87,16 @@ export function addTunnelCommands(program: Command): void {
   withCommonOptions(join, 'the host').action((words: string[], flags: JoinFlags) => {
     hideArguments('join');
     const stopped = onStop(flags.stdio === true);
-    return runAndExit(PROGRAM, async () =>
+    return runCommand(async () =>
       (await import('./join.js')).joinCommand(words.join(''), flags, stopped),
     );
   });
 
   addInviteCommands(
-    program.command('invite').description('give each guest of a share an invite of their own'),
+    program
+      .command('invite')
+      .configureOutput(OUTPUT)
+      .description('give each guest of a share an invite of their own'),
   );
 }
 
@@ -89,7 +108,7 @@ function addInviteCommands(invite: Command): void {
       .allowExcessArguments(false)
       .option('--key <file>', "the share's key file");
   const run = (name: 'add' | 'list' | 'remove', command: Command) =>
-    runAndExit(PROGRAM, async () => {
+    runCommand(async () => {
       const verbs = await import('./invite.js');
       await verbs[name](command.optsWithGlobals<InviteFlags>(), command.args[0] ?? '');
       return 0;

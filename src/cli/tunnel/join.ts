@@ -6,11 +6,12 @@ import { Join } from '../../tunnel/join.js';
 import { parseChoices, planPlaces, type ListenChoices } from '../../tunnel/listen-plan.js';
 import { LocalPorts } from '../../tunnel/local-ports.js';
 import { isUdp, suffixOf } from '../../tunnel/services.js';
-import { StartError, ignore } from '../../util/errors.js';
+import { StartError } from '../../util/errors.js';
 import { printable } from '../../util/text.js';
 import { PROGRAM } from '../../version.js';
 import { explained, runUntil, tunnelOptionsOf, type CommonFlags } from './running.js';
 import { TunnelStatus } from './status.js';
+import { StdioFailure } from './stdio-failure.js';
 import { StdioSocket } from './stdio.js';
 
 export interface JoinFlags extends CommonFlags {
@@ -88,19 +89,18 @@ function carryStdio(
   choices: ListenChoices,
   stopped: Promise<void>,
 ): Promise<number> {
-  let cause = 'it was reset';
-  const observer = { linked: ignore, notice: (text: string) => void (cause = text) };
-  const join = new Join({ ...tunnelOptionsOf(flags, observer), invite });
+  const failure = new StdioFailure();
+  const join = new Join({ ...tunnelOptionsOf(flags, failure), invite });
   async function work(): Promise<void> {
     const { ports } = await call(join, invite);
     const place = planPlaces(ports, choices).find(({ shared }) => !isUdp(shared));
     if (!place) throw new StartError('--stdio needs a TCP service');
     const socket = new StdioSocket();
-    cause = 'it was reset';
-    join.stayLinked().catch((error: unknown) => (cause = causeOf(error)));
+    join.stayLinked().catch((error: unknown) => failure.notice(causeOf(error)));
     join.carry(socket, place.shared);
     await new Promise((resolve) => socket.once('close', resolve));
-    if (socket.errored) throw new StartError(`the connection has failed: ${printable(cause)}`);
+    if (!socket.hasEndedCleanly)
+      throw new StartError(`the connection has failed: ${printable(await failure.cause())}`);
     await join.finish().catch(explained('the last bytes may not have arrived'));
   }
   return runUntil(stopped, work(), () => join.close());

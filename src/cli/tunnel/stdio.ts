@@ -10,6 +10,11 @@ export class StdioSocket extends Duplex {
     process.stdin.on('end', () => this.push(null)).on('error', (error) => this.destroy(error));
   }
 
+  /** A reset right behind the other side's end destroys a socket without an error. */
+  get hasEndedCleanly(): boolean {
+    return !this.errored && this.readableEnded && this.writableFinished;
+  }
+
   resetAndDestroy(): void {
     this.destroy(new Error('the connection was reset'));
   }
