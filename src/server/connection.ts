@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { ConnectionLimiter, Payer } from '../net/connection-limiter.js';
 import type { Endpoint } from '../net/endpoint.js';
 import type { MemoryGuard } from '../net/memory/guard.js';
+import { opensUpgrade } from '../net/transport/first-byte.js';
 import { opensLikeProxyHeader } from '../net/transport/proxy-header.js';
 import type { SocketAccount } from '../net/memory/account.js';
 import { READ_BYTES, type Conn } from '../net/transport/conn.js';
@@ -19,7 +20,6 @@ import type { Replies } from './replies.js';
 import type { RequestScheduler, Waiter } from './request-scheduler.js';
 import type { CoreSettings } from './settings.js';
 import { DISPLACEMENT_RANK, TRANSITIONS, type Event, type State } from './states.js';
-import { opensUpgrade } from './opening.js';
 
 /** While input cannot be served, up to this much is still read, so that a reset is noticed. */
 const READ_AHEAD_BYTES = 16 * 1024;

@@ -2,11 +2,11 @@
 import { ByteCeiling } from '../net/byte-ceiling.js';
 import { inRanges } from '../net/ranges.js';
 import type { Conn } from '../net/transport/conn.js';
+import { TLS_FIRST_BYTE } from '../net/transport/first-byte.js';
 import type { KeyPair } from '../net/transport/key-pair.js';
 import type { TlsAcceptor } from '../net/transport/tls.js';
 import type { Refusal } from '../wire/reasons.js';
 import { LayerCosts, shareOf } from './layer-costs.js';
-import { TLS_FIRST_BYTE } from './opening.js';
 import type { RequestContext } from './requests.js';
 
 /** The limit on what TLS and unfinished WebSocket messages hold, besides the memory guard's own. */

@@ -124,6 +124,10 @@ export class DatagramFlow extends Substream {
   reset(tellsOtherEnd: boolean, cause?: number): void {
     if (this.#isReset) return;
     this.#isReset = true;
+    // A closing socket keeps its flow alive, and one event loop iteration can reset thousands.
+    for (const queue of [this.#input, this.#early]) while (queue.shift());
+    this.#arriving.takeAll();
+    this.#unsent = Buffer.alloc(0);
     this.#socket?.close();
     this.#owner.closed(this);
     if (tellsOtherEnd && !this.#isOpenDue)

@@ -75,7 +75,10 @@ t.test(
       { id: 2, caller: '127.0.0.2', host: '127.0.0.44', bytes: 1e6 },
       { id: 3 },
     ]);
-    t.match((await admin(daemon, 'circuits')).stdout, / 2 +127.0.0.2 +127.0.0.44 +1 MB +\d+ s\n/);
+    t.match(
+      (await admin(daemon, 'circuits')).stdout,
+      / 2 +127.0.0.2 +127.0.0.44 +tcp, tcp +1 MB +\d+ s\n/,
+    );
     t.notMatch(daemon.program.stderr + (await (await daemon.get('/')).text()), '127.0.0.2');
   },
 );
@@ -127,8 +130,8 @@ t.test('worlds gives the id that allowed_network_ids takes, for a denied world t
   const worlds = await adminJson(daemon, 'worlds');
   const genesisHash = 'ab'.repeat(32);
   t.strictSame(worlds, [
-    { networkId: ours, genesisHash, records: 1, bytes: 5000, deniedRequests: 0 },
-    { networkId: theirs, genesisHash, records: 0, bytes: 0, deniedRequests: 3 },
+    { networkId: ours, genesisHash, records: 1, bytes: 5000, deniedRequests: 0, deniedKeys: [] },
+    { networkId: theirs, genesisHash, records: 0, bytes: 0, deniedRequests: 3, deniedKeys: [] },
   ]);
   t.match((await admin(daemon, 'worlds')).stdout, new RegExp(`${ours} +abababababab +1 +5 kB +0`));
   await reload(daemon, { allowed_network_ids: [worlds[1].networkId] });

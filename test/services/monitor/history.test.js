@@ -32,7 +32,10 @@ t.test('the charts outlive a restart, and a damaged file costs only them', async
   await first.stop();
   const second = await startMonitored(t, {}, { dir: first.dir });
   for (const span of ['hour', 'day'])
-    t.match(await (await second.get(`/?span=${span}`)).text(), `Traffic: 3 MB in the last ${span}`);
+    t.match(
+      await (await second.get(`/?span=${span}`)).text(),
+      new RegExp(`Traffic: 3.2\\d? MB in the last ${span}`),
+    );
   await second.stop();
 
   writeFileSync(

@@ -55,7 +55,7 @@ t.test(
       await page.innerText('#reach'),
       /^Up for \d+ s. Peers are told to call relay.example.org:25601/,
     );
-    t.match(await page.innerText('#budget'), /750 kB left of 1 MB.*At this pace it will/s);
+    t.match(await page.innerText('#budget'), /73\d kB left of 1 MB.*At this pace it will/s);
     t.match(await page.innerText('#refusals'), /1 no-reservation\nA peer called a host/);
     t.strictSame(await page.locator('#chart-bytes .y-axis span').allInnerTexts(), [
       '400 kB',

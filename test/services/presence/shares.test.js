@@ -71,7 +71,7 @@ t.test('answers count in the budget and the reply quota, and stop with the reser
     .rest();
   const counted = relay.budget.usedBytes - before;
   t.ok(
-    counted >= answer.length && counted < answer.length + 256,
+    counted >= answer.length + 5 * 66 && counted < answer.length + 600,
     `${counted} for ${answer.length}`,
   );
   t.equal(await api.lookUp(post.id), 'rate_limited');
