@@ -77,8 +77,7 @@ export class PacketMeter {
 
   closed(): void {
     this.read();
-    // The last acknowledgement rides on the close, which has been counted.
-    this.#catchUp(this.#ackDueFrom);
+    this.#catchUp(undefined);
   }
 
   /** Every second packet is acknowledged. The last acknowledgement is counted later, unless it rides free. */
@@ -86,7 +85,7 @@ export class PacketMeter {
     return (Math.ceil(packets / 2) - 1) * this.#headerBytes;
   }
 
-  /** Counts the acknowledgement and the keepalives that have gone since the last data. `sender` has data now. */
+  /** Counts the acknowledgement and the keepalives that have gone since the last data. `sender` has data now, if either side has. */
   #catchUp(sender: 'here' | 'peer' | undefined): void {
     const nowMs = this.#billing.clock.monotonicMs();
     const quietMs = nowMs - this.#activeMs;

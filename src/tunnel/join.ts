@@ -103,8 +103,9 @@ export class Join {
     while (stream && !stream.destroyed && this.#link?.multiplexer.sockets)
       await pause(this.#options.clock, 10);
     if (stream && !stream.destroyed) await once(stream.end(), 'close').catch(ignore);
-    const fault = stream?.errored as (Error & { reason?: string }) | null;
-    if (fault && fault.reason !== 'reset') throw fault;
+    // A host of release 1.0.0 confirms nothing, and just leaves.
+    if (stream && !stream.readableEnded && this.#link?.offer.listsServices)
+      throw stream.errored ?? new Error('the host has left');
   }
 
   async close(): Promise<void> {

@@ -73,10 +73,7 @@ export class Links {
       if (used + needed <= this.#maxDescriptors) return true;
       const payer = payerAmong(links, descriptorsOf);
       if (!payer) return false;
-      const totals = totalsByGuest(links, descriptorsOf);
-      const askerHolds =
-        totals.get(typeof asker === 'object' ? guestOf(asker) : (asker ?? '')) ?? 0;
-      const lead = (totals.get(guestOf(payer)) ?? 0) - askerHolds - needed;
+      const lead = leadOver(asker, payer, links) - needed;
       const hasIdleLinkToSpare = payer.multiplexer.sockets === 0 && lead >= DESCRIPTORS_PER_LINK;
       if (payer !== asker && (isAbsent(payer) || hasIdleLinkToSpare)) {
         this.#drop(payer, new Error('its descriptors were needed'));
@@ -128,9 +125,17 @@ export class Links {
   }
 }
 
-/** A named guest's links count together. Those of `everyone` are many people's, and count apart. */
-const guestOf = (link: Link): Link | string =>
-  link.guest === undefined || link.guest === EVERYONE ? link : link.guest;
+/** A guest's links count together. */
+const guestOf = (link: Link): Link | string => link.guest ?? link;
+
+/** How many more descriptors `payer` holds than `asker`. The people who share `everyone` are compared link by link. */
+function leadOver(asker: Link | string | undefined, payer: Link, links: readonly Link[]): number {
+  const guest = typeof asker === 'object' ? guestOf(asker) : (asker ?? '');
+  if (guest === EVERYONE && payer.guest === EVERYONE)
+    return descriptorsOf(payer) - (typeof asker === 'object' ? descriptorsOf(asker) : 0);
+  const totals = totalsByGuest(links, descriptorsOf);
+  return (totals.get(guestOf(payer)) ?? 0) - (totals.get(guest) ?? 0);
+}
 
 function totalsByGuest(links: readonly Link[], amountOf: (link: Link) => number) {
   const totals = new Map<Link | string, number>();

@@ -141,14 +141,14 @@ export class Multiplexer extends EventEmitter<MultiplexerEvents> implements Subs
       this.#flows.size === 0
     )
       this.#flowTicks?.cancel();
-    if (this.#stream.readableEnded && this.#substreams.size === 0) this.#stream.destroy();
+    if (this.#stream.readableEnded && this.#substreams.size === 0) this.#stream.end();
   }
 
-  /** The other end is leaving. A connection that it has finished still delivers its last bytes. */
+  /** The other end is leaving. A connection that it has finished still delivers its last bytes, and this end's own end confirms that. */
   #ended(): void {
     for (const each of this.#substreams.values())
       if (!(each instanceof Connection && each.isComplete)) each.reset(false);
-    if (this.#substreams.size === 0) this.#stream.destroy();
+    if (this.#substreams.size === 0) this.#stream.end();
   }
 
   #nextId(): number {

@@ -1,6 +1,7 @@
 import { Peer, RefusedError, type Drain, type Stream } from '../client/index.js';
-import { MINUTE_MS, every, pause, within } from '../util/clock.js';
+import { every, pause, within } from '../util/clock.js';
 import { freeDescriptors } from '../util/files.js';
+import { rawKey } from '../wire/signature.js';
 import { causeOf } from './causes.js';
 import type { Link, TunnelOptions } from './events.js';
 import { TYPE, encodeHeader } from './frames.js';
@@ -16,9 +17,13 @@ import type { Port, Service } from './services.js';
 
 /** The rest are for handshakes, which may take a quarter, and for attempts to go direct. */
 const GUESTS_SHARE_OF_DESCRIPTORS = 0.65;
+const REGISTER_AGAIN_MS = 15_000;
 const IDLE_CHECK_MS = 250;
 /** How long a guest for whom there is no room has to read that. */
 const FULL_MS = 2000;
+
+const isDenial = (error: unknown): boolean =>
+  error instanceof RefusedError && error.reason === 'denied';
 
 export interface ShareOptions extends TunnelOptions {
   readonly services: readonly Service[];
@@ -69,7 +74,7 @@ export class Share {
     this.#peer.on('warning', (error) => this.#warn(error));
     this.#peer.on('drain', (drain) => this.#leaveWhenIdle(drain));
     guests.watch(() => this.#shutOutRemoved());
-    await this.#register();
+    await this.#register(!waits);
   }
 
   async close(): Promise<void> {
@@ -79,15 +84,23 @@ export class Share {
     await this.#peer.removeAllListeners().close();
   }
 
-  /** A record stops a stranger from taking calls by reserving under this id. Guests can call without one. */
-  async #register(): Promise<void> {
+  /** A record stops a stranger from taking calls by reserving under this id. Only a private relay insists on one. */
+  async #register(failsIfDenied: boolean): Promise<void> {
     const { signal } = this.#stopping;
     await this.#peer.register().catch((error: unknown) => {
-      this.#tell(`cannot register: ${causeOf(error)}`);
-      void pause(this.#options.clock, MINUTE_MS / 2, signal).then(() =>
-        signal.aborted ? undefined : this.#register(),
+      if (failsIfDenied && isDenial(error)) throw new Error(this.#causeOfRefusedRecord(error));
+      this.#tell(`cannot register: ${this.#causeOfRefusedRecord(error)}`);
+      void pause(this.#options.clock, REGISTER_AGAIN_MS, signal).then(() =>
+        signal.aborted ? undefined : this.#register(false),
       );
     });
+  }
+
+  /** The relay has granted a reservation, so what it denies is the key and not the network. */
+  #causeOfRefusedRecord(error: unknown): string {
+    if (!isDenial(error)) return causeOf(error);
+    const key = rawKey(this.#peer.identity.publicKey).toString('hex');
+    return `the relay is private. Its operator must add this key to allowed_keys, and --key keeps it the same: ${key}`;
   }
 
   #serve(stream: Stream): void {
@@ -153,7 +166,8 @@ export class Share {
   #warn(error: Error): void {
     if (!this.#peer.reservation)
       this.#tell(`no relay takes calls, so trying again: ${causeOf(error)}`);
-    else if (error instanceof RefusedError) this.#tell(`cannot register: ${causeOf(error)}`);
+    else if (error instanceof RefusedError)
+      this.#tell(`cannot register: ${this.#causeOfRefusedRecord(error)}`);
   }
 
   #tell(trouble: string): void {

@@ -89,3 +89,25 @@ t.test('what the shaper holds still arrives after its sender is lost', async (t)
   t.same(await host.rest(), Buffer.alloc(20_000, 1));
   t.equal(activity.circuitEnds.error, 1);
 });
+
+t.test('the pace goes by all that is billed, and a rate setting by payload', async (t) => {
+  async function ratesWith(settings) {
+    const paced = { relay_monthly_bytes: 400e9, budget_counts: 'both', ...settings };
+    const { net, clock, relay } = await startOnFakeClock(t, paced);
+    relay.budget.setUsed(400e9 - 100 * (relay.budget.period.endMs - clock.wallMs()));
+    const { host, caller } = await net.circuit();
+    const flood = setInterval(
+      () => caller.socket.writableLength || caller.write(Buffer.alloc(2000)),
+      1,
+    );
+    t.teardown(() => clearInterval(flood));
+    await pass(clock, 3000);
+    const before = host.buffered;
+    await pass(clock, 6000);
+    return (host.buffered - before) / 6 / relay.budget.pace;
+  }
+  const ofPace = await ratesWith({});
+  t.ok(ofPace > 0.38 && ofPace < 0.52, `payload is ${ofPace} of a pace of 100 kB/s`);
+  const ofSetting = await ratesWith({ relay_bytes_per_second: 20_000 });
+  t.ok(ofSetting > 0.19 && ofSetting < 0.21, `payload is ${ofSetting} of it`);
+});

@@ -94,14 +94,14 @@ t.test(
   },
 );
 
-t.test("a named guest's links count together, so many small ones crowd nobody out", async (t) => {
+t.test("a guest's links count together, so many small ones crowd nobody out", async (t) => {
   const links = new Links(new FakeClock());
   const ana = addLink(links, [20 * MIB], { guest: 'ana' });
-  for (let i = 0; i < 255; i++) addLink(links, [MIB / 2], { guest: 'bo' });
+  for (let i = 0; i < 255; i++) addLink(links, [MIB / 2], { guest: 'everyone' });
   ana.multiplexer.emit('held', 8 * MIB);
   t.strictSame(sizesOf(ana), [1]);
   t.strictSame(
-    [links.admitLink('bo'), links.admitLink('cy'), links.all.has(ana)],
+    [links.admitLink('everyone'), links.admitLink('cy'), links.all.has(ana)],
     [false, true, true],
   );
 });

@@ -104,7 +104,7 @@ t.test('--probe gives the cause of a failure and its cure, and leaves no record'
   const ample = await startMonitored(t);
   await runBinary(t, ['--probe', ample.route]);
   // This budget runs out in the middle of the probe's circuit.
-  const relay_monthly_bytes = (await ample.metrics()).budget_used_bytes - 1450;
+  const relay_monthly_bytes = (await ample.metrics()).budget_used_bytes - 1500;
   const broke = await startMonitored(t, { relay_monthly_bytes });
   const cases = [
     ['127.0.0.1:1', /FAIL register.*nothing listens.*cure: +start the daemon/s],
