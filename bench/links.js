@@ -48,9 +48,10 @@ async function runTrial(link, way) {
   process.exitCode = 1;
 }
 
-function describe({ medianMs, p95Ms, share, unanswered }) {
+function describe({ medianMs, p95Ms, share, unanswered, sent, lost }) {
   const [median, p95, percent] = [medianMs, p95Ms, 100 * share].map(Math.round);
   const figures = `${median} ms, p95 ${p95} ms, ${percent}% of the link`;
+  if (sent) return `${figures}, ${lost} of ${sent} datagrams lost`;
   return unanswered > 0 ? `${figures}, ${unanswered} messages unanswered` : figures;
 }
 

@@ -6,6 +6,7 @@ import { findProgram } from '../test/support/needs.js';
 import { withTeardown } from '../test/support/script.js';
 import { chart } from './chart.js';
 import { bulk, calls, chatter, memory, split } from './circuits.js';
+import { UDP_FORWARDERS, datagrams } from './datagrams.js';
 import { directory, flood, full, healthcheck, loaded, messages, scale } from './directory.js';
 import { toRows } from './figures.js';
 import { quantile } from './measure.js';
@@ -47,6 +48,7 @@ const PLAN = [
   [endToEnd, { streams, ...(options.libp2p && { libp2p: relays.libp2p }) }],
   [iperf, canForward ? FORWARDERS : {}],
   [forwardedEcho, canForward ? FORWARDERS : {}],
+  [datagrams, UDP_FORWARDERS],
   [wssTunnel, findProgram('iperf3') ? { daemon: () => {} } : {}],
   [transports, hasNginx ? FRONTS : { daemon: FRONTS.daemon }],
   [directory, { daemon, bare }],

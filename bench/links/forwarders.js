@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { BINARY, launch, startBinary } from '../../test/support/binary.js';
 import { sshOptions, startSshd } from '../../test/support/ssh.js';
-import { startJoin, startShare } from '../../test/support/tunnel.js';
+import { startShare } from '../../test/support/tunnel.js';
 import { until } from '../../test/support/wait.js';
 import { freePort } from '../../test/support/wire.js';
 import { HOME_IP, RELAY_IP } from './network.js';
@@ -40,8 +40,12 @@ async function startRelay(t, delayMs) {
 
 async function startGuest(t, { link, service, inHome }, flags) {
   const route = await startRelay(t, link.relayDelayMs);
-  const { invite } = await startShare(t, service.port, [route], flags, [...inHome, BINARY]);
-  return startJoin(t, invite, flags);
+  const ports = [service.port, `${service.port}/udp`];
+  const { invite } = await startShare(t, ports, [route], flags, [...inHome, BINARY]);
+  // The guest has a loopback of its own, so TCP and UDP both keep the service's port number.
+  const guest = launch(t, [BINARY, 'join', invite, ...flags]);
+  await until(() => guest.stdout.includes('listening on'), 30_000);
+  return Object.assign(guest, { port: service.port });
 }
 
 export const FORWARDERS = {

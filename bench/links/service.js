@@ -1,6 +1,11 @@
 // The service in the home. A connection's first byte says what it is for.
+// Datagrams to the same port number are echoed.
+import { createSocket } from 'node:dgram';
 import { createServer } from 'node:net';
 import { REQUESTS, sendForever } from './traffic.js';
+
+/** Below the ports that the kernel hands out, so it is free on the guest's side too. */
+const PORT = 7000;
 
 const server = createServer({ noDelay: true }, (socket) => {
   socket.on('error', () => {});
@@ -11,4 +16,6 @@ const server = createServer({ noDelay: true }, (socket) => {
     else socket.resume();
   });
 });
-server.listen(0, '0.0.0.0', () => console.log(server.address().port));
+const udp = createSocket('udp4');
+udp.on('message', (datagram, from) => udp.send(datagram, from.port, from.address));
+server.listen(PORT, '0.0.0.0', () => udp.bind(PORT, () => console.log(PORT)));

@@ -3,6 +3,7 @@ import { connect } from 'node:net';
 import { Readable } from 'node:stream';
 import { sleep, until } from '../../test/support/wait.js';
 import { quantile } from '../measure.js';
+import { startDatagrams } from './datagrams.js';
 
 export const REQUESTS = { download: 'D', upload: 'U', echo: 'E' };
 const BLOCK = Buffer.alloc(64 * 1024);
@@ -70,7 +71,7 @@ export async function measure(t, { link, entrance, service, seconds }) {
 
   const receivedBytes = () => downloads.reduce((sum, { bytesRead }) => sum + bytesRead, 0);
   const [startBytes, startMs] = [receivedBytes(), performance.now()];
-  const finishMessages = startMessages(echo);
+  const finishMessages = link.isUdp ? startDatagrams(t, entrance) : startMessages(echo);
   await sleep(1000 * seconds);
   const mbps = (8 * (receivedBytes() - startBytes)) / (1000 * (performance.now() - startMs));
   const roundTrips = await finishMessages();
