@@ -59,8 +59,7 @@ export class SendWindow {
    * Returns how long the next frame should wait. `isBlocked` means that the socket or the other end's
    * limit now holds the sender back.
    */
-  sent(endOffset: number, bytes: number, isBlocked: boolean): number {
-    const sentMs = this.#clock.monotonicMs();
+  sent(endOffset: number, bytes: number, isBlocked: boolean, sentMs: number): number {
     const [oldest] = this.#flight;
     if (!oldest && sentMs - this.#ackedMs > this.#model.intervalMs) {
       this.#decay(sentMs - this.#ackedMs);

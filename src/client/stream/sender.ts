@@ -73,8 +73,10 @@ export class Sender {
       if (write) buffer.add(write.chunks, window.frameBytes);
       const { bytes, offset, endOffset } = buffer.next(window.frameBytes);
       path.sentUpTo = Math.max(path.sentUpTo, endOffset);
+      // If the process were paused before the clock was read, the frame would seem to arrive before it left.
+      const sentMs = this.#clock.monotonicMs();
       path.send(bytes);
-      this.#pace(window.sent(endOffset, endOffset - offset, this.#isBlocked(path)));
+      this.#pace(window.sent(endOffset, endOffset - offset, this.#isBlocked(path), sentMs));
       if (write?.chunks.length !== 0) continue;
       this.#write = undefined;
       write.done();

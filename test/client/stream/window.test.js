@@ -3,6 +3,8 @@ import fc from 'fast-check';
 import t from 'tap';
 import { FRAME, encodeFrame } from '#dist/client/stream/frames.js';
 import { WINDOW_BYTES } from '#dist/client/stream/send-buffer.js';
+import { SendWindow } from '#dist/client/stream/send-window.js';
+import { Sender } from '#dist/client/stream/sender.js';
 import { FakeClock } from '../../support/fake-clock.js';
 import { fill, linkPair, measure, pass, sessionPair } from '../../support/slow-stream.js';
 
@@ -164,3 +166,19 @@ t.test('a small write passes a full window', async (t) => {
   stream.write(Buffer.alloc(5000));
   t.equal(stream.writableLength, 5000);
 });
+
+t.test(
+  'a frame is timed from before its write, during which the process may be paused',
+  async (t) => {
+    const clock = new FakeClock();
+    const path = { info: {}, isBackedUp: false, sentUpTo: 0, send: () => clock.advance(80) };
+    const sent = t.capture(SendWindow.prototype, 'sent', () => 0);
+    const startMs = clock.monotonicMs();
+    new Sender(
+      clock,
+      () => path,
+      () => {},
+    ).write([Buffer.alloc(10)], () => {});
+    t.equal(sent()[0].args[3], startMs);
+  },
+);
