@@ -6,14 +6,19 @@ import { VERSION } from '#dist/version.js';
 import { inProject } from '../test/support/binary.js';
 import { openBrowser } from '../test/support/browser.js';
 
-const HEIGHT = 1020;
+const HEIGHT = 1180;
 const nowMs = Date.parse('2030-01-14T18:59:00Z');
 const status = {
   state: 'serving',
   version: VERSION,
+  commit: '4c1d9e7',
   nodeId: '3f9c1a7be2d04c58a6b19e0d47c2f813',
   uptimeSeconds: 1_062_000,
-  routes: ['relay.example.org:25601'],
+  routeUses: [
+    { route: 'relay.example.org:25601', toldTo: ['ipv4', 'ipv6', 'trackers'] },
+    { route: 'wss://relay.example.org', toldTo: [] },
+  ],
+  bans: 2,
   counts: { records: 412, worlds: 37, reservations: 388, circuits: 21 },
   budget: {
     usedBytes: 278e9,

@@ -18,21 +18,48 @@ export interface BudgetStatus {
   readonly pacedBytesPerSecond: number | null;
 }
 
+/** Peers of one address family, in their reservations, or the trackers. */
+export type Audience = 'ipv4' | 'ipv6' | 'trackers';
+
+export interface RouteUse {
+  /** Null stands for the address that each peer connected to. */
+  readonly route: string | null;
+  readonly toldTo: readonly Audience[];
+}
+
+export interface PoolStatus {
+  /** The members in view, this one included. */
+  readonly members: number;
+  readonly isStoreUp: boolean;
+  /** True while a member that has just started is copying the directory. */
+  readonly isCopying: boolean;
+}
+
 export interface DaemonStatus {
   readonly state: 'serving' | 'paused' | 'draining' | 'budget-exhausted';
+  /** Why it is draining, and when the circuits that are still open will be cut. */
+  readonly stopping: { readonly reason: 'shutdown' | 'update'; readonly until: string } | null;
   readonly version: string;
+  /** Null if it was built outside a git clone. */
+  readonly commit: string | null;
   readonly nodeId: string;
   readonly uptimeSeconds: number;
   readonly listening: readonly string[];
-  /** If there are none, each peer is told the address that it connected to. */
+  /** The advertised routes. If none is for TCP, also the bound addresses, unless one is a wildcard. */
   readonly routes: readonly string[];
+  readonly routeUses: readonly RouteUse[];
   readonly counts: Readonly<
     Record<
       'connections' | 'records' | 'worlds' | 'reservations' | 'waitingCalls' | 'circuits',
       number
     >
   >;
+  /** The connections on `tcp`, `ws` and `wss`. */
+  readonly transports: Readonly<Record<string, number>>;
   readonly budget: BudgetStatus;
+  /** The number of banned addresses and ranges. */
+  readonly bans: number;
+  readonly pool: PoolStatus | null;
   readonly problems: readonly {
     readonly code: string;
     readonly text: string;

@@ -1,6 +1,6 @@
 // The wording of a status, which the page and `admin` share.
 import { capitalised, dateTime, size } from '../util/text.js';
-import type { BudgetStatus, DaemonStatus } from './protocol.js';
+import type { BudgetStatus, DaemonStatus, PoolStatus } from './protocol.js';
 
 const STATES = {
   serving: 'Serving',
@@ -9,18 +9,53 @@ const STATES = {
   'budget-exhausted': 'Not relaying',
 };
 
-export function headline({ state, problems: [first, ...others] }: DaemonStatus): string {
+const STOP_REASONS = { shutdown: 'a signal told it to', update: 'it has installed an update' };
+
+export const counted = (amount: number, noun: string): string =>
+  `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+
+export function headline({ state, stopping, problems: [first, ...others] }: DaemonStatus): string {
+  if (stopping) return `Stopping, because ${STOP_REASONS[stopping.reason]}`;
   if (!first) return STATES[state];
   const more = others.length > 0 ? `, and ${others.length} more` : '';
   return `${STATES[state]}. Needs attention: ${first.text}${more}`;
 }
 
+/** Says how long a stop may take. It is empty if the daemon is not stopping. */
+export function stoppingText({ stopping, counts }: DaemonStatus): string {
+  if (!stopping) return '';
+  // The default grace is under a minute, so the time needs its seconds.
+  const until = stopping.until.replace(/T(.{8}).*/, ' $1 UTC');
+  return `It waits for ${counted(counts.circuits, 'open circuit')} to end, until ${until} at the latest.`;
+}
+
+export const versionText = ({ version, commit }: DaemonStatus): string =>
+  commit ? `${version} (commit ${commit})` : version;
+
+export const bansText = (bans: number): string =>
+  bans === 0 ? 'Nobody is banned.' : `${counted(bans, 'ban')} in force. "admin bans" lists them.`;
+
+export function poolText({ members, isStoreUp, isCopying }: PoolStatus): string {
+  const store = `The store is ${isStoreUp ? 'up' : 'down'}.`;
+  const copying = isCopying ? ' This member is copying the directory.' : '';
+  return `${counted(members, 'member')} in view, this one included. ${store}${copying}`;
+}
+
 export const problemText = ({ text, cause }: DaemonStatus['problems'][number]): string =>
   capitalised(cause ? `${text} (${cause})` : text);
 
-export function routesText({ routes, listening }: DaemonStatus): string {
-  if (routes.length > 0) return routes.join(', ');
-  return `the address that they connect to (it listens on ${listening.join(', ')})`;
+const AUDIENCES = { ipv4: 'IPv4 peers', ipv6: 'IPv6 peers', trackers: 'trackers' };
+
+/** Returns each route, and who is told it. */
+export function routeTexts({ routeUses, listening }: DaemonStatus): [route: string, who: string][] {
+  return routeUses.map(({ route, toldTo }) => {
+    const names = toldTo.map((audience) => AUDIENCES[audience]).join(' and ');
+    const who = names.replace('IPv4 peers and IPv6 peers', 'all peers');
+    return [
+      route ?? `The address that the peer connected to (it listens on ${listening.join(', ')})`,
+      who ? `told to ${who}` : 'told to nobody, so only peers that are given it use it',
+    ];
+  });
 }
 
 export const usedText = ({ usedBytes, limitBytes }: BudgetStatus): string =>

@@ -1,8 +1,9 @@
 import type { Budget } from '../relay/budget.js';
-import { DAY_MS, HOUR_MS, every, type Clock, type Timer } from '../util/clock.js';
+import { HOUR_MS, every, type Clock, type Timer } from '../util/clock.js';
 import type { Problems } from '../util/problems.js';
 import { dateTime, size } from '../util/text.js';
 import type { BudgetStatus } from '../admin/protocol.js';
+import { RecentUse } from './recent-use.js';
 
 const REVIEW_MS = 1000;
 const WARN_SHARE = 0.8;
@@ -35,13 +36,18 @@ export class BudgetWatch {
   readonly #budget: Budget;
   readonly #problems: Problems;
   readonly #reviews: Timer;
-  /** The running total at each hour of the last day, oldest first. */
-  readonly #samples: { readonly atMs: number; readonly totalBytes: number }[] = [];
+  readonly #recent: RecentUse;
   /** The budget's pace, in bytes per second, for as long as pacing is reported. */
   #pace: number | null = null;
   #pacedUntilMs = 0;
 
-  constructor(clock: Clock, budget: Budget, problems: Problems) {
+  constructor(
+    clock: Clock,
+    budget: Budget,
+    problems: Problems,
+    recent = new RecentUse(clock, budget),
+  ) {
+    this.#recent = recent;
     this.#clock = clock;
     this.#budget = budget;
     this.#problems = problems;
@@ -79,22 +85,15 @@ export class BudgetWatch {
 
   /** The higher of the period's average rate and the last day's. Each is taken over at least an hour. */
   get #bytesPerMs(): number {
-    const { usedBytes, totalBytes, period } = this.#budget;
-    const [oldest = { atMs: 0, totalBytes }] = this.#samples;
+    const { usedBytes, period } = this.#budget;
     const periodMs = Math.max(HOUR_MS, this.#clock.wallMs() - period.startMs);
-    const recentMs = Math.max(HOUR_MS, this.#clock.monotonicMs() - oldest.atMs);
-    return Math.max(usedBytes / periodMs, (totalBytes - oldest.totalBytes) / recentMs);
+    return Math.max(usedBytes / periodMs, this.#recent.bytesPerMs);
   }
 
   #review(): void {
-    const atMs = this.#clock.monotonicMs();
-    if (atMs - (this.#samples.at(-1)?.atMs ?? -Infinity) >= HOUR_MS) {
-      this.#samples.push({ atMs, totalBytes: this.#budget.totalBytes });
-      if (this.#samples.length > DAY_MS / HOUR_MS + 1) this.#samples.shift();
-    }
     this.#budget.update();
     this.#reportLevel();
-    this.#reportPacing(atMs);
+    this.#reportPacing(this.#clock.monotonicMs());
     this.#reportOutlook();
   }
 

@@ -9,17 +9,17 @@ import { Activity } from '../server/activity.js';
 import { Server } from '../server/server.js';
 import { SERVICES } from '../services/index.js';
 import type { Core, DrainReason, Host, Service } from '../services/service.js';
-import type { StatusSnapshot } from '../services/status.js';
+import type { ServiceSummary, StatusSnapshot } from '../services/status.js';
 import { reloadInto, type Reloaded } from '../settings/reload.js';
 import type { Clock } from '../util/clock.js';
 import type { Logger } from '../util/log.js';
 import { Problems } from '../util/problems.js';
-import { VERSION } from '../version.js';
+import { COMMIT, VERSION } from '../version.js';
 import { BudgetWatch } from './budget-watch.js';
 import { CertificateWatch } from './certificate-watch.js';
 import { connectionsThatFit, reportDescriptorLimit } from './descriptors.js';
 import { restoreDirectory, saveDirectory } from './directory-file.js';
-import { drain } from './drain.js';
+import { drain, drainSummary } from './drain.js';
 import { loadIdentity } from './identity-file.js';
 import { OwnRecord } from './own-record.js';
 import { Pause } from './pause.js';
@@ -68,8 +68,8 @@ async function startIn(
   const statePath = folder.path;
   const identity = await loadIdentity(settings.identity_file);
   if (settings.relay_monthly_bytes > 0 && folder.fault) throw unsavableCount(folder.fault);
-  const { months, resetDay } = await loadUsage(statePath('usage.json'));
-  const budget = new Budget(clock, settings, months, resetDay);
+  const usage = await loadUsage(statePath('usage.json'));
+  const budget = new Budget(clock, settings, usage.months, usage.resetDay);
   const directoryPath = statePath('directory.bin');
   const directory = new Directory(clock, settings);
   const relay = new Relay(clock, settings, budget, directory);
@@ -78,9 +78,9 @@ async function startIn(
   const server = new Server(context, await connectionsThatFit(enabled));
   const core = { clock, log, problems, identity, activity, directory, relay, server };
   const ownRecord = new OwnRecord(core, settings);
-  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems, resetDay);
+  const usageFile = new UsageFile(clock, budget, statePath('usage.json'), problems, usage);
   const usageSaver = usageFile.saver;
-  const budgetWatch = new BudgetWatch(clock, budget, problems);
+  const budgetWatch = new BudgetWatch(clock, budget, problems, usageFile.recent);
   const certificate = new CertificateWatch(core, settings);
 
   // Save before reserved peers are disconnected, or their reconnect back-off would grow during the save.
@@ -140,19 +140,24 @@ async function startIn(
   };
 
   const pause = new Pause(daemon, settings, running);
-  late.push(pause);
+  late.push(pause, drainSummary());
 
   function status(): StatusSnapshot {
     const sizes = { ...directory.sizes, ...relay.sizes, ...server.sizes };
     const { records, namespaces: worlds, reservations, waitingCalls, circuits } = sizes;
+    const summary: ServiceSummary = { stopping: null, bans: 0, pool: null, hasTrackers: false };
+    for (const service of running()) Object.assign(summary, service.summarise?.());
     return {
+      ...summary,
       state: relay.state,
       isReady: isReady(),
       version: VERSION,
+      commit: COMMIT ?? null,
       nodeId: identity.id,
       uptimeSeconds: Math.floor((clock.monotonicMs() - startedMs) / 1000),
       listening: server.listeners.addresses.map(formatEndpoint),
       routes: ownRecord.routes,
+      routeUses: ownRecord.routeUses(summary.hasTrackers),
       counts: {
         connections: server.connections,
         records,
@@ -161,6 +166,7 @@ async function startIn(
         waitingCalls,
         circuits,
       },
+      transports: server.connectionsByTransport,
       budget: budgetWatch.summary,
       problems: problems.all(),
       services: running().flatMap((service) => service.status?.() ?? []),

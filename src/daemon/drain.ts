@@ -1,5 +1,7 @@
+import type { DaemonStatus } from '../admin/protocol.js';
 import type { DrainReason, Host, Service } from '../services/service.js';
 import { waitUntil } from '../util/clock.js';
+import { ignore } from '../util/errors.js';
 import { encodeMessage } from '../wire/messages.js';
 
 /** Peers get this long to read their last bytes, because exiting sooner could reset the sockets. */
@@ -16,6 +18,18 @@ export function drainNotice(
   const entries = services.flatMap((service) => service.replacements?.() ?? []);
   const packet = encodeMessage('drainNotice', { ...record, entries, reason });
   return { packet, namesOthers: entries.length > 0 };
+}
+
+/** Puts a drain's reason and deadline into the daemon's status. */
+export function drainSummary(): Service {
+  let stopping: DaemonStatus['stopping'] = null;
+  return {
+    drain(reason, deadlineMs) {
+      stopping = { reason, until: new Date(deadlineMs).toISOString() };
+    },
+    summarise: () => ({ stopping }),
+    stop: ignore,
+  };
 }
 
 /** Tells reserved peers, and waits for circuits to end. Those that outlast `graceMs` are cut. */

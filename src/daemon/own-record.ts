@@ -1,6 +1,7 @@
+import type { Audience, RouteUse } from '../admin/protocol.js';
 import { isWildcard } from '../net/address.js';
 import { formatEndpoint } from '../net/endpoint.js';
-import { isTcpRoute } from '../net/transport/route.js';
+import { isTcpRoute, usableRoute } from '../net/transport/route.js';
 import type { Core } from '../services/service.js';
 import { every, type Timer } from '../util/clock.js';
 import { total } from '../util/counts.js';
@@ -9,6 +10,11 @@ import { encodeServiceRecord, type Lifecycle, type Signed } from '../wire/record
 import type { Settings } from './settings.js';
 
 const SHORTEST_LIFE_MS = 30_000;
+/** An address of each family, to ask what such a peer would be told. */
+const SAMPLE_PEERS = [
+  ['ipv4', '192.0.2.1'],
+  ['ipv6', '2001:db8::1'],
+] as const;
 
 /** Signs the daemon's own service record, which goes to trackers and into drain notices. */
 export class OwnRecord {
@@ -52,6 +58,23 @@ export class OwnRecord {
     const mustGuess = bound.some(({ host }) => isWildcard(host));
     if (advertised.some(isTcpRoute) || mustGuess) return advertised;
     return [...advertised, ...bound.map(formatEndpoint)];
+  }
+
+  /** Each route with who is told it, and then any peers for whom no advertised route is usable. */
+  routeUses(hasTrackers: boolean): RouteUse[] {
+    const { advertised_routes: advertised } = this.#settings;
+    const peersTold = (route: string | null): Audience[] =>
+      SAMPLE_PEERS.filter(
+        ([, ip]) => route === (advertised.find((each) => usableRoute([each], ip)) ?? null),
+      ).map(([family]) => family);
+    const uses = [...new Set(this.routes)].map((route): RouteUse => {
+      const isAnnounced = hasTrackers && isTcpRoute(route);
+      return { route, toldTo: isAnnounced ? [...peersTold(route), 'trackers'] : peersTold(route) };
+    });
+    // A row that nobody is told is kept only if the operator advertised it.
+    return [...uses, { route: null, toldTo: peersTold(null) }].filter(
+      ({ route, toldTo }) => toldTo.length > 0 || advertised.includes(route ?? ''),
+    );
   }
 
   sign(lifecycle: Lifecycle, drainDeadlineMs = 0): Signed {

@@ -31,9 +31,14 @@ export class Pause {
       problems.clear(PAUSED, 'resumed');
       return;
     }
-    problems.raise(PAUSED);
+    if (relay.state === 'paused') problems.raise(PAUSED);
     this.#checks = every(clock, CHECK_MS, () => this.#sendHoldersOn());
     this.#sendHoldersOn();
+  }
+
+  /** Resuming cannot undo a stop, so the cure no longer applies. */
+  drain(): void {
+    this.#host.problems.clear(PAUSED);
   }
 
   stop(): void {

@@ -5,6 +5,7 @@ import { StartError, messageOf } from '../util/errors.js';
 import { readIfPresent, writeAtomically } from '../util/files.js';
 import { PeriodicSave } from '../util/periodic-save.js';
 import type { Problems } from '../util/problems.js';
+import { RecentUse, type StoredHour } from './recent-use.js';
 
 const FORMAT_VERSION = 1;
 
@@ -12,6 +13,8 @@ interface StoredUsage {
   readonly months: Usage;
   /** The day on which those periods start. It is left out where it is 1. */
   readonly resetDay?: number;
+  /** The last day's use, for the forecast. It is left out where there was none. */
+  readonly hours?: readonly StoredHour[];
 }
 
 /** A damaged file stops the start: counting from zero again could double the month's bill. */
@@ -28,7 +31,12 @@ export async function loadUsage(path: string): Promise<StoredUsage> {
 }
 
 function parseUsage(text: string): StoredUsage {
-  const { version, months, resetDay = 1 } = (JSON.parse(text) ?? {}) as Record<string, unknown>;
+  const {
+    version,
+    months,
+    resetDay = 1,
+    hours,
+  } = (JSON.parse(text) ?? {}) as Record<string, unknown>;
   if (version !== FORMAT_VERSION) throw new Error(`its version is not ${FORMAT_VERSION}`);
   const entries = months instanceof Object ? Object.entries(months) : [];
   const isCount = ([month, bytes]: [string, unknown]): boolean =>
@@ -36,8 +44,15 @@ function parseUsage(text: string): StoredUsage {
   if (entries.length === 0 || !entries.every(isCount)) throw new Error('its counts are invalid');
   const day = Number.isInteger(resetDay) ? Number(resetDay) : 0;
   if (day < 1 || day > 31) throw new Error('its resetDay is invalid');
-  return { months: months as Usage, resetDay: day };
+  // Only the forecast depends on the hours, so damage to them does not stop the start.
+  const areHours = Array.isArray(hours) && hours.every(isHour);
+  return { months: months as Usage, resetDay: day, hours: areHours ? hours : [] };
 }
+
+const isHour = (row: unknown): row is StoredHour =>
+  Array.isArray(row) &&
+  row.length === 2 &&
+  row.every((value) => Number.isSafeInteger(value) && value >= 0);
 
 /** A count that is never saved would give every restart a fresh budget. */
 export const unsavableCount = (cause: string): StartError =>
@@ -46,17 +61,19 @@ export const unsavableCount = (cause: string): StartError =>
     'relay_monthly_bytes',
   );
 
-/** Keeps the budget's count on disk. */
+/** Keeps the budget's count, and the last day's use, on disk. */
 export class UsageFile {
   readonly saver: PeriodicSave;
+  readonly recent: RecentUse;
   readonly #budget: Budget;
   readonly #path: string;
   #saved: string;
 
-  constructor(clock: Clock, budget: Budget, path: string, problems: Problems, storedResetDay = 1) {
+  constructor(clock: Clock, budget: Budget, path: string, problems: Problems, stored: StoredUsage) {
+    this.recent = new RecentUse(clock, budget, stored.hours);
     this.#budget = budget;
     this.#path = path;
-    this.#saved = budget.resetDay === storedResetDay ? this.#content : '';
+    this.#saved = budget.resetDay === (stored.resetDay ?? 1) ? this.#content : '';
     this.saver = new PeriodicSave(clock, problems, {
       path,
       content: 'the byte count',
@@ -75,7 +92,12 @@ export class UsageFile {
 
   get #content(): string {
     const { usage, resetDay } = this.#budget;
-    const stored: StoredUsage = resetDay === 1 ? { months: usage } : { months: usage, resetDay };
+    const hours = this.recent.stored;
+    const stored: StoredUsage = {
+      months: usage,
+      ...(resetDay !== 1 && { resetDay }),
+      ...(hours.length > 0 && { hours }),
+    };
     return JSON.stringify({ version: FORMAT_VERSION, ...stored });
   }
 

@@ -13,7 +13,7 @@ import type { ReloadReport } from '../admin/protocol.js';
 import type { Identity } from '../wire/identity.js';
 import type { Entry } from '../wire/message-types.js';
 import type { Lifecycle, Signed } from '../wire/records.js';
-import type { Metric, ServiceStatus, StatusSnapshot } from './status.js';
+import type { Metric, ServiceStatus, ServiceSummary, StatusSnapshot } from './status.js';
 
 /** What a service sees of the settings: its own keys, and the core's. */
 export type ServiceSettings<T extends SettingsTable> = ValuesOf<T> & CoreSettings & StateSettings;
@@ -38,6 +38,7 @@ export interface Service {
   /** Offered to the services that start after this one. */
   readonly sharedStore?: SharedStore;
   status?(): ServiceStatus;
+  summarise?(): Partial<ServiceSummary>;
   /** Called after a reload has changed the settings object. */
   reload?(): void;
   /** Returns other relays for the drain notice to name, best first. */

@@ -17,6 +17,11 @@ export interface ServiceStatus {
   readonly rows: readonly StatusRow[];
 }
 
+/** The parts of the daemon's status that services fill in. */
+export type ServiceSummary = Pick<DaemonStatus, 'stopping' | 'bans' | 'pool'> & {
+  readonly hasTrackers: boolean;
+};
+
 export interface StatusSnapshot extends DaemonStatus {
   /** False while a load balancer should send peers elsewhere. */
   readonly isReady: boolean;

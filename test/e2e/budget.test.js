@@ -28,7 +28,7 @@ t.test('the budget holds across a clean stop and a kill', async (t) => {
   const atStop = await used(first);
   await first.stop();
   t.ok(atStop > 50_000, 'the frames that set the circuit up count too');
-  t.strictSame(stored(), { version: 1, months: { [MONTH]: atStop } });
+  t.hasStrict(stored(), { version: 1, months: { [MONTH]: atStop } });
   t.equal(statSync(join(dir, USAGE_FILE)).mode & 0o777, 0o600);
   t.notMatch(first.program.stderr, '80%');
 

@@ -1,11 +1,16 @@
 // How each verb's result is printed.
 import type { DaemonStatus, Kicked, ReloadReport, Results, Verb } from '../../admin/protocol.js';
 import {
+  bansText,
+  counted,
   headline,
   outlookText,
+  poolText,
   problemText,
-  routesText,
+  routeTexts,
+  stoppingText,
   usedText,
+  versionText,
 } from '../../admin/status-text.js';
 import { TUNNEL_NETWORK } from '../../tunnel/invite.js';
 import { formatUuid } from '../../wire/ids.js';
@@ -14,9 +19,6 @@ import { table } from './table.js';
 
 /** This many hex digits of a genesis hash tell worlds apart. `--json` has the rest. */
 const GENESIS_DIGITS = 12;
-
-const counted = (amount: number, noun: string): string =>
-  `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 
 const kickedText = ({ circuits, connections }: Kicked): string =>
   `Ended ${counted(circuits, 'circuit')} and ${counted(connections, 'other connection')}.`;
@@ -31,17 +33,26 @@ const WORLD_NOTES = new Map([
 ]);
 
 function statusLines(status: DaemonStatus): string[] {
-  const { counts, budget } = status;
+  const { counts, budget, stopping, pool } = status;
+  // After an upgrade, a daemon that has not been restarted may be too old to send these.
+  const { bans, routeUses, transports } = status as Partial<DaemonStatus>;
+  const webSockets = (transports?.ws ?? 0) + (transports?.wss ?? 0);
+  const routes = routeUses ? routeTexts(status).map((parts) => parts.join(': ')) : status.routes;
+  const labelled = (label: string, lines: readonly string[]): string[] =>
+    lines.map((line, index) => (index === 0 ? label : '').padEnd(12) + line);
   return [
     headline(status),
+    ...(stopping ? [`  ${stoppingText(status)}`] : []),
     ...status.problems.flatMap((problem) => [`  ! ${problemText(problem)}`, `    ${problem.cure}`]),
     '',
-    `Up for      ${duration(status.uptimeSeconds)}, version ${status.version}`,
-    `Peers call  ${routesText(status)}`,
+    `Version     ${versionText(status)}`,
+    `Up for      ${duration(status.uptimeSeconds)}`,
+    ...labelled('Routes', routes),
     `Directory   ${counted(counts.records, 'record')} in ${counted(counts.worlds, 'world')}`,
-    `Relay       ${counted(counts.circuits, 'circuit')}, ${counted(counts.reservations, 'reservation')}, ${counted(counts.connections, 'connection')}`,
-    `Budget      ${usedText(budget)}`,
-    `            ${outlookText(budget)}`,
+    `Relay       ${counted(counts.circuits, 'circuit')}, ${counted(counts.reservations, 'reservation')}, ${counted(counts.connections, 'connection')}${webSockets > 0 ? ` (${webSockets} by WebSocket)` : ''}`,
+    ...labelled('Budget', [usedText(budget), outlookText(budget)]),
+    ...labelled('Bans', bans === undefined ? [] : [bansText(bans)]),
+    ...labelled('Pool', pool ? [poolText(pool)] : []),
   ];
 }
 

@@ -30,6 +30,7 @@ export async function startAdmin(host: Host, settings: StateSettings): Promise<S
   });
   return {
     metrics: [gauge('bans', 'Banned addresses and ranges', () => bans.size)],
+    summarise: () => ({ bans: bans.size }),
     async stop() {
       traffic.stop();
       await closeSocket();

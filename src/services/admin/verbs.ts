@@ -67,7 +67,24 @@ export class Verbs {
       cause,
       cure,
     }));
-    return { state, version, nodeId, uptimeSeconds, listening, routes, counts, budget, problems };
+    const { stopping, commit, routeUses, transports, bans, pool } = status;
+    return {
+      state,
+      stopping,
+      version,
+      commit,
+      nodeId,
+      uptimeSeconds,
+      listening,
+      routes,
+      routeUses,
+      counts,
+      transports,
+      budget,
+      bans,
+      pool,
+      problems,
+    };
   }
 
   #kick(request: AdminRequest): Kicked {

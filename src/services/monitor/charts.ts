@@ -22,10 +22,28 @@ function axisTop(peak: number): number {
   return ([1, 2, 4, 6, 8, 10].find((factor) => factor * power >= Math.max(2, peak)) ?? 10) * power;
 }
 
+/** A whole date is too wide for three of them to fit under a narrow chart. */
+const shortDate = (wallMs: number): string =>
+  new Date(wallMs).toLocaleDateString('en', { month: 'short', day: 'numeric', timeZone: 'UTC' });
+
+/** Explains why the bars do not add up to the budget's count, if the figures would differ. */
+function differenceNote(barsBytes: number, usedBytes: number): Html | '' {
+  if (size(barsBytes) === size(usedBytes)) return '';
+  if (barsBytes > usedBytes)
+    return html`<small
+      >The bars show ${size(barsBytes - usedBytes)} more, which was taken off the count.</small
+    >`;
+  return html`<small
+    >${size(usedBytes - barsBytes)} of it has no bar: it was set by hand, or counted while no
+    history was kept.</small
+  >`;
+}
+
 function chart(
   span: Span,
   steps: readonly Step[],
   [key, title, format]: (typeof SERIES)[number],
+  budget: BudgetStatus,
 ): Html {
   const words = SPAN_WORDS[span];
   const when = (step?: Step): string => {
@@ -33,7 +51,11 @@ function chart(
     return span === 'period' ? date : time;
   };
   const top = axisTop(Math.max(...steps.map((step) => step[key])));
-  const summary = `${format(steps.reduce((sum, step) => sum + step[key], 0))} ${words.total}`;
+  const sum = steps.reduce((sum, step) => sum + step[key], 0);
+  const isBudget = span === 'period' && key === 'bytes';
+  const summary = `${format(isBudget ? budget.usedBytes : sum)} ${words.total}`;
+  const tick = (step?: Step): string =>
+    span === 'period' ? shortDate(step?.startMs ?? 0) : when(step);
   const bars = steps.map((step) => {
     const height = step[key] === 0 ? 0 : Math.max(1.5, (100 * step[key]) / top);
     return html`<div>
@@ -57,9 +79,10 @@ function chart(
       <div class="y-axis">${spans([top, top / 2, 0].map(format))}</div>
       <div class="bars">${bars}</div>
       <div class="x-axis">
-        ${spans([steps[0], steps[steps.length >> 1], steps.at(-1)].map(when))}
+        ${spans([steps[0], steps[steps.length >> 1], steps.at(-1)].map(tick))}
       </div>
     </div>
+    ${isBudget ? differenceNote(sum, budget.usedBytes) : ''}
     <details>
       <summary>${title} by the ${words.step}</summary>
       <table>
@@ -97,5 +120,5 @@ export function charts(history: History, span: Span, wallMs: number, budget: Bud
       <h2>History <small>in UTC</small></h2>
       <nav aria-label="Span of the charts">${links}</nav>
     </div>
-    <div class="cards">${SERIES.map((series) => chart(span, steps, series))}</div>`;
+    <div class="cards">${SERIES.map((series) => chart(span, steps, series, budget))}</div>`;
 }

@@ -1,10 +1,10 @@
+import type { DaemonStatus } from '../../admin/protocol.js';
 import type { Refusal } from '../../wire/reasons.js';
 
 const STRAY = 'Usually a port scanner, or a peer of another version. Nothing needs doing.';
 const FORGED = 'A peer sent a forged or damaged request. Nothing needs doing.';
 
-/** What each refusal means for the operator, and what to do about it. */
-export const CURES: Record<Refusal, string> = {
+const CURES: Record<Refusal, string> = {
   malformed: 'Usually a port scanner. If a balancer sends PROXY headers, set proxy_protocol_from.',
   'old-protocol': 'A peer has another version of the protocol. Its owner must update it.',
   'server-kind': STRAY,
@@ -24,7 +24,7 @@ export const CURES: Record<Refusal, string> = {
   'queue-full':
     'Too many calls waited for one host. If it goes on, find the caller with "admin top".',
   'bad-proof': 'A reservation was damaged in memory. Restart the daemon, and report it.',
-  draining: 'The relay was stopping or paused. "admin resume" ends a pause.',
+  draining: 'The relay was paused at the time. Nothing needs doing.',
   'request-timeout':
     'A peer sent half a request. If real peers are slow, raise request_timeout_seconds.',
   'connection-limit':
@@ -36,3 +36,11 @@ export const CURES: Record<Refusal, string> = {
   'budget-exhausted':
     'The budget was spent. Raise relay_monthly_bytes, or wait for the next period.',
 };
+
+/** Says what a refusal means for the operator, and what to do about it. */
+export function cureFor(reason: Refusal, state: DaemonStatus['state']): string {
+  if (reason !== 'draining') return CURES[reason];
+  if (state === 'draining')
+    return 'The relay takes no new work while it stops. Nothing needs doing.';
+  return state === 'paused' ? 'The relay is paused. "admin resume" ends that.' : CURES.draining;
+}

@@ -10,7 +10,7 @@ import { charts } from './charts.js';
 import { SPAN_NAMES } from './history.js';
 import { createScraper } from './metrics.js';
 import { Recorder, loadHistory } from './recorder.js';
-import { statusPage } from './status-page.js';
+import { pageTitle, statusPage } from './status-page.js';
 import { SCRIPT_HASH } from './status-script.js';
 
 const MAX_CONNECTIONS = 32;
@@ -61,6 +61,7 @@ export async function startMonitor(host: Host, bindAddress: string): Promise<Ser
     const [path, query = ''] = url.split('?');
     switch (path ?? '') {
       case '/':
+        if (query === 'title') return [200, pageTitle(host.status())];
         return [200, page(query), PAGE_TYPE];
       case '/metrics':
         return [200, await scrape().metrics(), METRICS_TYPE];

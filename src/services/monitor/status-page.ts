@@ -1,18 +1,22 @@
 // The status page names no peer, and loads nothing from elsewhere. It also works without its script.
 import type { BudgetStatus } from '../../admin/protocol.js';
 import {
+  bansText,
   headline,
   outlookText,
+  poolText,
   problemText,
-  routesText,
+  routeTexts,
+  stoppingText,
   usedText,
+  versionText,
 } from '../../admin/status-text.js';
 import { MAX_WAITING_BYTES } from '../../net/memory/guard.js';
 import { duration, size } from '../../util/text.js';
 import { PROGRAM } from '../../version.js';
 import { REFUSALS, type Refusal } from '../../wire/reasons.js';
 import type { ServiceStatus, StatusRow, StatusSnapshot, Tone } from '../status.js';
-import { CURES } from './cures.js';
+import { cureFor } from './cures.js';
 import { count, html, type Html } from './html.js';
 import { SCRIPT } from './status-script.js';
 import { STYLE } from './status-style.js';
@@ -29,11 +33,13 @@ function headlineCard(status: StatusSnapshot): Html {
   return html`<section id="headline" class="${toneOf(status)}">
     <p id="state" role="status">${headline(status)}</p>
     <p id="age"></p>
+    <p id="stopping">${stoppingText(status)}</p>
     <ul id="problems">
       ${problems}
     </ul>
-    <p id="reach">
-      Up for ${duration(status.uptimeSeconds)}. Peers are told to call ${routesText(status)}.
+    <p id="uptime">
+      <span id="version">Version ${versionText(status)}</span>, up for
+      ${duration(status.uptimeSeconds)}.
     </p>
   </section>`;
 }
@@ -66,7 +72,27 @@ function budgetCard(budget: BudgetStatus): Html {
     <p>${usedText(budget)}</p>
     ${limitBytes > 0 ? gauge : ''}
     <p>${outlookText(budget)}</p>
+    <small>The count includes packets' headers and acknowledgements, as a provider's does.</small>
   </section>`;
+}
+
+function routesCard(status: StatusSnapshot): Html {
+  const rows = routeTexts(status).map(
+    ([route, who]) => html`<li>${route}<br /><small>${who}</small></li>`,
+  );
+  return html`<section id="routes">
+    <h2>Routes</h2>
+    <ul>
+      ${rows}
+    </ul>
+  </section>`;
+}
+
+/** The cards for bans, for the pool if there is one, and for each service that has its own. */
+function serviceCards({ bans, pool, services }: StatusSnapshot): Html[] {
+  const card = (title: string, text: string): ServiceStatus => ({ title, rows: [{ text }] });
+  const pools = pool ? [card('Pool', poolText(pool))] : [];
+  return [card('Bans', bansText(bans)), ...pools, ...services].map(serviceCard);
 }
 
 const DISPLACED_CURE = html`<small>
@@ -102,11 +128,15 @@ const serviceCard = ({ title, rows }: ServiceStatus): Html =>
     ${rows.map(rowLines)}
   </section>`;
 
-function refusalsCard(refusals: Readonly<Record<Refusal, number>>): Html {
+function refusalsCard(
+  refusals: Readonly<Record<Refusal, number>>,
+  { state }: StatusSnapshot,
+): Html {
   const rows = REFUSALS.filter((reason) => refusals[reason] > 0)
     .sort((a, b) => refusals[b] - refusals[a])
     .map(
-      (reason) => html`<li><b>${count(refusals[reason])} ${reason}</b><br />${CURES[reason]}</li>`,
+      (reason) =>
+        html`<li><b>${count(refusals[reason])} ${reason}</b><br />${cureFor(reason, state)}</li>`,
     );
   return html`<section id="refusals">
     <h2>Refusals since the start</h2>
@@ -120,6 +150,8 @@ function refusalsCard(refusals: Readonly<Record<Refusal, number>>): Html {
   </section>`;
 }
 
+export const pageTitle = (status: StatusSnapshot): string => `${headline(status)} · ${PROGRAM}`;
+
 export function statusPage(
   status: StatusSnapshot,
   refusals: Readonly<Record<Refusal, number>>,
@@ -131,22 +163,22 @@ export function statusPage(
         <meta charset="utf-8" />
         <meta name="viewport" content="width=device-width, initial-scale=1" />
         <link rel="icon" href="data:," />
-        <title>${headline(status)} · ${PROGRAM}</title>
+        <title>${pageTitle(status)}</title>
         ${STYLE}
       </head>
       <body>
+        <p id="banner" aria-hidden="true">${status.stopping ? headline(status) : ''}</p>
         <main id="status">
           <h1>${PROGRAM}</h1>
           ${headlineCard(status)}
           <dl>${tiles(status)}</dl>
           <div class="cards">
-            ${budgetCard(status.budget)} ${sharesCard(status)} ${status.services.map(serviceCard)}
+            ${budgetCard(status.budget)} ${routesCard(status)} ${sharesCard(status)}
+            ${serviceCards(status)}
           </div>
-          ${charts} ${refusalsCard(refusals)}
+          ${charts} ${refusalsCard(refusals, status)}
         </main>
-        <footer>
-          Version ${status.version} · node ${status.nodeId} · <a href="metrics">metrics</a>
-        </footer>
+        <footer>Node ${status.nodeId} · <a href="metrics">metrics</a></footer>
         ${SCRIPT}
       </body>
     </html>`.source;

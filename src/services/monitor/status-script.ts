@@ -5,9 +5,11 @@ import { Html } from './html.js';
 
 const SOURCE = `
 const REFRESH_MS = 2000;
+const HIDDEN_REFRESH_MS = 10000;
 const TIMEOUT_MS = 3000;
 const byId = (id) => document.getElementById(id);
 let heardAtMs = Date.now();
+let timer;
 
 function patch(old, fresh) {
   if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
@@ -26,7 +28,7 @@ function patch(old, fresh) {
 function showLostContact() {
   if (document.body.className === 'lost') return;
   document.body.className = 'lost';
-  document.title = byId('state').textContent = 'Lost contact with the daemon';
+  document.title = byId('state').textContent = byId('banner').textContent = 'Lost contact with the daemon';
   byId('headline').className = 'bad';
 }
 
@@ -36,12 +38,19 @@ function showAge() {
   byId('age').textContent = 'These figures are ' + age + ' old. Check the daemon, and your way to it.';
 }
 
+async function get(url) {
+  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  return response.text();
+}
+
 async function refresh() {
-  // A hidden tab would use the relay's traffic for nothing.
-  if (document.hidden) return;
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const page = new DOMParser().parseFromString(await response.text(), 'text/html');
-  patch(document.querySelector('main'), page.getElementById('status'));
+  // Only the title of a hidden tab is seen, and the whole page would cost the relay more traffic.
+  if (document.hidden && (await get('?title')) === document.title) return;
+  const page = new DOMParser().parseFromString(await get(location.href), 'text/html');
+  if (!page.getElementById('status')) throw new Error('something else answered');
+  // Another release may have another script and style.
+  if (page.getElementById('version')?.textContent !== byId('version').textContent) return location.reload();
+  for (const part of ['#banner', 'main', 'footer']) patch(document.querySelector(part), page.querySelector(part));
   document.title = page.title;
   document.body.className = '';
   heardAtMs = Date.now();
@@ -50,9 +59,15 @@ async function refresh() {
 async function keepRefreshing() {
   await refresh().catch(showLostContact);
   if (document.body.className === 'lost') showAge();
-  setTimeout(keepRefreshing, REFRESH_MS);
+  refreshIn(document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
 }
-setTimeout(keepRefreshing, REFRESH_MS);
+
+function refreshIn(delayMs) {
+  clearTimeout(timer);
+  timer = setTimeout(keepRefreshing, delayMs);
+}
+document.addEventListener('visibilitychange', () => refreshIn(0));
+refreshIn(REFRESH_MS);
 `;
 
 export const SCRIPT = new Html(`<script>${SOURCE}</script>`);

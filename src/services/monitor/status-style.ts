@@ -16,10 +16,14 @@ h1 { font-size: 1.3rem; }
 h2, h3 { font-size: 1rem; }
 section, dl > div { background: var(--card); border: 1px solid var(--line); border-radius: .5rem;
   padding: .75rem 1rem; }
+html { scroll-padding-top: 4.5rem; }
+#banner { position: sticky; top: 0; z-index: 1; margin-bottom: .75rem; padding: .5rem 1rem;
+  border-radius: .5rem; background: var(--warn); color: var(--card); font-weight: 600; }
+.lost #banner { background: var(--bad); }
 #headline { border-left: .4rem solid; }
 #state { font-size: 1.25rem; font-weight: 600; }
-#headline :is(ul, #reach, #age) { color: var(--text); }
-#age, .lost #headline ul { display: none; }
+#headline :is(ul, #uptime, #stopping, #age) { color: var(--text); }
+#age, #banner:empty, .lost #headline :is(ul, #stopping) { display: none; }
 .lost #age { display: block; }
 .lost :is(dl, .cards) { filter: grayscale(1); }
 ul { padding: 0; list-style: none; }
@@ -40,7 +44,7 @@ td, th + th { text-align: right; }
 thead th { font-weight: 600; }
 .gauge { height: .6rem; margin: .5rem 0; border-radius: .3rem; background: var(--line); overflow: hidden; }
 .gauge i { display: block; height: 100%; background: currentColor; }
-.chart { display: grid; grid-template-columns: auto 1fr; gap: .25rem .4rem; margin-top: 1.5rem;
+.chart { display: grid; grid-template-columns: auto 1fr; gap: .4rem; margin-top: 1.5rem;
   color: var(--dim); font-size: .75rem; white-space: nowrap; }
 .x-axis, .y-axis { display: flex; justify-content: space-between; }
 .x-axis { grid-column: 2; }

@@ -5,7 +5,7 @@ import { every, waitUntil, type Timer } from '../../util/clock.js';
 import { zeroes } from '../../util/counts.js';
 import { messageOf } from '../../util/errors.js';
 import type { Host, Service } from '../service.js';
-import { by, counter, gauge, type ServiceStatus } from '../status.js';
+import { by, counter, gauge, type ServiceSummary } from '../status.js';
 import { Bus } from './bus.js';
 import { LegActivity } from './leg-activity.js';
 import { LEG_KIND, Legs, type LegRequest } from './legs.js';
@@ -129,9 +129,9 @@ export class Pool implements Service {
     this.#bus.flush();
   }
 
-  status(): ServiceStatus {
-    const text = `Members in view: ${this.#present.length + 1}${this.#isReady ? '' : '; copying the directory'}`;
-    return { title: 'Pool', rows: [{ text }] };
+  summarise(): Partial<ServiceSummary> {
+    const members = this.#present.length + 1;
+    return { pool: { members, isStoreUp: this.#outage === '', isCopying: !this.#isReady } };
   }
 
   async stop(): Promise<void> {

@@ -41,6 +41,8 @@ export class Trackers implements Service {
     this.reload();
   }
 
+  summarise = () => ({ hasTrackers: this.#settings.tracker_endpoints.length > 0 });
+
   status(): ServiceStatus {
     const rows = this.all().map(({ endpoint, state, cause }): StatusRow => ({
       text: endpoint,

@@ -34,7 +34,10 @@ t.test('status has the problems that the page and the log have, as plain text', 
   t.match(await (await daemon.get('/')).text(), `Needs attention: ${logged.msg}`);
   const { stdout } = await admin(daemon, 'status');
   t.match(stdout, /^Serving. Needs attention: a tracker refuses this service\n.*go\?\[2J\?away/);
-  t.match(stdout, /Peers call +relay.example.org:25601\n.* 1 record in 1 world/);
+  t.match(
+    stdout,
+    /Routes +relay.example.org:25601: told to all peers and trackers\n.* 1 record in 1 world/,
+  );
 
   await reload(daemon, { ...settings, metrics_bind_addr: daemon.metrics_bind_addr });
   t.strictSame((await adminJson(daemon, 'status')).problems, [], 'a removed tracker is no problem');

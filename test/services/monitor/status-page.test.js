@@ -52,8 +52,8 @@ t.test(
     t.match(await page.innerText('#problems'), /ECONNREFUSED.*\nCheck its address/);
     t.match(await page.innerText('#problems'), reason, "a tracker's words stay text");
     t.match(
-      await page.innerText('#reach'),
-      /^Up for \d+ s. Peers are told to call relay.example.org:25601/,
+      await page.innerText('#routes'),
+      'relay.example.org:25601\ntold to all peers and trackers',
     );
     t.match(await page.innerText('#budget'), /73\d kB left of 1 MB.*At this pace it will/s);
     t.match(await page.innerText('#refusals'), /1 no-reservation\nA peer called a host/);
@@ -80,7 +80,7 @@ t.test(
       t.strictSame(await violations(), [], `${width} px, ${colorScheme}`);
     }
     await page.getByRole('link', { name: 'Budget period' }).click();
-    t.match(await page.innerText('#chart-circuits'), /1 in this period.*\d{4}-\d\d-01/s);
+    t.match(await page.innerText('#chart-circuits'), /1 in this period.*[A-Z][a-z]{2} 1\b/s);
     t.strictSame([[...origins], complaints], [[daemon.url], []]);
   },
 );
@@ -93,7 +93,7 @@ t.test(
     const { page, shows, violations } = await openPage(t, daemon);
     const focused = () => page.evaluate(() => document.activeElement.textContent);
     t.equal(await page.innerText('#state'), 'Serving');
-    t.match(await page.innerText('#reach'), daemon.route);
+    t.match(await page.innerText('#routes'), daemon.route);
     const stops = [];
     for (let i = 0; i < 7; i++) stops.push(await page.keyboard.press('Tab').then(focused));
     t.match(stops, [
