@@ -27,7 +27,7 @@ t.test('a bad flag is refused with its cause, before any step', async (t) => {
 });
 
 t.test('a first install asks for a budget', onFreshHost, async (t) => {
-  t.match(await dryInstall(t), { code: 1, stderr: /needs --budget.*--budget 0/ });
+  t.match(await dryInstall(t), { code: 1, stderr: /needs --budget.*90%.*--budget 0/ });
 });
 
 t.test('the config follows the route', onFreshHost, async (t) => {

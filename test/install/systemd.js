@@ -73,6 +73,8 @@ t.test('a first install gives a running, probed relay, whatever the umask', asyn
 
 t.test('admin reaches the hardened service, for root alone', async (t) => {
   t.match(await admin('status'), { state: 'serving' });
+  const fromWorkingFolder = `cd /var/lib; NODERA_RENDEZVOUS_STATE_DIR=${NAME} ${NAME} admin bans`;
+  t.equal((await attempt(fromWorkingFolder)).code, 0, "the service's user is trusted");
   await admin('ban 192.0.2.0/24');
   t.match(await admin('bans'), [{ range: '192.0.2.0/24' }]);
   t.equal((await attempt(`${AS_NOBODY} ${NAME} admin status`)).code, 1);
@@ -125,14 +127,33 @@ t.test('a config that the new version refuses stops the upgrade before any chang
   await dropLastSetting();
 });
 
+t.test('an upgrade to a release that does not start goes back to the old one', async (t) => {
+  const files = `${SERVICE_COPY} ${COMMAND_COPY} /usr/local/bin/${NAME} ${UNIT}.d/* ${UNIT}`;
+  const installed = () => sh(`sha256sum ${files} ${UNIT}.*.bak; stat -c '%N %U:%G %a' ${files}`);
+  const crash = 'if (process.env.INVOCATION_ID) { console.error("a bad build"); process.exit(1); }';
+  await sh(`sed '1a ${crash}' ${FILE} > /root/broken.mjs; echo '# An edit.' >> ${UNIT}
+            echo '# No longer needed.' > ${UNIT}.d/low-port.conf`);
+  const before = await installed();
+  const failed = await attempt('node /root/broken.mjs install');
+  t.comment(failed.stdout, failed.stderr);
+  t.match(failed, { code: 1, stderr: /did not start.*a bad build.*is back, and running/s });
+  t.equal(await installed(), before);
+  t.equal(await property('NeedDaemonReload'), 'no');
+  t.match(await admin('status'), { state: 'serving' });
+  await sh(`sed -i '$d' ${UNIT}; rm ${UNIT}.d/low-port.conf`);
+});
+
 t.test('a service that does not start, or fails the probe, fails the install', async (t) => {
-  await addSetting('presence_bind_addr = "192.0.2.1:9602"');
+  await addSetting('presence_bind_addr = "192.0.2.1:602"');
   const failed = await attempt(INSTALL);
   t.comment(failed.stderr);
-  t.match(failed, { code: 1, stderr: /did not start.*cannot listen on 192/s });
+  t.match(failed, { code: 1, stderr: /did not start.*cannot listen on 192.*back, but fails too/s });
+  t.equal(await sh(`ls ${UNIT}.d`), 'own.conf', 'the drop-in for the port is taken back');
   await dropLastSetting();
   await addSetting('max_frame_bytes = 64');
-  t.match(await attempt(INSTALL), { code: 1, stdout: /^FAIL/m, stderr: 'failed the probe' });
+  const unprobed = await attempt(INSTALL);
+  t.match(unprobed, { code: 1, stdout: /^FAIL/m, stderr: 'failed the probe' });
+  t.notMatch(unprobed.stderr, 'old release', 'the same release has nothing to go back to');
   await dropLastSetting();
 });
 
@@ -166,6 +187,12 @@ t.test('a relay that rightly refuses the probe is not a failed upgrade', async (
   await admin('budget --used 500GB');
   t.match(await sh(INSTALL), 'its budget is spent');
   await admin('budget --used 5GB');
+});
+
+t.test('a private relay is taken for healthy', async (t) => {
+  await addSetting(`allowed_keys = ["${'ab'.repeat(32)}"]`);
+  t.match(await sh(INSTALL), /this relay is private.*is running/s);
+  await dropLastSetting();
 });
 
 t.test('uninstall keeps the config and the state, and an install takes them up', async (t) => {

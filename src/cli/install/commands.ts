@@ -9,7 +9,8 @@ const DRY_RUN = ['--dry-run', 'print what would be done, and change nothing'] as
 const INSTALL_HELP = `
 Run it as root, from the single file. Run again, it upgrades, fits the unit to
 the config's ports and certificate, and restarts the service. It leaves the
-config and the state as they are.
+config and the state as they are. If an upgrade fails, it goes back to the old
+release.
 
 Examples:
   node ${PROGRAM}-latest.mjs install --route relay.example.org:25601 --budget 400GB

@@ -32,7 +32,7 @@ function firstConfig({ route, budget }: ConfigFlags): Step[] {
   if (budget === undefined) {
     throw new StartError(
       'a first install needs --budget, the most to send in a month, as in --budget 400GB. ' +
-        "Take 80% of your provider's allowance, or give --budget 0 for no limit",
+        "Take 90% of your provider's allowance, or give --budget 0 for no limit",
     );
   }
   const { host, port } = requireEndpoint(route ?? `localhost:${DEFAULT_PORT}`);

@@ -10,11 +10,13 @@ import { ask } from './system.js';
 export const NO_NEEDS: Needs = { lowPort: false };
 
 const TLS_PATHS = [at.TLS_DROP_IN, at.TLS_ENV, at.TLS_UNIT, at.TLS_SCRIPT];
+/** Every file that `fitUnit` may write or remove. */
+export const FITTED_PATHS = [at.LOW_PORT_DROP_IN, ...TLS_PATHS];
 
 const listed = (heading: string, paths: readonly string[]): string =>
   [heading, ...paths].join('\n    ');
 
-async function removeFiles(paths: readonly string[]): Promise<void> {
+export async function removeFiles(paths: readonly string[]): Promise<void> {
   for (const path of paths) await rm(path, { force: true });
   // This fails, as it should, if other drop-ins are left.
   ask('rmdir', [at.DROP_IN_DIR]);
@@ -57,12 +59,16 @@ function copyTls(files: TlsFiles): Step[] {
   return [[listed(says, TLS_PATHS), write]];
 }
 
+/** systemd removes the copies when the unit stops. */
+export function stopTlsUnit(): void {
+  ask('systemctl', ['stop', at.TLS_UNIT_NAME]);
+  ask('systemctl', ['reset-failed', at.TLS_UNIT_NAME]);
+}
+
 function stopCopyingTls(): Step[] {
   const paths = TLS_PATHS.filter((path) => existsSync(path));
   return when(paths.length > 0, listed('Stop copying the certificate, and remove', paths), () => {
-    // systemd removes the copies when the unit stops.
-    ask('systemctl', ['stop', at.TLS_UNIT_NAME]);
-    ask('systemctl', ['reset-failed', at.TLS_UNIT_NAME]);
+    stopTlsUnit();
     return removeFiles(paths);
   });
 }

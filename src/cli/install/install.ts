@@ -1,16 +1,15 @@
-import { mkdir, readFile, rm, stat, symlink } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { mkdir, readFile, stat } from 'node:fs/promises';
 import { loadSettings, type Settings } from '../../daemon/settings.js';
 import { requireEndpoint } from '../../net/endpoint.js';
 import { canonicalRoute } from '../../net/transport/route.js';
 import type { Inputs } from '../../settings/load.js';
-import { replaceFile } from '../../util/files.js';
 import { PROGRAM, VERSION } from '../../version.js';
 import { configSteps, hasConfig, type ConfigFlags } from './config.js';
 import * as at from './layout.js';
 import { fileObstacles, hostObstacles, nodeObstacles } from './obstacles.js';
+import { Rollback } from './rollback.js';
 import { probeLocally, restart } from './start.js';
-import { backUpUnit, carryOut, placeFile, printPlan, type Step } from './steps.js';
+import { backUpUnit, carryOut, placeFile, placeLink, printPlan, type Step } from './steps.js';
 import { idOf, run, serviceEnvironment, systemctl } from './system.js';
 
 export interface InstallFlags extends ConfigFlags {
@@ -23,7 +22,9 @@ export async function install(flags: InstallFlags): Promise<number> {
   const starts = hasConfig()
     ? 'Enable and restart the service, which first lets open circuits finish'
     : 'Enable and start the service';
+  const rollback = new Rollback();
   const steps: Step[] = [
+    ...rollback.steps(),
     ...(idOf('passwd', at.USER) === undefined ? [MAKE_USER] : []),
     ...configSteps(flags, env),
     [`Copy this file to ${at.SERVICE_COPY}, for the service`, copyForService],
@@ -36,7 +37,7 @@ export async function install(flags: InstallFlags): Promise<number> {
   if (flags.dryRun) {
     printPlan(steps, obstacles);
   } else {
-    await carryOut(steps, obstacles);
+    await carryOut(steps, obstacles, () => rollback.goBack());
     console.log(whatNext(loadSettings(serviceInputs()).settings));
   }
   return 0;
@@ -65,11 +66,7 @@ async function copyForService(): Promise<void> {
 
 async function copyForCommand(): Promise<void> {
   await placeFile(at.COMMAND_COPY, await ownFile(), 0o755);
-  const staged = `${at.COMMAND_LINK}.tmp`;
-  await mkdir(dirname(staged), { recursive: true });
-  await rm(staged, { force: true });
-  await symlink(at.COMMAND_COPY, staged);
-  await replaceFile(staged, at.COMMAND_LINK);
+  await placeLink(at.COMMAND_LINK, at.COMMAND_COPY);
 }
 
 async function enableAndRestart(): Promise<void> {

@@ -1,6 +1,6 @@
 // A command is a list of steps, so that a dry run prints the very list that a real run follows.
 import { existsSync, readFileSync } from 'node:fs';
-import { copyFile, mkdir, open, rm } from 'node:fs/promises';
+import { copyFile, mkdir, open, rm, symlink } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { StartError, messageOf } from '../../util/errors.js';
 import { replaceFile } from '../../util/files.js';
@@ -17,7 +17,12 @@ export function printPlan(steps: readonly Step[], obstacles: readonly string[]):
     console.log(['A real run would be refused:', ...obstacles].join('\n  '));
 }
 
-export async function carryOut(steps: readonly Step[], obstacles: readonly string[]) {
+/** `undo` runs if a step fails, and what it resolves to is added to the error. */
+export async function carryOut(
+  steps: readonly Step[],
+  obstacles: readonly string[],
+  undo?: () => Promise<string | undefined>,
+) {
   if (obstacles.length > 0)
     throw new StartError(['nothing was changed:', ...obstacles].join('\n  '));
   // Root's umask may be strict, and the service's user must be able to enter the new folders.
@@ -27,7 +32,12 @@ export async function carryOut(steps: readonly Step[], obstacles: readonly strin
     try {
       await work();
     } catch (error) {
-      throw new StartError(`${messageOf(error)}\nFix that, and run this command again.`);
+      const lines = [
+        messageOf(error),
+        await undo?.(),
+        'Fix the cause, and run this command again.',
+      ];
+      throw new StartError(lines.filter(Boolean).join('\n'));
     }
   }
 }
@@ -58,12 +68,24 @@ export async function placeFile(
   }
 }
 
+export async function placeLink(path: string, target: string): Promise<void> {
+  const staged = `${path}.tmp`;
+  await mkdir(dirname(path), { recursive: true });
+  await rm(staged, { force: true });
+  await symlink(target, staged);
+  await replaceFile(staged, path);
+}
+
+export function nextUnitBackup(): string {
+  let count = 1;
+  while (existsSync(`${UNIT}.${count}.bak`)) count++;
+  return `${UNIT}.${count}.bak`;
+}
+
 /** Backs up a unit file that differs from this version's, since it may have been edited. Earlier backups are kept. */
 export function backUpUnit(): Step[] {
   if (!existsSync(UNIT) || readFileSync(UNIT, 'utf8') === UNIT_TEXT) return [];
-  let count = 1;
-  while (existsSync(`${UNIT}.${count}.bak`)) count++;
-  const backup = `${UNIT}.${count}.bak`;
+  const backup = nextUnitBackup();
   const says = `Keep the present unit, which differs from this version's, as ${backup}
   If you had edited it, put your edits in a drop-in, with "systemctl edit".`;
   return [[says, () => copyFile(UNIT, backup)]];
