@@ -1,5 +1,6 @@
 // Builds the single-file daemon and a signed manifest:
 //   npm run release -- [--channel latest] [--key release-key.pem] [--out release]
+import { spawnSync } from 'node:child_process';
 import {
   createHash,
   createPrivateKey,
@@ -22,6 +23,9 @@ const EMBEDDED_PATHS = [
   'systemd/nodera-rendezvous-tls.sh',
   'nodera-rendezvous.toml.example',
 ];
+const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
+const readText = (path) => readFileSync(inProject(path), 'utf8');
+
 const program = new Command('npm run release --')
   .option('--channel <name>', 'the release channel', 'latest')
   .option(
@@ -33,6 +37,17 @@ const program = new Command('npm run release --')
 const { channel, key: keyFile = DEFAULT_KEY, out } = program.opts();
 if (!/^[\w.-]+$/.test(channel))
   program.error('a channel holds only letters, digits, ".", "-" and "_"');
+
+// Self-update and operators tell releases apart by their number, so none may be used twice.
+const { version } = JSON.parse(readText('package.json'));
+const headings = readText('CHANGELOG.md').match(/^## .*\S/gm) ?? [];
+const openHeading = `## ${version} (open)`;
+if (headings.some((heading) => heading.split(' ')[1] === version && heading !== openHeading))
+  program.error(
+    `CHANGELOG.md has closed ${version}: raise the version, as docs/releases.md describes`,
+  );
+if (headings[0] !== openHeading)
+  program.error(`the first section of CHANGELOG.md must be "${openHeading}"`);
 
 if (!existsSync(keyFile)) {
   if (keyFile !== DEFAULT_KEY) program.error(`there is no key at ${keyFile}`);
@@ -46,12 +61,11 @@ const key = createPrivateKey(readFileSync(keyFile));
 if (key.asymmetricKeyType !== 'ed25519') program.error(`${keyFile} is not an Ed25519 key`);
 
 // `install` writes these, and the single file travels alone.
-const embedded = Object.fromEntries(
-  EMBEDDED_PATHS.map((path) => [
-    path,
-    readFileSync(new URL(`../${path}`, import.meta.url), 'utf8'),
-  ]),
-);
+const embedded = Object.fromEntries(EMBEDDED_PATHS.map((path) => [path, readText(path)]));
+
+// Naming the folder keeps git from answering for another repository that this tree was unpacked in.
+const git = spawnSync('git', ['--git-dir', inProject('.git'), 'rev-parse', '--short', 'HEAD']);
+const commit = git.status === 0 ? String(git.stdout).trim() : undefined;
 
 // esbuild would move these imports to the top of the file, and every start would load them.
 const lazyBuiltIns = {
@@ -67,14 +81,18 @@ const lazyBuiltIns = {
 };
 
 await build({
-  entryPoints: [fileURLToPath(new URL('../src/cli/main.ts', import.meta.url))],
+  entryPoints: [inProject('src/cli/main.ts')],
   outfile: join(out, `nodera-rendezvous-${channel}.mjs`),
   bundle: true,
   platform: 'node',
   format: 'esm',
   target: 'node20.19',
   plugins: [lazyBuiltIns],
-  define: { IS_BUNDLE: 'true', EMBEDDED_FILES: JSON.stringify(embedded) },
+  define: {
+    IS_BUNDLE: 'true',
+    EMBEDDED_FILES: JSON.stringify(embedded),
+    BUILD_COMMIT: JSON.stringify(commit) ?? 'undefined',
+  },
   banner: {
     // The CommonJS libraries inside still require Node's own modules.
     js: `#!/usr/bin/env node
