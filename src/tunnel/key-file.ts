@@ -1,12 +1,12 @@
 // The file that `--key` names: a host's identity, services, relays and guests. docs/tunnel.md has its format.
 import { readFile, realpath, mkdir, stat } from 'node:fs/promises';
-import { basename, dirname } from 'node:path';
+import { basename, dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { lockFile } from '../net/file-lock.js';
 import { isRoute } from '../net/transport/route.js';
 import { StartError, messageOf } from '../util/errors.js';
 import { writeAtomically } from '../util/files.js';
-import { Identity } from '../wire/identity.js';
+import { DamagedIdentityError, Identity } from '../wire/identity.js';
 import { hexBytes } from '../wire/ids.js';
 import { GUEST_NAME, type ShareState } from './guests.js';
 
@@ -61,8 +61,8 @@ function decode(path: string, bytes: Buffer): ShareState | Identity {
       untilMs: guest.untilMs ?? Infinity,
     }));
     return { ...stored, identity: Identity.fromBytes(hexBytes(stored.identity)), guests };
-  } catch {
-    throw isOwnKind
+  } catch (error) {
+    throw isOwnKind || error instanceof DamagedIdentityError
       ? new StartError(`${path} is damaged: restore it from a backup`)
       : notAKeyFile(path);
   }
@@ -157,7 +157,7 @@ export class KeyFile {
   /** A folder that cannot hold a lock, such as a read-only one, goes without. */
   async #lock(purpose: string, heldText: (pid: number) => string) {
     try {
-      await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
+      await mkdir(resolve(dirname(this.path)), { recursive: true, mode: 0o700 });
       return await lockFile(dirname(this.path), `${purpose} ${basename(this.path)}`, heldText);
     } catch (error) {
       if (error instanceof StartError) throw error;

@@ -3,7 +3,7 @@ import { ed25519 } from '@noble/curves/ed25519.js';
 import { hkdf } from '@noble/hashes/hkdf.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import { UUID_BYTES, hexBytes, type NodeId } from './ids.js';
-import { keyIdOf } from './key-id.js';
+import { isDamagedKeyId, keyIdOf } from './key-id.js';
 import type { Signed } from './records.js';
 import { X509_PREFIX } from './signature.js';
 
@@ -14,6 +14,8 @@ const STORED_BYTES = 1 + UUID_BYTES + SEED_BYTES;
 
 export const deriveSecret = (secret: Uint8Array, purpose: string): Buffer =>
   Buffer.from(hkdf(sha256, secret, Buffer.from('nodera-rendezvous'), Buffer.from(purpose), 32));
+
+export class DamagedIdentityError extends RangeError {}
 
 /** A node id and the Ed25519 key that signs for it. Peers and services have the same kind. */
 export class Identity {
@@ -36,7 +38,7 @@ export class Identity {
     return new Identity(randomBytes(SEED_BYTES));
   }
 
-  /** Reads what `toBytes` wrote, which is also the Rust daemon's identity file. */
+  /** Reads what `toBytes` wrote, which is also the Rust daemon's identity file. Damage to one with a random id cannot be seen. */
   static fromBytes(stored: Uint8Array): Identity {
     const bytes = Buffer.from(stored);
     if (bytes.length !== STORED_BYTES) {
@@ -46,7 +48,10 @@ export class Identity {
       throw new RangeError(`identity format ${bytes.readUInt8()} is not known to this version`);
     }
     const id = bytes.toString('hex', 1, 1 + UUID_BYTES) as NodeId;
-    return new Identity(bytes.subarray(1 + UUID_BYTES), id);
+    const identity = new Identity(bytes.subarray(1 + UUID_BYTES), id);
+    if (isDamagedKeyId(id, identity.publicKey))
+      throw new DamagedIdentityError('the identity is damaged: its id does not match its key');
+    return identity;
   }
 
   /** The same key, under the id that is derived from it. */

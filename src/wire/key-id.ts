@@ -18,6 +18,12 @@ export function keyIdOf(publicKey: Buffer): NodeId {
 
 export const isKeyId = (id: NodeId): boolean => id.startsWith(MARK, MARK_AT);
 
+/** True if `id` has the fixed digits or the digest of this key's id, but not both. Any one changed bit gives that. */
+export function isDamagedKeyId(id: NodeId, publicKey: Buffer): boolean {
+  const remarked = id.slice(0, MARK_AT) + MARK + id.slice(MARK_AT + MARK.length);
+  return isKeyId(id) !== (remarked === keyIdOf(publicKey));
+}
+
 /** False if `id` is a key id derived from another key. Other ids say nothing about their key, so they pass. */
 export const mayHaveKey = (id: NodeId, publicKey: Buffer): boolean =>
   !isKeyId(id) || id === keyIdOf(publicKey);

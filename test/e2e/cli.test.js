@@ -1,6 +1,7 @@
 import { readFileSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
+import { Identity } from 'nodera-rendezvous';
 import { SCHEMA } from '#dist/daemon/settings.js';
 import {
   BINARY,
@@ -64,6 +65,19 @@ t.test('a start that cannot work says why, without a stack', async (t) => {
     t.match(result, { code: 1, stdout: /^$/, stderr });
     t.notMatch(result.stderr, /\n\s+at /);
   }
+});
+
+t.test('an identity with a changed bit is refused, and left as it is', async (t) => {
+  const dir = scratch(t);
+  const identity_file = join(dir, 'id.bin');
+  const stored = Identity.generate().toBytes();
+  stored[40] ^= 1;
+  writeFileSync(identity_file, stored);
+  const start = await runBinary(t, ['--config', writeConfig(dir, { identity_file })]);
+  t.match(start, { code: 1, stderr: /is damaged.*Restore it/ });
+  const invites = await runBinary(t, ['invite', 'list', '--key', identity_file]);
+  t.match(invites, { code: 1, stderr: 'is damaged: restore it' });
+  t.same(readFileSync(identity_file), stored);
 });
 
 t.test('the identity is made private, in a new directory too, and SIGINT drains', async (t) => {

@@ -65,3 +65,18 @@ t.test('an identity is version 1, the node id and the seed', async (t) => {
   t.same(identity.toBytes(), stored);
   t.throws(() => Identity.fromBytes(Buffer.alloc(49, 2)), /format 2/);
 });
+
+t.test('any changed bit is noticed in an identity whose id is derived from its key', async (t) => {
+  const stored = Identity.generate().toBytes();
+  t.same(Identity.fromBytes(stored).toBytes(), stored);
+  const opensWithChanged = (bit) => {
+    const changed = Buffer.from(stored);
+    changed[bit >> 3] ^= 1 << (bit & 7);
+    try {
+      return Boolean(Identity.fromBytes(changed));
+    } catch {
+      return false;
+    }
+  };
+  t.strictSame([...Array(stored.length * 8).keys()].filter(opensWithChanged), []);
+});

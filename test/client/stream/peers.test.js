@@ -15,8 +15,7 @@ import { until } from '../../support/wait.js';
 import { Dialler, freePort } from '../../support/wire.js';
 
 /** An identity whose id does not come from its key, like one that was stored earlier. */
-const withId = (id = newId()) =>
-  Identity.fromBytes(Buffer.concat([Buffer.from(`01${id}`, 'hex'), randomBytes(32)]));
+const withId = (id = newId()) => Object.assign(Identity.generate(), { id });
 const sayWho = (stream, source) => stream.resume().end(source);
 const whoAmI = (guest, host, options) => exchange(guest.dial(host, options), '');
 const echoes = async (stream, words) =>
