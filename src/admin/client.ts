@@ -1,8 +1,8 @@
 // Finds the running daemon, and asks it one thing.
 import { once } from 'node:events';
-import { readFileSync, existsSync } from 'node:fs';
+import { readFileSync, existsSync, lstatSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
-import { join } from 'node:path';
+import { isAbsolute, join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { parse } from 'smol-toml';
 import { openSocketFolder } from '../net/unix-socket.js';
@@ -15,6 +15,7 @@ import {
   type StateSettings,
 } from '../settings/state-location.js';
 import { StartError, messageOf } from '../util/errors.js';
+import { hasWorkingDir } from '../util/files.js';
 import { ENV_PREFIX } from '../version.js';
 import {
   ADMIN_SOCKET_SUFFIX,
@@ -37,12 +38,18 @@ export async function ask<V extends Verb>(
   );
   const tried = new Set<string>();
   let hint = 'If it is running, give its --config, and run this from its working folder';
-  for (const workingDir of ['.', SYSTEM_STATE_DIR]) {
+  const isRelative = !isAbsolute(settings.state_dir || settings.identity_file);
+  for (const workingDir of hasWorkingDir() ? ['.', SYSTEM_STATE_DIR] : [SYSTEM_STATE_DIR]) {
     const { dir, name } = locateState(settings, workingDir);
     const file = `${name}.${ADMIN_SOCKET_SUFFIX}`;
     tried.add(join(dir, file));
     try {
-      const reply = await exchange(dir, file, request);
+      const mayAsk = isRelative && workingDir === '.' ? hasTrustedOwner : () => true;
+      const reply = await exchange(dir, file, request, mayAsk);
+      if (!reply) {
+        hint = `The socket in ${dir} is another user's, so it was not asked. If that is the daemon's user, run this as that user`;
+        continue;
+      }
       if ('error' in reply) throw new StartError(reply.error);
       return reply.result;
     } catch (error) {
@@ -55,15 +62,27 @@ export async function ask<V extends Verb>(
   throw new StartError(`no daemon was found at ${[...tried].join(' or ')}. ${hint}`);
 }
 
+/** Anyone can leave a socket, or a link to one, in a working folder such as /tmp. */
+function hasTrustedOwner(path: string): boolean {
+  // systemd gives the state folder to the service's user.
+  const serviceUid = existsSync(SYSTEM_STATE_DIR) ? statSync(SYSTEM_STATE_DIR).uid : undefined;
+  const trusted = [0, process.getuid?.(), serviceUid];
+  return [lstatSync(path), statSync(path)].every(({ uid }) => trusted.includes(uid));
+}
+
+/** Resolves to undefined if `mayAsk` refuses the socket's path. */
 async function exchange<V extends Verb>(
   dir: string,
   file: string,
   request: AdminRequest<V>,
-): Promise<AdminReply<V>> {
+  mayAsk: (path: string) => boolean,
+): Promise<AdminReply<V> | undefined> {
   const folder = await openSocketFolder(dir);
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   try {
-    const socket = connect({ path: folder.pathOf(file), signal });
+    const path = folder.pathOf(file);
+    if (!mayAsk(path)) return undefined;
+    const socket = connect({ path, signal });
     await once(socket, 'connect');
     return (await json(socket.end(JSON.stringify(request))).catch(() => {
       const fault = signal.aborted ? `did not answer within ${TIMEOUT_MS / 1000} s` : 'hung up';

@@ -1,4 +1,5 @@
 import { mkdirSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { requireEndpoint, type Endpoint } from '../net/endpoint.js';
 import { listen } from '../net/transport/listen.js';
 import { waitUntil, type Clock } from '../util/clock.js';
@@ -32,7 +33,7 @@ async function takeFolder(
 ): Promise<[Context, () => void]> {
   const dir = settings.data_dir;
   try {
-    mkdirSync(bufferIn(dir), { recursive: true, mode: 0o700 });
+    mkdirSync(resolve(bufferIn(dir)), { recursive: true, mode: 0o700 });
     const unlock = lockFolder(dir, 500);
     if (!unlock) throw new StartError(`another nodus-relay is using ${dir}`, 'data_dir');
     return [await openContext(settings, clock, log), unlock];

@@ -9,7 +9,14 @@ export class StartError extends Error {
   }
 }
 
+/** Node throws this wherever it resolves a relative path, once the working folder is deleted. */
+export function isLostWorkingDir(error: unknown): boolean {
+  const { code, syscall } = (error ?? {}) as NodeJS.ErrnoException;
+  return code === 'ENOENT' && syscall === 'uv_cwd';
+}
+
 export function messageOf(error: unknown): string {
+  if (isLostWorkingDir(error)) return 'the working folder has been deleted: change to another';
   return error instanceof Error ? error.message : String(error);
 }
 

@@ -1,5 +1,5 @@
 import { lchown, mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 
 /** Returns undefined if the file does not exist, and throws on any other failure. */
 export async function readIfPresent(path: string): Promise<Buffer | undefined> {
@@ -11,6 +11,15 @@ export async function readIfPresent(path: string): Promise<Buffer | undefined> {
   }
 }
 
+/** False if the working folder has been deleted. */
+export function hasWorkingDir(): boolean {
+  try {
+    return Boolean(process.cwd());
+  } catch {
+    return false;
+  }
+}
+
 /** After a crash or a power cut, `path` holds either the old content or all of the new. */
 export async function writeAtomically(
   path: string,
@@ -18,7 +27,8 @@ export async function writeAtomically(
   owner?: { readonly uid: number; readonly gid: number },
 ): Promise<void> {
   const staged = `${path}.tmp`;
-  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  // In a deleted working folder, Node's recursive mkdir of a relative path can loop for ever.
+  await mkdir(resolve(dirname(path)), { recursive: true, mode: 0o700 });
   await rm(staged, { force: true });
   try {
     await writeFile(staged, content, { mode: 0o600, flag: 'wx', flush: true });

@@ -1,11 +1,20 @@
-import { appendFileSync, existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  chownSync,
+  existsSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import t from 'tap';
 import { admin, adminJson, register } from '../../support/admin.js';
 import { BINARY, execute, runBinary, scratch, startBinary } from '../../support/binary.js';
+import { unless } from '../../support/needs.js';
 
+const asRoot = unless(process.getuid() === 0, 'needs root');
 const SOCKET = 'nodera-rendezvous-identity.admin.sock';
 
 t.test('the socket is private, survives nonsense, and goes with its daemon', async (t) => {
@@ -51,6 +60,14 @@ t.test(
     });
   },
 );
+
+t.test("another user's socket is asked only if a full path names it", asRoot, async (t) => {
+  const daemon = await startBinary(t);
+  chownSync(join(daemon.dir, SOCKET), 54321, 54321);
+  t.match(await admin(daemon, 'bans'), { code: 1, stdout: /^$/, stderr: "is another user's" });
+  const env = { NODERA_RENDEZVOUS_STATE_DIR: daemon.dir };
+  t.match(await runBinary(t, ['admin', 'bans', '--config', daemon.config], env), { code: 0 });
+});
 
 t.test('where the socket cannot be made, the daemon warns and serves', async (t) => {
   const daemon = await startBinary(t, { identity_file: `${'long'.repeat(40)}.bin` });
