@@ -7,8 +7,7 @@ const NO_NAME = "the relay's name does not resolve";
 const NO_ROUTE = 'there is no route to the relay';
 
 const REFUSALS: Partial<Record<string, string>> = {
-  'no-reservation':
-    'the host is not sharing there, or has restarted without --key and has a new invite',
+  'no-reservation': 'the host is not sharing there just now',
   denied:
     'the relay is private, and serves only some networks: share needs one of them in --network',
   draining: 'the relay is paused or restarting',

@@ -81,8 +81,8 @@ export function parseInvite(text: string): Invite {
   if (text.length > MAX_INVITE_BYTES) throw new StartError('that is too long to be an invite');
   // Mail breaks long lines and quotes them with >, and chat programs add invisible characters, quotes and brackets.
   const clean = text.replace(/[\s>\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, '');
-  if (!/^[^\p{L}\p{N}]*nodera:/iu.test(clean))
-    throw new StartError('an invite starts with nodera://');
+  if (!/nodera:/i.test(clean))
+    throw new StartError('a file needs --invite-file, and an invite starts with nodera://');
   const [, list = '', hex = ''] =
     /nodera:\/\/([^/]*)\/([0-9a-f]*)[^\p{L}\p{N}]*$/iu.exec(clean) ?? [];
   const bytes = hexBytes(hex);

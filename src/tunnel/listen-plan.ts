@@ -41,10 +41,14 @@ export function parseChoices(listen: readonly string[], only: readonly string[])
       'only one --listen can be for the first port: name the others, as in 24454/udp=24455',
     );
   for (const text of listen.filter((each) => each.includes('='))) {
-    const [port, ...others] = portsIn(text.slice(0, text.indexOf('='))) ?? [];
-    if (!port || others.length > 0) throw new StartError(LISTEN_FORMS);
-    if (moves.has(port)) throw new StartError(`--listen names ${formatPort(port)} twice`);
-    moves.set(port, parseMove(text.slice(text.indexOf('=') + 1)));
+    const ports = portsIn(text.slice(0, text.indexOf('=')));
+    const move = parseMove(text.slice(text.indexOf('=') + 1));
+    if (!ports || (move.port ?? 0) + ports.length > 0x10000) throw new StartError(LISTEN_FORMS);
+    // A range moves as a whole, to start at that port.
+    for (const [index, port] of ports.entries()) {
+      if (moves.has(port)) throw new StartError(`--listen names ${formatPort(port)} twice`);
+      moves.set(port, { ...move, port: move.port ? move.port + index : 0 });
+    }
   }
   const wanted = only.flatMap((list) => list.split(',')).map(portsIn);
   if (wanted.includes(undefined))

@@ -39,7 +39,7 @@ export function canonicalService({ host, port }: Service): string {
 export function parseService(text: string): Service[] | undefined {
   const [, written = LOCALHOST, from, to = from, protocol = ''] =
     SERVICE.exec(text.trim().replace(/^tcp:\/\//i, '')) ?? [];
-  const name = written.includes('/') ? undefined : parseEndpoint(`${written}:1`)?.host;
+  const name = /\/|^(udp|tcp)$/i.test(written) ? undefined : parseEndpoint(`${written}:1`)?.host;
   const [first, last] = [Number(from), Number(to)];
   if (name === undefined || !(first >= 1 && first <= last && last <= 0xffff)) return undefined;
   const host = familyOf(name) === 0 || name.includes('%') ? name.toLowerCase() : canonicalIp(name);

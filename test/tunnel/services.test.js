@@ -25,7 +25,7 @@ t.test('services and ranges are read, and each is known by its port and protocol
     '[::1]:80',
     'nas.lan:81',
   ]);
-  for (const bad of ['0', '65536', '9-8', '80/sctp', 'udp://a:1', '::1:80'])
+  for (const bad of ['0', '65536', '9-8', '80/sctp', 'udp://a:1', 'udp:53', '::1:80'])
     t.throws(() => parseServices([bad]), /is not a port/, bad);
 });
 
@@ -35,6 +35,7 @@ t.test('--listen moves the first port or a named one, and --only picks', async (
     planPlaces(offered, parseChoices(listen, only)).map(({ host, port }) => `${host} ${port}`);
   t.strictSame(plan(['0.0.0.0:9', '2/udp=8']), ['0.0.0.0 9', '0.0.0.0 2', '0.0.0.0 8']);
   t.strictSame(plan(['9', '2/udp=[::1]:8'], ['2', '2/udp']), ['localhost 9', '::1 8']);
+  t.strictSame(plan(['1-2=8']), ['localhost 8', 'localhost 9', 'localhost 2']);
   t.throws(() => plan(['3=4']), /does not share 3, but 1, 2, 2\/udp/);
   t.throws(() => plan(['3', '4']), /only one --listen/);
 });

@@ -180,6 +180,8 @@ t.test('mistakes are exit 1, with the cause', async (t) => {
   const { invite } = await startShare(t, service, [route], ['--network', networkId]);
   for (const [args, stderr] of [
     [['share', '80'], /--relay/],
+    [['join', 'invite.txt'], /--invite-file.+starts with nodera:\/\/\n/],
+    [['join', invite, '--only', '1', '2/udp'], /its own --only/],
     [['shar', '80'], /the commands are share, join/],
     [['share', '--relay', route, 'web'], /web is not a port/],
     [['share', '80', '--relay', 'relay:port'], /--relay takes host/],

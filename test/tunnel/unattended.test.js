@@ -105,7 +105,6 @@ t.test(
     t.equal((await wire.rest()).length, 0);
     await admin(relay, 'pause');
     for (const program of [host, guest]) t.ok(await says(program, /paused/));
-    t.notMatch(guest.stderr, /new invite/);
   },
 );
 

@@ -14,7 +14,7 @@ const examples = (...lines: string[]): string =>
 
 /** An invite is a secret, and a slip can put one in any argument that an error would quote. */
 const withoutInvites = (text: string): string =>
-  text.replace(/nodera:\/[^\s']*(\s+[0-9a-f]{4,}\b)*/gi, '<an invite>');
+  text.replace(/nodera:(?!\/\/$)\/[^\s']*(\s+[0-9a-f]{4,}\b)*/gi, '<an invite>');
 const OUTPUT = {
   outputError: (text: string, write: (text: string) => void) => write(withoutInvites(text)),
 };
@@ -87,9 +87,7 @@ export function addTunnelCommands(program: Command): void {
   withCommonOptions(join, 'the host').action((words: string[], flags: JoinFlags) => {
     hideArguments('join');
     const stopped = onStop(flags.stdio === true);
-    return runCommand(async () =>
-      (await import('./join.js')).joinCommand(words.join(''), flags, stopped),
-    );
+    return runCommand(async () => (await import('./join.js')).joinCommand(words, flags, stopped));
   });
 
   addInviteCommands(

@@ -12,7 +12,7 @@ import {
 import { formatInvite } from '../../tunnel/invite.js';
 import { KeyFile } from '../../tunnel/key-file.js';
 import { StartError, messageOf } from '../../util/errors.js';
-import { dateTime } from '../../util/text.js';
+import { dateTime, duration } from '../../util/text.js';
 import { table } from '../admin/table.js';
 import { loopbackWarning } from './share.js';
 
@@ -54,6 +54,8 @@ export async function add(flags: InviteFlags, name: string): Promise<void> {
     withGuest(old, name, Date.now() + forMs, Date.now()),
   );
   console.log(formatInvite(inviteOf(state, state.guests.at(-1)?.secret)));
+  if (forMs < Infinity)
+    console.error(`It ends in ${duration(forMs / 1000)}, on ${dateTime(Date.now() + forMs)}.`);
   for (const line of loopbackWarning(state.relays)) console.error(line);
 }
 

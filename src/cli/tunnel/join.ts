@@ -22,11 +22,14 @@ export interface JoinFlags extends CommonFlags {
 }
 
 export async function joinCommand(
-  given: string,
+  words: readonly string[],
   flags: JoinFlags,
   stopped: Promise<void>,
 ): Promise<number> {
   const { inviteFile, listen = [], only = [], stdio } = flags;
+  const given = words.join('');
+  if (words.slice(1).some((word) => /^[\d-]+\/(udp|tcp)$/i.test(word)))
+    throw new StartError('each port needs its own --only or --listen');
   if ((given === '') === (inviteFile === undefined))
     throw new StartError('join needs either an invite or --invite-file');
   if (stdio && listen.length > 0)

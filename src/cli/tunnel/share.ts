@@ -129,6 +129,7 @@ async function record(
   }
   try {
     const state = await file.update(change);
+    if (isNew && !file.oldIdentity) notices.push(`made the key file ${file.path}`);
     if (isNew && file.oldIdentity)
       notices.push(`the services and guests of this key are now kept in ${file.path}`);
     for (const notice of notices) observer.notice(notice);
