@@ -2,12 +2,14 @@
 // collection, so they are safe to set while it runs. docs/architecture.md says how gains are measured.
 import { Socket } from 'node:net';
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { fitBytes } from '../util/memory-limit.js';
 
 /** V8 collects dead read buffers once about this much has built up. */
 const READ_GARBAGE_BYTES = 32 * 1024 * 1024;
 /** A heap may grow by this share before it is collected, but not by more than the limit below. */
 const GROWTH = 0.7;
-const MAX_HEADROOM_BYTES = 80 * 1024 * 1024;
+const MAX_HEADROOM_BYTES = fitBytes(80 * 1024 * 1024);
+const MIN_HEADROOM_BYTES = fitBytes(1.5 * READ_GARBAGE_BYTES);
 
 /** Call it once the daemon is loaded, by when V8's young generation has reached a useful size. */
 export function tuneMemory(): void {
@@ -35,7 +37,7 @@ function shareSocketOptionShapes(): void {
 function setHeapGrowth(): void {
   const usedBytes = getHeapStatistics().used_heap_size;
   const headroomBytes = Math.max(
-    1.5 * READ_GARBAGE_BYTES,
+    MIN_HEADROOM_BYTES,
     Math.min(GROWTH * usedBytes, MAX_HEADROOM_BYTES),
   );
   setFlagsFromString(`--heap-growing-percent=${Math.ceil((100 * headroomBytes) / usedBytes)}`);

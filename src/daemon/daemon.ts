@@ -21,6 +21,7 @@ import { connectionsThatFit, reportDescriptorLimit } from './descriptors.js';
 import { restoreDirectory, saveDirectory } from './directory-file.js';
 import { drain, drainSummary } from './drain.js';
 import { loadIdentity } from './identity-file.js';
+import { reportMemoryLimit } from './memory.js';
 import { OwnRecord } from './own-record.js';
 import { Pause } from './pause.js';
 import { reportReload } from './reload.js';
@@ -214,5 +215,6 @@ async function startIn(
     'started',
   );
   reportDescriptorLimit(core, settings);
+  reportMemoryLimit(log, settings);
   return daemon;
 }

@@ -1,6 +1,7 @@
 import type { Address } from '../net/address.js';
 import type { ShareKey } from '../net/shares.js';
 import type { Scheduled } from '../util/deadlines.js';
+import { fitDirectory } from '../util/memory-limit.js';
 import type { Namespace, NodeId } from '../wire/ids.js';
 import type { Binding } from './bindings.js';
 import type { Nat } from './nat.js';
@@ -41,7 +42,7 @@ export interface Lease extends LeaseData, Scheduled {
 /** A record's bytes beyond this size count as excess. A Java peer's record takes about 330 in a page. */
 const RECORD_ALLOWANCE_BYTES = 448;
 /** The limit on all records' excess bytes together. Without it they could take 800 MiB. */
-export const MAX_EXCESS_BYTES = 32 * 1024 * 1024;
+export const MAX_EXCESS_BYTES = fitDirectory(32 * 1024 * 1024);
 
 export const excessBytesOf = (element = ''): number =>
   Math.max(0, element.length - RECORD_ALLOWANCE_BYTES);

@@ -5,12 +5,13 @@ import type { Conn } from '../net/transport/conn.js';
 import { TLS_FIRST_BYTE } from '../net/transport/first-byte.js';
 import type { KeyPair } from '../net/transport/key-pair.js';
 import type { TlsAcceptor } from '../net/transport/tls.js';
+import { fitBytes } from '../util/memory-limit.js';
 import type { Refusal } from '../wire/reasons.js';
 import { LayerCosts, shareOf } from './layer-costs.js';
 import type { RequestContext } from './requests.js';
 
 /** The limit on what TLS and unfinished WebSocket messages hold, besides the memory guard's own. */
-const MAX_HELD_BYTES = 192 * 1024 * 1024;
+const MAX_HELD_BYTES = fitBytes(192 * 1024 * 1024);
 
 export class Upgrades {
   /** Without it, TLS is refused. Replacing it affects only new connections. */

@@ -1,5 +1,6 @@
 import type { Clock } from '../../util/clock.js';
 import { LinkedList } from '../../util/linked-list.js';
+import { fitBytes } from '../../util/memory-limit.js';
 import { chargesOf, inResetOrder } from './victims.js';
 import type { ShareKey } from '../shares.js';
 import { SocketAccount, type Ledger } from './account.js';
@@ -9,24 +10,24 @@ import type { Conn } from '../transport/conn.js';
 const KIB = 1024;
 const MIB = 1024 * KIB;
 /** The limit on the bytes that wait in the heap and in the kernel's queues together. */
-export const MAX_WAITING_BYTES = 256 * MIB;
+export const MAX_WAITING_BYTES = fitBytes(256 * MIB);
 /** Small queues are not sampled, so the guard aims this far under the limit. */
-const MARGIN_BYTES = 8 * MIB;
+const MARGIN_BYTES = fitBytes(8 * MIB);
 /** The heap's own limit applies at once, without waiting for a sample. */
-export const MAX_HEAP_BYTES = 64 * MIB;
-/** When the tables are large, the limit is lowered so that the process and its sockets fit in 1 GiB. */
-const MIN_WAITING_BYTES = 96 * MIB;
-const MAX_TOTAL_BYTES = 1000 * MIB;
+export const MAX_HEAP_BYTES = fitBytes(64 * MIB);
+/** When the tables are large, the limit is lowered so that the process and its sockets fit in this total. */
+const MIN_WAITING_BYTES = fitBytes(96 * MIB);
+const MAX_TOTAL_BYTES = fitBytes(1000 * MIB);
 /** A closed socket cannot be reset, so only this much may be left for the kernel to deliver. */
-export const MAX_ORPHAN_BYTES = 64 * MIB;
+export const MAX_ORPHAN_BYTES = fitBytes(64 * MIB);
 /** Pacing starts at this fraction of the limit. Paused senders' receive queues can then double the total. */
 const PACING_SHARE = 0.375;
 /** Readers that make progress get this long to bring the total down, before they are reset too. */
 const PACING_GRACE_MS = 2000;
 /** While the heap and all the host's TCP sockets hold less than this, no limit can be near. */
-const AMPLE_BYTES = 48 * MIB;
+const AMPLE_BYTES = fitBytes(48 * MIB);
 /** The host's total is read at each check, and after this many bytes have been written. */
-const HOST_CHECK_BYTES = 16 * MIB;
+const HOST_CHECK_BYTES = fitBytes(16 * MIB);
 const CHECK_MS = 250;
 /** A socket is sampled once it may have this much queued. */
 const WATCHED_BYTES = 4 * KIB;
@@ -148,7 +149,7 @@ export class MemoryGuard implements Ledger {
     const urgentMs = Math.min(1000, 10 * this.#sampleCostMs);
     if (this.isPacing) return urgentMs;
     const unsampledBytes = this.#estimatedBytes + this.#endedSinceSampleBytes;
-    const mayBeShort = !this.#isAmple && unsampledBytes > 16 * MIB;
+    const mayBeShort = !this.#isAmple && unsampledBytes > HOST_CHECK_BYTES;
     let intervalMs = this.socketBytes > 0 || mayBeShort ? relaxedMs : Infinity;
     for (const account of this.#watched) {
       if (account.awaitsSample) return urgentMs;
