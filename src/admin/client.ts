@@ -26,6 +26,8 @@ import {
 } from './protocol.js';
 
 const TIMEOUT_MS = 10_000;
+/** A busy daemon drops a wide range's records a few at a time, between its other work. */
+const BAN_TIMEOUT_MS = 60_000;
 const PERMISSION = "run this as root, or as the daemon's user";
 
 /** Throws a StartError if no daemon answers, or if it refuses. */
@@ -78,14 +80,15 @@ async function exchange<V extends Verb>(
   mayAsk: (path: string) => boolean,
 ): Promise<AdminReply<V> | undefined> {
   const folder = await openSocketFolder(dir);
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const timeoutMs = request.verb === 'ban' ? BAN_TIMEOUT_MS : TIMEOUT_MS;
+  const signal = AbortSignal.timeout(timeoutMs);
   try {
     const path = folder.pathOf(file);
     if (!mayAsk(path)) return undefined;
     const socket = connect({ path, signal });
     await once(socket, 'connect');
     return (await json(socket.end(JSON.stringify(request))).catch(() => {
-      const fault = signal.aborted ? `did not answer within ${TIMEOUT_MS / 1000} s` : 'hung up';
+      const fault = signal.aborted ? `did not answer within ${timeoutMs / 1000} s` : 'hung up';
       throw new Error(`the daemon at ${join(dir, file)} ${fault}`);
     })) as AdminReply<V>;
   } finally {

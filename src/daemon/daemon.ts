@@ -111,6 +111,7 @@ async function startIn(
     ownRecord,
     statePath,
     sharedStore: () => running().find((service) => service.sharedStore)?.sharedStore,
+    sharedBans: () => running().find((service) => service.sharedBans)?.sharedBans,
     metrics: () => running().flatMap((service) => service.metrics ?? []),
     status,
     reloadSettings: () => reportReload(core, () => daemon.reload(readSettings())),

@@ -2,6 +2,8 @@ import { EventEmitter } from 'node:events';
 import { addressOf, type Address } from '../net/address.js';
 import { shareKeyOf } from '../net/shares.js';
 import type { Clock } from '../util/clock.js';
+import { UNSCHEDULED } from '../util/deadlines.js';
+import { countInSlices } from '../util/slices.js';
 import type { NatPair, Refusal } from '../wire/reasons.js';
 import { isAllowed, type Namespace, type NodeId } from '../wire/ids.js';
 import { mayHaveKey } from '../wire/key-id.js';
@@ -132,10 +134,12 @@ export class Directory extends EventEmitter<{
   }
 
   /** Removes the records that were registered from matching addresses, and returns their number. */
-  dropRecords(matches: (address: Address) => boolean): number {
-    const leases = [...this.#leases.all()].filter(({ address }) => matches(address));
-    this.#remove(leases);
-    return leases.length;
+  dropRecords(matches: (address: Address) => boolean): Promise<number> {
+    return countInSlices(this.#leases.all(), (lease) => {
+      const isDropped = lease.heapIndex !== UNSCHEDULED && matches(lease.address);
+      if (isDropped) this.#remove([lease]);
+      return isDropped;
+    });
   }
 
   registeredFrom(namespace: Namespace, id: NodeId): Address | undefined {

@@ -1,4 +1,5 @@
 import { every, type Clock, type Timer } from '../util/clock.js';
+import { countInSlices } from '../util/slices.js';
 import type { Pair } from '../wire/message-types.js';
 import type { CircuitEnd } from '../wire/reasons.js';
 import type { Budget } from './budget.js';
@@ -60,10 +61,12 @@ export class Circuits implements CircuitContext {
   }
 
   /** Ends the circuits that match, and returns their number. */
-  kick(matches: (circuit: CircuitInfo) => boolean): number {
-    const kicked = [...this.#live].filter(matches);
-    for (const circuit of kicked) circuit.end('kicked');
-    return kicked.length;
+  kick(matches: (circuit: CircuitInfo) => boolean): Promise<number> {
+    return countInSlices([...this.#live], (circuit) => {
+      const isKicked = this.#live.has(circuit) && matches(circuit);
+      if (isKicked) circuit.end('kicked');
+      return isKicked;
+    });
   }
 
   endAll(reason: CircuitEnd): void {

@@ -1,12 +1,12 @@
 import { familyOf } from '../net/address.js';
-import { firstIpOf, inRanges, overlapping } from '../net/ranges.js';
+import { RangeSet, firstIpOf, inRanges, rangeSetOf } from '../net/ranges.js';
 import type { Party } from '../relay/interfaces.js';
 import type { CoreSettings } from './settings.js';
 
 /** Decides which IP addresses are served. */
 export class Access {
-  /** Ranges that a service denies, besides `denied_addresses`. Replace the array to change it. */
-  banned: readonly string[] = [];
+  /** Ranges that a service denies, besides `denied_addresses`. */
+  readonly banned = new RangeSet();
   readonly #settings: CoreSettings;
 
   constructor(settings: CoreSettings) {
@@ -14,7 +14,7 @@ export class Access {
   }
 
   isDenied(ip: string): boolean {
-    return inRanges(this.#settings.denied_addresses, ip) || inRanges(this.banned, ip);
+    return inRanges(this.#settings.denied_addresses, ip) || this.banned.includes(ip);
   }
 
   /** True if there is a list of allowed addresses, and it lacks this one. */
@@ -32,8 +32,7 @@ export class Access {
     if (ip !== undefined) return !this.allows(ip);
     if (familyOf(address) !== 0) return !this.allows(address);
     const { allowed_addresses: allowed } = this.#settings;
-    const isListed = (range: string): boolean => overlapping(range)(address);
-    const mayBeAllowed = !this.isUnlisted(firstIpOf(address)) || allowed.some(isListed);
+    const mayBeAllowed = allowed.length === 0 || rangeSetOf(allowed).overlaps(address);
     return this.isDenied(firstIpOf(address)) || !mayBeAllowed;
   }
 }

@@ -6,6 +6,7 @@ import type { TransportName } from '../net/transport/route.js';
 import type { Party } from '../relay/interfaces.js';
 import { total } from '../util/counts.js';
 import { Deadlines } from '../util/deadlines.js';
+import { countInSlices } from '../util/slices.js';
 import { isAllowed } from '../wire/ids.js';
 import { Access } from './access.js';
 import { Admission } from './admission.js';
@@ -27,6 +28,8 @@ export class Server {
   readonly replies: Replies;
   readonly memory: MemoryGuard;
   readonly upgrades: Upgrades;
+  /** Resolves once the peers that the last reload excluded are gone. */
+  reloaded = Promise.resolve();
   readonly #context: ConnectionContext;
   readonly #quotas: Quotas;
   readonly #requests: Requests;
@@ -116,23 +119,37 @@ export class Server {
   }
 
   /** Ends the circuits and connections of the peers that match, and returns how many of each. */
-  kick(matches: (party: Party) => boolean): { circuits: number; connections: number } {
+  async kick(
+    matches: (party: Party) => boolean,
+  ): Promise<{ circuits: number; connections: number }> {
     const { relay, limiter } = this.#context;
-    const circuits = relay.circuits.kick(({ caller, host }) => matches(caller) || matches(host));
-    const kicked = limiter
-      .all()
-      .filter((slot) => slot instanceof Connection)
-      .filter((connection) => connection.isOpen && matches(connection));
-    for (const connection of kicked) connection.close();
-    return { circuits, connections: kicked.length };
+    // Connections go first, because one of them may become a circuit between two slices.
+    const connections = await countInSlices(limiter.all(), (slot) => {
+      const isKicked = slot instanceof Connection && slot.isOpen && matches(slot);
+      if (isKicked) slot.close();
+      return isKicked;
+    });
+    const circuits = await relay.circuits.kick(
+      ({ caller, host }) => matches(caller) || matches(host),
+    );
+    return { circuits, connections };
   }
 
   /** Disconnects the peers that the reloaded address and network lists no longer allow. */
   reload(): void {
+    this.reloaded = this.#disconnectExcluded().catch((error: unknown) =>
+      this.#context.activity.failed('reload', error),
+    );
+  }
+
+  async #disconnectExcluded(): Promise<void> {
     const { settings, relay } = this.#context;
-    this.kick((party) => this.access.excludes(party));
-    for (const { holder, namespace } of relay.reservations.all())
-      if (!isAllowed(settings.allowed_network_ids, namespace)) holder.close();
+    const unserved = countInSlices(relay.reservations.all(), ({ holder, namespace }) => {
+      const isUnserved = !isAllowed(settings.allowed_network_ids, namespace);
+      if (isUnserved) holder.close();
+      return isUnserved;
+    });
+    await Promise.all([unserved, this.kick((party) => this.access.excludes(party))]);
   }
 
   /** Closes the listener, and every connection that is neither reserved nor calling. */

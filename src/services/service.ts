@@ -37,6 +37,7 @@ export interface Service {
   readonly metrics?: readonly Metric[];
   /** Offered to the services that start after this one. */
   readonly sharedStore?: SharedStore;
+  readonly sharedBans?: SharedBans;
   status?(): ServiceStatus;
   summarise?(): Partial<ServiceSummary>;
   /** Called after a reload has changed the settings object. */
@@ -68,6 +69,24 @@ export interface SharedStore {
   command<T>(...args: (string | Buffer)[]): Promise<T>;
 }
 
+/** The last change to one range's ban. All times are wall times, and Infinity means never. */
+export interface BanState {
+  readonly range: string;
+  /** When the ban ends. It is 0 for one that was lifted. */
+  readonly untilMs: number;
+  readonly changedMs: number;
+  /** When the longest ban of this range that a pool has known would end. Until then, its end is remembered. */
+  readonly keepUntilMs: number;
+}
+
+/** The bans, as a pool keeps them in step. States may be merged in any order, and more than once. */
+export interface SharedBans {
+  /** From now on, `announce` is called with each change, a merged one too. */
+  share(announce: (state: BanState) => void): void;
+  states(): BanState[];
+  merge(state: BanState): void;
+}
+
 export interface Core {
   readonly clock: Clock;
   readonly log: Logger;
@@ -82,6 +101,7 @@ export interface Core {
 /** The daemon, as a service sees it. */
 export interface Host extends Core {
   sharedStore(): SharedStore | undefined;
+  sharedBans(): SharedBans | undefined;
   /** Signs the daemon's own service record, which is valid for `lifeMs`. */
   readonly ownRecord: {
     readonly lifeMs: number;

@@ -99,10 +99,7 @@ t.test('behind a trusted proxy, limits and kicks go by the forwarded address', a
   await (
     await from('198.51.100.1')
   ).closed;
-  t.match(
-    server.kick(({ ip }) => ip === '192.0.2.2'),
-    { connections: 1 },
-  );
+  t.match(await server.kick(({ ip }) => ip === '192.0.2.2'), { connections: 1 });
   await second.closed;
   t.equal(await until(() => server.connections === 1), true);
 });

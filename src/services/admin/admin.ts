@@ -4,7 +4,8 @@ import { locateState, type StateSettings } from '../../settings/state-location.j
 import { ignore, messageOf } from '../../util/errors.js';
 import type { Host, Service } from '../service.js';
 import { gauge } from '../status.js';
-import { Bans, loadBans } from './bans.js';
+import { loadBans } from './ban-file.js';
+import { Bans } from './bans.js';
 import { serveRequest } from './socket.js';
 import { Traffic } from './traffic.js';
 import { Verbs } from './verbs.js';
@@ -31,6 +32,7 @@ export async function startAdmin(host: Host, settings: StateSettings): Promise<S
   return {
     metrics: [gauge('bans', 'Banned addresses and ranges', () => bans.size)],
     summarise: () => ({ bans: bans.size }),
+    sharedBans: bans,
     async stop() {
       traffic.stop();
       await closeSocket();

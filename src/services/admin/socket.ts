@@ -15,5 +15,9 @@ export function serveRequest(
     request += text;
     if (socket.bytesRead > MAX_REQUEST_BYTES) socket.destroy();
   });
-  socket.on('end', () => void answer(request).then((reply) => socket.end(JSON.stringify(reply))));
+  socket.on('end', () => {
+    // The time limit is for the client, not for the work.
+    socket.setTimeout(0);
+    void answer(request).then((reply) => socket.setTimeout(TIMEOUT_MS).end(JSON.stringify(reply)));
+  });
 }

@@ -1,11 +1,13 @@
 import type { AdminReply, AdminRequest, Kicked, Results, Verb } from '../../admin/protocol.js';
-import { canonicalRange, firstIpOf, inRanges, overlapping } from '../../net/ranges.js';
+import { RangeSet, canonicalRange, firstIpOf } from '../../net/ranges.js';
 import { parseFlag } from '../../settings/load.js';
 import * as units from '../../settings/units.js';
 import { DAY_MS } from '../../util/clock.js';
 import { messageOf } from '../../util/errors.js';
 import type { Host } from '../service.js';
-import { MAX_BANS, banOf, type Bans } from './bans.js';
+import { banOf } from './ban-file.js';
+import { MAX_BANS, type Bans } from './bans.js';
+import { isIn, removeBanned } from './removal.js';
 import type { Traffic } from './traffic.js';
 
 const LONGEST_BAN_MS = 3650 * DAY_MS;
@@ -40,7 +42,7 @@ export class Verbs {
       bans: () => bans.all(),
       pause: () => this.#setPaused(true),
       resume: () => this.#setPaused(false),
-      reload: () => host.reloadSettings(),
+      reload: () => this.#reload(),
       budget: (request) => this.#budget(request),
     };
   }
@@ -87,15 +89,15 @@ export class Verbs {
     };
   }
 
-  #kick(request: AdminRequest): Kicked {
+  async #kick(request: AdminRequest): Promise<Kicked> {
     const target = request.target?.trim() ?? '';
     const isId = /^\d+$/.test(target);
     const kicked = isId
       ? {
-          circuits: this.#host.relay.circuits.kick(({ id }) => id === Number(target)),
+          circuits: await this.#host.relay.circuits.kick(({ id }) => id === Number(target)),
           connections: 0,
         }
-      : this.#kickRange(rangeOf(request));
+      : await this.#kickRange(rangeOf(request));
     if (kicked.circuits + kicked.connections === 0)
       throw new Error(
         isId ? `no open circuit has the id ${target}` : `${target} has no circuit or connection`,
@@ -104,15 +106,13 @@ export class Verbs {
     return kicked;
   }
 
-  #kickRange(range: string): Kicked {
-    const [ranges, overlaps] = [[range], overlapping(range)];
-    return this.#host.server.kick(({ ip, address }) =>
-      ip ? inRanges(ranges, ip) : overlaps(address),
-    );
+  #kickRange(range: string): Promise<Kicked> {
+    const ranges = new RangeSet([range]);
+    return this.#host.server.kick((party) => isIn(ranges, party));
   }
 
   async #ban(request: AdminRequest): Promise<Results['ban']> {
-    const { clock, directory, log } = this.#host;
+    const { clock, log } = this.#host;
     const range = rangeOf(request);
     const lengthMs =
       request.for === undefined
@@ -124,12 +124,10 @@ export class Verbs {
       throw new Error(`there are ${MAX_BANS} bans already; use wider ranges, or denied_addresses`);
     const untilMs = clock.wallMs() + lengthMs;
     this.#bans.set(range, untilMs);
-    const removed = {
-      ...this.#kickRange(range),
-      records: directory.dropRecords(overlapping(range)),
-    };
+    const saving = this.#bans.save();
+    const removed = await removeBanned(this.#host, new RangeSet([range]));
     log.info(removed, 'banned by the operator');
-    await requireSaved(this.#bans.save());
+    await requireSaved(saving);
     return { ...banOf(range, untilMs), ...removed };
   }
 
@@ -141,6 +139,12 @@ export class Verbs {
     this.#host.log.info('unbanned by the operator');
     await requireSaved(this.#bans.save());
     return { range, isStillDenied: !this.#host.server.access.allows(firstIpOf(range)) };
+  }
+
+  async #reload(): Promise<Results['reload']> {
+    const report = this.#host.reloadSettings();
+    await this.#host.server.reloaded;
+    return report;
   }
 
   #setPaused(paused: boolean): Results['pause'] {

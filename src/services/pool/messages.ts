@@ -3,6 +3,7 @@ import type { DirectoryUpdate } from '../../directory/replica.js';
 import type { ShareKey } from '../../net/shares.js';
 import type { ReservationInfo } from '../../relay/interfaces.js';
 import type { Pair } from '../../wire/message-types.js';
+import type { BanState } from '../service.js';
 
 /** Raise it for any change that the last release could not read. */
 export const POOL_VERSION = 1;
@@ -15,8 +16,17 @@ export interface WaitingCall extends Pick<Pair, 'namespace' | 'target'> {
   readonly isBridged?: boolean;
 }
 
+/** A `BanState`, with null for Infinity, which JSON lacks. */
+interface BanUpdate extends Pick<BanState, 'range' | 'changedMs'> {
+  readonly type: 'ban';
+  readonly untilMs: number | null;
+  readonly keepUntilMs: number | null;
+}
+
+/** A member ignores an update whose type it does not know. */
 export type Update =
   | DirectoryUpdate
+  | BanUpdate
   | { readonly type: 'reading'; readonly legs: readonly string[] }
   | ({ readonly type: 'offered' } & ReservationInfo)
   | ({ readonly type: 'withdrawn'; readonly free: boolean } & ReservationInfo)
@@ -67,6 +77,13 @@ export type Message = MessageBody & { readonly from: string };
 export function infoOf(reservation: ReservationInfo): ReservationInfo {
   const { namespace, peer, address, ticket, stampMs, replaces } = reservation;
   return { namespace, peer, address, ticket, stampMs, replaces };
+}
+
+/** JSON.stringify writes Infinity as null. */
+export const banUpdate = (state: BanState): BanUpdate => ({ type: 'ban', ...state });
+
+export function banStateOf({ range, changedMs, untilMs, keepUntilMs }: BanUpdate): BanState {
+  return { range, changedMs, untilMs: untilMs ?? Infinity, keepUntilMs: keepUntilMs ?? Infinity };
 }
 
 /** JSON spends six characters on a zero byte, so byte strings travel as base64. */

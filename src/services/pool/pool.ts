@@ -11,13 +11,14 @@ import { LegActivity } from './leg-activity.js';
 import { LEG_KIND, Legs, type LegRequest } from './legs.js';
 import { ABSENT_MS, Member } from './member.js';
 import {
+  banStateOf,
+  banUpdate,
   fromBase64,
-  infoOf,
   toBase64,
   type Message,
-  type PullRequest,
   type Update,
 } from './messages.js';
+import { pulledUpdates } from './pulled-updates.js';
 import { RelayLink } from './relay-link.js';
 import { RemoteReservations } from './remote-reservations.js';
 import type { Settings } from './settings.js';
@@ -99,6 +100,7 @@ export class Pool implements Service {
       this.#legActivity.report();
     });
     directory.on('update', (update) => this.#bus.broadcast(toBase64(update)));
+    host.sharedBans()?.share((state) => this.#bus.broadcast(banUpdate(state)));
     server.handleKind(LEG_KIND, this.#legs.handlerFor(relay));
   }
 
@@ -171,6 +173,9 @@ export class Pool implements Service {
       case 'binding':
         this.#host.directory.replica.merge(fromBase64(update));
         break;
+      case 'ban':
+        this.#host.sharedBans()?.merge(banStateOf(update));
+        break;
       case 'offered':
         reservations?.add(update);
         break;
@@ -190,24 +195,6 @@ export class Pool implements Service {
     }
   }
 
-  /** Reservations come first, so that calls work again before a large directory has been copied. */
-  *#updates({ missedMs, buckets }: PullRequest): Generator<Update | undefined> {
-    const {
-      relay,
-      directory: { replica },
-    } = this.#host;
-    for (const reservation of buckets ? [] : relay.reservations.all()) {
-      const isListed = relay.index
-        .list(reservation.namespace, reservation.peer)
-        .includes(reservation);
-      yield isListed ? { type: 'offered', ...infoOf(reservation) } : undefined;
-    }
-    const updates = buckets
-      ? replica.updatesIn(new Set(buckets))
-      : replica.updates(missedMs ?? Infinity);
-    for (const update of updates) yield update && toBase64(update);
-  }
-
   #member(id: string): Member {
     const known = this.#members.get(id);
     if (known) return known;
@@ -222,7 +209,7 @@ export class Pool implements Service {
       repairing: () => this.#repairs++,
       apply: (update) => this.#apply(update, reservations),
       dropReservations: () => reservations.clear(),
-      updates: (pull) => this.#updates(pull),
+      updates: (pull) => pulledUpdates(this.#host, pull),
     });
     this.#members.set(id, member);
     return member;

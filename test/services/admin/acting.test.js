@@ -224,9 +224,10 @@ t.test('in a pool', needs(STORE), async (t) => {
   t.match(await adminJson(a, 'ban', '127.0.0.2'), { circuits: 1, records: 1 });
   await caller.rest();
   await until(async () => (await b.metrics()).records === 0);
-  t.equal(await register(b, '127.0.0.2'), 'admitted', 'a ban denies at one member alone');
+  t.equal(await register(b, '127.0.0.2'), 'closed');
 
   await adminJson(a, 'unban', '127.0.0.2');
+  await until(async () => (await b.metrics()).bans === 0);
   const denial = await across();
   appendFileSync(a.config, '\ndenied_addresses = ["127.0.0.2"]\n');
   await adminJson(a, 'reload');
