@@ -75,6 +75,16 @@ export class PacketMeter {
     this.unpaidWriteBytes += this.#spend(outputBytes, inputBytes);
   }
 
+  get unpaidBytes(): number {
+    return this.unpaidReadBytes + this.unpaidWriteBytes;
+  }
+
+  takeUnpaid(): number {
+    const bytes = this.unpaidBytes;
+    this.unpaidReadBytes = this.unpaidWriteBytes = 0;
+    return bytes;
+  }
+
   closed(): void {
     this.read();
     this.#catchUp(undefined);

@@ -26,6 +26,8 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
   protected readonly context: Context;
   /** True while the caller's address is also charged for a leg to another daemon. */
   #paysForRemoteLeg = false;
+  /** What it cost to open this connection and reserve on it. */
+  #openingBytes = 0;
 
   /** This checks no connection limit: the server must have done so. */
   constructor(ip: string, payer: Payer, context: Context) {
@@ -56,6 +58,22 @@ export abstract class ConnectionSlot<Context extends SlotContext> implements Slo
     this.address = payer.address;
     this.share = this.account.share = payer.share;
     this.chargeSlotTo(payer);
+  }
+
+  /** With `isPaid`, a caller has paid for this connection, by using up the host's last one. */
+  noteOpeningCost(isPaid: boolean): void {
+    const { meter } = this.account.conn;
+    if (!meter) return;
+    this.#openingBytes ||= meter.unpaidBytes;
+    if (isPaid) meter.takeUnpaid();
+  }
+
+  /** A caller pays for the host's next connection, or strangers could put a host in debt by calling it. */
+  protected chargeCaller(caller: Payer): void {
+    const { meter } = this.account.conn;
+    this.chargeSlotTo(caller);
+    this.context.replies.addDebt(caller.share, this.#openingBytes);
+    if (meter) meter.payer = caller;
   }
 
   /** Charges for bytes that this peer causes to be sent, and that are never refused or delayed. */

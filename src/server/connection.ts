@@ -187,7 +187,7 @@ export class Connection
 
   bridge(caller?: Payer): Leg {
     this.#enter('bridge');
-    if (caller) this.chargeSlotTo(caller);
+    if (caller) this.chargeCaller(caller);
     const { account, address, ip, lingerMs } = this;
     const party = { address, ip, transport: ip === undefined ? undefined : account.conn.transport };
     // A copy, because the reader's buffer may be far larger than what is left in it.

@@ -43,6 +43,12 @@ export class Quotas {
     return limit === 0 || ++this.#windows.of(address).queries <= limit;
   }
 
+  /** A host that has been called must connect again, which is not its own doing. */
+  refundHandshake(share: ShareKey): void {
+    const own = this.#handshakes.of(share);
+    own.count = Math.max(0, own.count - 1);
+  }
+
   wastedUpgrade(share: ShareKey): void {
     this.#handshakes.of(share).wasted++;
   }

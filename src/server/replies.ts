@@ -32,25 +32,24 @@ export class Replies {
   admit(share: ShareKey, bytes: number): number | 'quota' {
     const delayMs = this.#payOffMs(share, Math.max(0, bytes - ONE_PAGE_BYTES) - CREDIT_BYTES);
     if (delayMs > MAX_DELAY_MS || !this.#quotas.spendReply(share, bytes, true)) return 'quota';
-    this.#addDebt(share, bytes);
+    this.addDebt(share, bytes);
     return bytes < SMALL_BYTES ? 0 : delayMs;
   }
 
   /** Charges for a reply that is never refused or delayed. */
   charge(share: ShareKey, bytes: number): void {
     this.#quotas.spendReply(share, bytes, false);
-    this.#addDebt(share, bytes);
+    this.addDebt(share, bytes);
   }
 
   /** Charges for what a meter has counted since the last call, and returns that. */
   chargeMetered(share: ShareKey, meter: PacketMeter): number {
-    const bytes = meter.unpaidReadBytes + meter.unpaidWriteBytes;
-    meter.unpaidReadBytes = meter.unpaidWriteBytes = 0;
-    if (bytes > 0) this.#addDebt(share, bytes);
+    const bytes = meter.takeUnpaid();
+    if (bytes > 0) this.addDebt(share, bytes);
     return bytes;
   }
 
-  #addDebt(share: ShareKey, bytes: number): void {
+  addDebt(share: ShareKey, bytes: number): void {
     if (this.#relay.budget.pace < Infinity) this.#relay.circuits.shaper.addDebt(share, bytes);
   }
 

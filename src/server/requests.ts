@@ -46,13 +46,13 @@ export class Requests implements FrameHandler {
   }
 
   serve(peer: Connection, frame: Buffer): void {
-    chargePayer(this.#context, peer.account.conn.meter);
     if (this.#context.replies.isFlooding(peer.share)) {
       peer.refuse('quota');
       return;
     }
     const fault = tryDecode(() => this.#decodeAndServe(peer, frame));
     if (fault instanceof WireError) this.refuseUnread(peer, fault.reason, peekHeader(frame));
+    if (peer.isOpen) chargePayer(this.#context, peer.account.conn.meter);
   }
 
   /** Refuses a frame whose body could not be read. It counts against the quota all the same. */
@@ -150,7 +150,9 @@ export class Requests implements FrameHandler {
       proof: hexBytes(reservation.proof),
       reason: '',
     });
+    peer.noteOpeningCost(isFree);
     if (!isFree) return grant;
+    if (peer.account.conn.transport === 'wss') this.#context.quotas.refundHandshake(peer.share);
     peer.send(answerTo(header, grant));
     return undefined;
   }

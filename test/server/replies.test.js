@@ -155,3 +155,15 @@ t.test('a reply can spend the budget, and the reserve then ends at its last byte
   t.equal(status().isReady, false);
   t.ok(budget.usedBytes <= 101e6);
 });
+
+t.test("while paced, a caller pays for its host's next connection", async (t) => {
+  const { net, ns, id, relay } = await setUpPaced(t);
+  const debtMs = (address) => relay.circuits.shaper.payOffMs(address, 0);
+  relay.circuits.shaper.addDebt('spent', 1e6);
+  for (let i = 0; i < 30; i++) {
+    const host = await net.reserve(ns, id, LIGHT);
+    await net.dial(ns, id, HOG);
+    await host.next();
+  }
+  t.ok(debtMs(LIGHT) < debtMs(HOG) / 10, `${debtMs(LIGHT)} ms beside ${debtMs(HOG)}`);
+});

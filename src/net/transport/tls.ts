@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { connect, createServer, type Server, type TLSSocket } from 'node:tls';
 import { ignore, messageOf } from '../../util/errors.js';
-import { serverNameOf, type Endpoint } from '../endpoint.js';
+import { formatEndpoint, serverNameOf, type Endpoint } from '../endpoint.js';
 import type { Conn, SocketInfo } from './conn.js';
 import { failure } from './failures.js';
 import type { KeyPair } from './key-pair.js';
@@ -18,15 +18,26 @@ const securedBy = (stream: TLSSocket, conn: Conn): Conn =>
     reset: () => (isShuttingDown(stream) ? void stream.destroy() : conn.reset()),
   });
 
-export async function connectTls(conn: Conn, { host }: Endpoint): Promise<Conn> {
+const MAX_SESSIONS = 64;
+/** A peer connects for each request. Resuming a session spares both ends the certificate and its signature. */
+const sessions = new Map<string, Buffer>();
+
+export async function connectTls(conn: Conn, { host, port }: Endpoint): Promise<Conn> {
+  const server = formatEndpoint({ host, port });
   if (!conn.stream.readable) throw failure('ETLS', 'it hung up before the TLS handshake');
   const stream = connect({
     socket: conn.stream,
     host,
     ...serverNameOf(host),
     ALPNProtocols,
+    session: sessions.get(server),
     // This is the default, unless an environment variable turns it off.
     rejectUnauthorized: true,
+  });
+  // Node gives a session only once the certificate has been verified.
+  stream.on('session', (session: Buffer) => {
+    if (sessions.size >= MAX_SESSIONS) sessions.clear();
+    sessions.set(server, session);
   });
   const closed = once(stream, 'close').then(() => Promise.reject(new Error('it hung up')));
   try {
@@ -37,7 +48,9 @@ export async function connectTls(conn: Conn, { host }: Endpoint): Promise<Conn> 
       throw failure('ECERTIFICATE', 'its certificate is not accepted', error);
     throw failure('ETLS', 'the TLS handshake failed', library ? reason : messageOf(error));
   }
-  const certificateEndsMs = Date.parse(stream.getPeerCertificate().valid_to);
+  const certificateEndsMs = stream.isSessionReused()
+    ? undefined
+    : Date.parse(stream.getPeerCertificate().valid_to);
   return layeredOn(securedBy(stream, conn), { certificateEndsMs });
 }
 
