@@ -150,10 +150,10 @@ export class Requests implements FrameHandler {
       proof: hexBytes(reservation.proof),
       reason: '',
     });
+    if (isFree) peer.send(answerTo(header, grant));
     peer.noteOpeningCost(isFree);
     if (!isFree) return grant;
     if (peer.account.conn.transport === 'wss') this.#context.quotas.refundHandshake(peer.share);
-    peer.send(answerTo(header, grant));
     return undefined;
   }
 
