@@ -4,10 +4,11 @@ import { distinctRoutes } from '../net/transport/route.js';
 import { sockets } from '../net/transport/sockets.js';
 import { systemClock } from '../util/clock.js';
 import { Identity } from '../wire/identity.js';
-import { namespaceOf, parseUuid, type NodeId } from '../wire/ids.js';
+import { namespaceOf, type NodeId } from '../wire/ids.js';
 import type { Candidate, PeerRecord } from '../wire/records.js';
 import { MAX_GENESIS_BYTES } from '../wire/rules.js';
 import { Acceptor, handOver, type AcceptOptions, type Handler } from './acceptor.js';
+import { checkDuration, targetOf, uuid } from './arguments.js';
 import type { PeerContext } from './context.js';
 import { DialPolicy } from './dial-policy.js';
 import { StreamError } from './errors.js';
@@ -33,7 +34,7 @@ import { ReservationKeeper, type Grant } from './relay/reservation.js';
 import type { Reservation } from './relay/reserve.js';
 import { Ways } from './relay/ways.js';
 import { Encryption } from './stream/encryption.js';
-import { MAX_ROUTES, MAX_TOKEN_BYTES } from './stream/messages.js';
+import { MAX_ROUTES } from './stream/messages.js';
 import { circuitInfo } from './stream/path.js';
 import type { Stream } from './stream/stream.js';
 
@@ -288,22 +289,4 @@ export class Peer extends EventEmitter<PeerEvents> {
     this.#reservation = reservation;
     if (isChange) this.emit('reachability');
   }
-}
-
-function targetOf(whom: Whom, { token, raw }: DialOptions = {}): Target {
-  if (token && raw) throw new TypeError('a raw circuit carries no token');
-  if (token && token.length > MAX_TOKEN_BYTES)
-    throw new RangeError(`a token is ${MAX_TOKEN_BYTES} bytes at most`);
-  const target = typeof whom === 'string' ? { id: whom } : whom;
-  return { ...target, id: uuid(target.id) as NodeId };
-}
-
-function uuid(text: string): string {
-  const digits = parseUuid(text);
-  if (!digits) throw new TypeError(`${JSON.stringify(text)} is not a UUID`);
-  return digits;
-}
-
-function checkDuration(name: string, ms: number): void {
-  if (!(ms >= 1 && ms < 2 ** 31)) throw new RangeError(`${name} must be from 1 to 2^31 - 1`);
 }
