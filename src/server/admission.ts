@@ -66,6 +66,11 @@ export class Admission {
         conn.reset();
         return;
       }
+      // A ban or a reload kicks only the connections that it began with, and this would be a new one.
+      if (!this.#parts.access.allows(conn.remote.host)) {
+        this.#reject(conn, 'denied');
+        return;
+      }
       this.#serve(conn, old);
       old.retire();
     });
@@ -76,7 +81,9 @@ export class Admission {
     for (const { stream } of this.#awaitingHeader) stream.destroy();
   }
 
-  readonly #tcpClosed = (): void => void this.sockets.tcp--;
+  readonly #tcpClosed = (): void => {
+    this.sockets.tcp--;
+  };
 
   #direct(conn: Conn, input?: Buffer): void {
     if (this.#mayBeExempt(conn)) this.#readProxyHeader(conn, false, input);

@@ -40,7 +40,8 @@ export class LayerCosts {
     this.#memory = memory;
     this.#isTls = isTls;
     this.#holding = this.#newHolding();
-    tcp.stream.once('close', () => {
+    // This must run before the meter's own listener, which charges the peer for the last time.
+    tcp.stream.prependOnceListener('close', () => {
       this.#isClosed = true;
       this.update(0, this.#payloadBytes);
       const isUnanswered = this.#payloadBytes === 0 && tcp.socket.bytesRead > UNANSWERED_BYTES;
