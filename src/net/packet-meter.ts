@@ -9,6 +9,8 @@ const PAYLOAD_BYTES = 1448;
 const CONNECTION_PACKETS = { out: 3, in: 4 };
 /** An acknowledgement waits this long for data that it can ride on. */
 const DELAYED_ACK_MS = 40;
+/** From this size on, one acknowledgement more or less is not worth a reading of the clock. */
+const BULK_PACKETS = 16;
 /** The kernel probes a quiet connection this often, and gives up on a silent one about 10 s later. */
 export const KEEPALIVE_MS = 30_000;
 
@@ -52,22 +54,20 @@ export class PacketMeter {
   }
 
   /** Counts what the socket has received since the last call, as one read. */
-  readonly read = (): void => {
-    const bytes = this.#socket.bytesRead - this.#readBytes;
+  readonly read = (): void => this.readUpTo(this.#socket.bytesRead);
+
+  readUpTo(totalBytes: number): void {
+    const bytes = totalBytes - this.#readBytes;
     if (bytes <= 0) return;
     this.#readBytes += bytes;
     const packets = Math.ceil(bytes / PAYLOAD_BYTES);
-    this.#catchUp('peer');
-    this.#ackDueFrom = 'here';
-    const inputBytes = bytes + packets * this.#headerBytes;
-    this.unpaidReadBytes += this.#spend(this.#earlierAckBytes(packets), inputBytes);
-  };
+    const ackBytes = this.#ackBytes(packets, 'peer');
+    this.unpaidReadBytes += this.#spend(ackBytes, bytes + packets * this.#headerBytes);
+  }
 
   wrote(bytes: number): void {
     const packets = Math.ceil(bytes / PAYLOAD_BYTES);
-    this.#catchUp('here');
-    this.#ackDueFrom = 'peer';
-    this.add(packets * this.#headerBytes, this.#earlierAckBytes(packets));
+    this.add(packets * this.#headerBytes, this.#ackBytes(packets, 'here'));
   }
 
   /** Counts bytes that nobody else does, such as those of a handshake. */
@@ -91,8 +91,12 @@ export class PacketMeter {
   }
 
   /** Every second packet is acknowledged. The last acknowledgement is counted later, unless it rides free. */
-  #earlierAckBytes(packets: number): number {
-    return (Math.ceil(packets / 2) - 1) * this.#headerBytes;
+  #ackBytes(packets: number, sender: 'here' | 'peer'): number {
+    const acks = Math.ceil(packets / 2);
+    if (packets >= BULK_PACKETS) return acks * this.#headerBytes;
+    this.#catchUp(sender);
+    this.#ackDueFrom = sender === 'here' ? 'peer' : 'here';
+    return (acks - 1) * this.#headerBytes;
   }
 
   /** Counts the acknowledgement and the keepalives that have gone since the last data. `sender` has data now, if either side has. */

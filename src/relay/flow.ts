@@ -60,7 +60,14 @@ export class Flow {
 
   start(early: Buffer): void {
     const { stream, conn } = this.#from;
-    stream.on('data', (chunk: Buffer) => this.#carry(chunk));
+    // Asking the socket for its count, in a listener of its own, would add 3% to the CPU time of bulk.
+    const meter = conn.transport === 'tcp' ? conn.meter : undefined;
+    let readBytes = conn.socket.bytesRead - stream.readableLength;
+    if (meter) stream.off('data', meter.read);
+    stream.on('data', (chunk: Buffer) => {
+      meter?.readUpTo((readBytes += chunk.length));
+      this.#carry(chunk);
+    });
     stream.on('end', () => {
       conn.confirmEnd();
       this.#proceed();
