@@ -5,7 +5,7 @@ import { totalmem } from 'node:os';
 const MIB = 1024 * 1024;
 export const FULL_MEMORY_BYTES = 1024 * MIB;
 /** What the runtime, the connections and the tables of a fixed size can take, however few records there are. */
-const FIXED_BYTES = 384 * MIB;
+const FIXED_BYTES = 464 * MIB;
 const SMALLEST_DIRECTORY = 0.05;
 
 /** For cgroups v2 and v1: the process's line in /proc/self/cgroup, the mount point, and the limits' files. */

@@ -126,7 +126,13 @@ t.test('a holder may be silent, but not in mid-frame', async (t) => {
 t.test('on a dual-stack wildcard, peers and routes have their real addresses', async (t) => {
   const { net, ns, id, clock } = await startOnFakeClock(t, { bind_addr: '[::]:0' });
   const signed = signedPeer(newSigner(), ns, { issuedAtMs: clock.wallMs() });
-  const v6 = new Dialler(t, net.port, '::1', net.memory);
+  // The certificate of the tests over TLS is for 127.0.0.1 alone.
+  const v6 = new Dialler(
+    t,
+    net.port,
+    '::1',
+    net.transport?.hasHandshake ? undefined : net.transport,
+  );
   t.match((await net.ask('register', signed, '127.0.0.9')).route, /^127\.0\.0\.9:\d+$/);
   t.match((await v6.ask('register', signed)).route, /^\[::1\]:\d+$/);
   t.equal((await net.reserve(ns, id)).grant.route, net.route);

@@ -1,10 +1,11 @@
 // Fills every table at once, under the default settings, and reports the peak memory: npm run fill
-// It runs in a network namespace of its own.
+// It runs in a network namespace of its own. With `-- --cgroup <folder>`, the daemon runs in that cgroup.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
 import { u32 } from '#dist/wire/bytes.js';
 import { encodeMessage } from '#dist/wire/messages.js';
-import { memoryKiB } from '../support/binary.js';
+import { BINARY, memoryKiB } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
 import { enterOwnNetwork } from '../support/namespace.js';
 import { queuedBytes } from '../support/queues.js';
@@ -16,6 +17,7 @@ enterOwnNetwork('fill');
 for (const name of ['rmem', 'wmem'])
   writeFileSync(`/proc/sys/net/ipv4/tcp_${name}`, '4096 131072 131072');
 
+const { cgroup } = parseArgs({ options: { cgroup: { type: 'string' } } }).values;
 const signer = newSigner();
 // With this genesis hash, a record without candidates just fits its allowance.
 const worlds = Array.from({ length: 10_000 }, () => newNamespace(210));
@@ -29,7 +31,17 @@ let hosts = 0;
 const newHost = () => loopbackHost(hosts++);
 
 await withTeardown(async (t) => {
-  const daemon = await startMonitored(t);
+  const command = cgroup && [
+    'sh',
+    '-c',
+    'echo $$ > "$0/cgroup.procs" && exec "$@"',
+    cgroup,
+    BINARY,
+  ];
+  const daemon = await startMonitored(t, {}, { command });
+  await daemon.logged('started');
+  const small = daemon.logs().find(({ memoryMiB }) => memoryMiB);
+  const { memoryMiB: limitMiB = 1024, max_records: maxRecords = 200_000 } = small ?? {};
   const peakMiB = () => Math.round(memoryKiB(daemon.child.pid, 'VmHWM') / 1024);
   const socketsMiB = () => Math.round(queuedBytes(daemon.port) / 2 ** 20);
   const most = {};
@@ -90,9 +102,12 @@ await withTeardown(async (t) => {
   );
   await phase('at rest', 1, 1, () => sleep(4000));
   console.log(most);
-  assert.deepEqual([most.records, most.bindings, most.connections], [200_000, 400_000, 10_000]);
+  assert.deepEqual(
+    [most.records, most.bindings, most.connections],
+    [maxRecords, 2 * maxRecords, 10_000],
+  );
   const settledMiB = Math.round(memoryKiB(daemon.child.pid) / 1024) + socketsMiB();
   console.log(`process and sockets settle at ${settledMiB} MiB`);
-  assert.ok(peakMiB() <= 1024, 'the peak is within 1 GiB');
-  assert.ok(settledMiB <= 1024, 'so are the process and its sockets together');
+  assert.ok(peakMiB() <= limitMiB, `the peak is within ${limitMiB} MiB`);
+  assert.ok(settledMiB <= limitMiB, 'so are the process and its sockets together');
 });

@@ -39,7 +39,7 @@ function startWithMemory(t, bytes, settings) {
 t.test('with little memory, the log gives the lower ceilings, and a setting wins', async (t) => {
   const small = await startWithMemory(t, 512 * MIB);
   const chosen = await startWithMemory(t, 512 * MIB, { max_records: 150_000 });
-  t.has(await small.logged('ceilings'), { memoryMiB: 512, waitingMiB: 128, max_records: 40_000 });
+  t.has(await small.logged('ceilings'), { memoryMiB: 512, waitingMiB: 128, max_records: 17_143 });
   t.has(await chosen.logged('ceilings'), { max_records: 150_000 });
 });
 
