@@ -50,7 +50,7 @@ export class PacketMeter {
     this.#socket = socket;
     this.#headerBytes = ip.includes(':') ? HEADER_BYTES.ipv6 : HEADER_BYTES.ipv4;
     this.#activeMs = billing.clock.monotonicMs();
-    this.add(CONNECTION_PACKETS.out * this.#headerBytes, CONNECTION_PACKETS.in * this.#headerBytes);
+    this.addPackets(CONNECTION_PACKETS.out, CONNECTION_PACKETS.in);
   }
 
   /** Counts what the socket has received since the last call, as one read. */
@@ -73,6 +73,11 @@ export class PacketMeter {
   /** Counts bytes that nobody else does, such as those of a handshake. */
   add(outputBytes: number, inputBytes = 0): void {
     this.unpaidWriteBytes += this.#spend(outputBytes, inputBytes);
+  }
+
+  /** Counts the headers of packets that no read or write shows. */
+  addPackets(sent: number, received: number): void {
+    this.add(sent * this.#headerBytes, received * this.#headerBytes);
   }
 
   get unpaidBytes(): number {

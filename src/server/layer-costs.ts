@@ -55,6 +55,8 @@ export class LayerCosts {
   opened(conn: Conn): void {
     this.#memory.set(this.#holding, 0);
     this.conn = conn;
+    // The `end` message and the close frame each take a packet, both ways.
+    conn.meter?.addPackets(2, 2);
     if (this.#isBehindProxy) conn.meter?.add(PROXY_TLS_BYTES.out, PROXY_TLS_BYTES.in);
     this.#holding = this.#newHolding();
     this.update(0, 0);

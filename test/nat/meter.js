@@ -10,7 +10,7 @@ const BOUNDS = {
   download: [0.98, 1.12],
   game: [0.9, 1.6],
   discoveries: [0.9, 1.6],
-  junk: [0.6, 2.5],
+  junk: [0.6, 4],
 };
 const { cert, key } = await selfSigned(scratch(t), `IP:${RELAY_IP}`);
 

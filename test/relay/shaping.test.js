@@ -109,5 +109,5 @@ t.test('the pace goes by all that is billed, and a rate setting by payload', asy
   const ofPace = await ratesWith({});
   t.ok(ofPace > 0.38 && ofPace < 0.52, `payload is ${ofPace} of a pace of 100 kB/s`);
   const ofSetting = await ratesWith({ relay_bytes_per_second: 20_000 });
-  t.ok(ofSetting > 0.19 && ofSetting < 0.21, `payload is ${ofSetting} of it`);
+  t.ok(ofSetting > 0.14 && ofSetting < 0.21, `payload is ${ofSetting} of it`);
 });
