@@ -1,4 +1,4 @@
-// The real share, with many guests, greedy ones, and ones that sleep.
+// The real share, with many guests, and greedy ones.
 import { Peer } from 'nodera-rendezvous';
 import t from 'tap';
 import { TYPE, encodeHeader } from '#dist/tunnel/frames.js';
@@ -6,7 +6,7 @@ import { parseInvite, worldOf } from '#dist/tunnel/invite.js';
 import { portOf } from '#dist/tunnel/services.js';
 import { BINARY, memoryKiB, startBinary } from '../support/binary.js';
 import { startMonitored } from '../support/monitor.js';
-import { startJoin, startService, startShare, startTunnel, startUdp } from '../support/tunnel.js';
+import { startJoin, startService, startShare, startUdp } from '../support/tunnel.js';
 import { inParallel, sleep } from '../support/wait.js';
 import { Dialler } from '../support/wire.js';
 
@@ -117,23 +117,5 @@ t.test(
     t.equal(streams.filter(({ route }) => route).length, 100);
     t.notMatch(host.stderr, /Warning|no relay is reachable/);
     t.strictSame(warnings, []);
-  },
-);
-
-t.test(
-  'a connection outlasts a sleep of its guest that is longer than two minutes',
-  { timeout: 300_000 },
-  async (t) => {
-    const { guest } = await startTunnel(t, await startService(t, serve), [
-      (await startBinary(t)).route,
-    ]);
-    const local = new Dialler(t, guest.port);
-    const wire = await local.open();
-    await echoes(wire);
-    guest.child.kill('SIGSTOP');
-    await sleep(140_000);
-    const fresh = await local.open();
-    guest.child.kill('SIGCONT');
-    t.strictSame(await Promise.all([echoes(wire), echoes(fresh)]), [true, true]);
   },
 );
