@@ -1,11 +1,10 @@
-import { randomBytes } from 'node:crypto';
+import { createPrivateKey, createPublicKey, randomBytes } from 'node:crypto';
 import { ed25519 } from '@noble/curves/ed25519.js';
 import { hkdf } from '@noble/hashes/hkdf.js';
 import { sha256 } from '@noble/hashes/sha2.js';
 import { UUID_BYTES, hexBytes, type NodeId } from './ids.js';
 import { isDamagedKeyId, keyIdOf } from './key-id.js';
 import type { Signed } from './records.js';
-import { X509_PREFIX } from './signature.js';
 
 const FORMAT_VERSION = 1;
 const SEED_BYTES = 32;
@@ -28,9 +27,11 @@ export class Identity {
     this.id = id ?? keyIdOf(this.publicKey);
   }
 
-  /** In the 44-byte X.509 form, the only one that Java peers verify. */
+  /** In the 44-byte X.509 form, the only one that Java peers verify. Deriving it in JavaScript would cost 3 MiB. */
   get publicKey(): Buffer {
-    return (this.#publicKey ??= Buffer.concat([X509_PREFIX, ed25519.getPublicKey(this.#seed)]));
+    return (this.#publicKey ??= createPublicKey(
+      createPrivateKey({ key: this.toPkcs8(), format: 'der', type: 'pkcs8' }),
+    ).export({ format: 'der', type: 'spki' }));
   }
 
   /** The new identity's id is derived from its key. */
