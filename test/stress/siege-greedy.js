@@ -4,7 +4,7 @@ import { u32 } from '#dist/wire/bytes.js';
 import { encodeMessage } from '#dist/wire/messages.js';
 import { presenceApi, signedPost } from '../support/presence.js';
 import { newId, newNamespace, newSigner, signedPeer } from '../support/records.js';
-import { inParallel, sleep } from '../support/wait.js';
+import { inParallel, sleep, until } from '../support/wait.js';
 import { WEBSOCKETS } from '../support/websocket.js';
 import { Dialler } from '../support/wire.js';
 import { upgradeAbuses } from './siege-upgrades.js';
@@ -27,7 +27,7 @@ const pick = (items) => items[Math.floor(Math.random() * items.length)];
 /** Each address's part of `total`. */
 const partOf = (total) => Math.ceil(total / addresses);
 const largeWorld = newNamespace();
-setTimeout(() => process.exit(), (seconds + 150) * 1000);
+setTimeout(() => process.exit(), (seconds + 240) * 1000);
 
 async function register(from, count, namespaceOf, record) {
   const lowId = () => `00000000${randomBytes(12).toString('hex')}`;
@@ -154,4 +154,12 @@ function start(abuses, perSecond) {
 start(ABUSES, 100);
 start(upgradeAbuses(port), 50);
 await sleep(6000);
+// All abuses begin within 5 s, which is more connections than the daemon accepts in that time.
+// They hold its tables only once they are through the kernel's queue.
+async function isPrompt() {
+  const startMs = performance.now();
+  await relay.discover(newNamespace(), '127.67.0.1').catch(() => {});
+  return performance.now() - startMs < 500;
+}
+await until(async () => (await isPrompt()) && (await sleep(1000).then(isPrompt)), 90_000, 500);
 console.log('the tables are full');

@@ -71,7 +71,7 @@ await withTeardown(async (t) => {
       { env: { NODE_EXTRA_CA_CERTS: cert } },
     );
   const greedy = run('siege-greedy.js');
-  await until(() => greedy.stdout || greedy.stderr, 120_000);
+  await until(() => greedy.stdout || greedy.stderr, 200_000);
   assert.equal(greedy.stderr, '');
   const honest = run('siege-honest.js');
 
