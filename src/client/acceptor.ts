@@ -1,8 +1,8 @@
 // What a listening peer does with each connection that reaches it, through a relay or directly.
 import type { Duplex } from 'node:stream';
-import { addressOf } from '../net/address.js';
+import { payerAt } from '../net/connection-limiter.js';
 import { formatEndpoint } from '../net/endpoint.js';
-import { shareKeyOf, type ShareKey } from '../net/shares.js';
+import type { ShareKey } from '../net/shares.js';
 import type { Conn, Listener } from '../net/transport/conn.js';
 import { freeDescriptors } from '../util/files.js';
 import type { NodeId } from '../wire/ids.js';
@@ -122,10 +122,7 @@ export class Acceptor {
     const socket = conn.stream;
     const pending = this.#handshakes[info.direct ? 'direct' : 'relayed'];
     // A relay does not tell a caller's address, and limits each address's calls itself.
-    pending.add(
-      socket,
-      (claimed as ShareKey | undefined) ?? shareKeyOf(addressOf(conn.remote.host)),
-    );
+    pending.add(socket, (claimed as ShareKey | undefined) ?? payerAt(conn.remote.host).share);
     if (this.#isStopped) socket.destroy();
     void this.#answer(arrival, pending)
       .catch((error: unknown) => {

@@ -1,11 +1,17 @@
 import { LinkedList, type ListNode } from '../util/linked-list.js';
-import type { Address } from './address.js';
-import { Shares, type ShareKey } from './shares.js';
+import { addressOf, type Address } from './address.js';
+import { Shares, shareKeyOf, type ShareKey } from './shares.js';
 
 /** Who pays for a connection: the key of its per-address limit, and the key of its share. */
 export interface Payer {
   readonly address: Address;
   readonly share: ShareKey;
+}
+
+/** `ip` must be canonical. */
+export function payerAt(ip: string): Payer {
+  const address = addressOf(ip);
+  return { address, share: shareKeyOf(address) };
 }
 
 /** One connection's entry in the table. */

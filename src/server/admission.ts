@@ -1,8 +1,6 @@
 // Takes each accepted socket through any headers and handshakes, and decides whether it is served.
-import { addressOf } from '../net/address.js';
-import type { Payer } from '../net/connection-limiter.js';
+import { payerAt, type Payer } from '../net/connection-limiter.js';
 import { inRanges } from '../net/ranges.js';
-import { shareKeyOf } from '../net/shares.js';
 import type { Conn } from '../net/transport/conn.js';
 import { awaitHeader, behindProxy, type HeaderWait } from '../net/transport/proxy-header.js';
 import { TRANSPORTS } from '../net/transport/route.js';
@@ -27,11 +25,6 @@ export interface AdmissionParts {
   /** The kinds of frame that other daemons send. */
   readonly handlers: ReadonlyMap<number, KindHandler>;
   maxConnections(): number;
-}
-
-function payerAt(ip: string): Payer {
-  const address = addressOf(ip);
-  return { address, share: shareKeyOf(address) };
 }
 
 export class Admission {

@@ -1,6 +1,6 @@
-import { addressOf } from '../net/address.js';
 import type { ByteCeiling, Holding } from '../net/byte-ceiling.js';
-import { shareKeyOf, type ShareKey } from '../net/shares.js';
+import { payerAt } from '../net/connection-limiter.js';
+import type { ShareKey } from '../net/shares.js';
 import type { Conn } from '../net/transport/conn.js';
 import type { RequestContext } from './requests.js';
 
@@ -17,7 +17,7 @@ const UNANSWERED_BYTES = 16 * KIB;
 /** A reverse proxy's TLS cannot be seen, but is on the bill: a handshake with a usual chain, and each record. */
 const PROXY_TLS_BYTES = { out: 4000, in: 1000, record: 22 };
 
-export const shareOf = ({ remote }: Conn): ShareKey => shareKeyOf(addressOf(remote.host));
+export const shareOf = ({ remote }: Conn): ShareKey => payerAt(remote.host).share;
 
 /** Charges one peer for what TLS and the WebSocket add to its connection: memory, and bytes sent. */
 export class LayerCosts {

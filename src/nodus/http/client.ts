@@ -1,9 +1,8 @@
 // Finds a request's client address, and rate-limits by it.
 import type { IncomingMessage } from 'node:http';
-import { addressOf, canonicalIp } from '../../net/address.js';
-import type { Payer } from '../../net/connection-limiter.js';
+import { canonicalIp } from '../../net/address.js';
+import { payerAt, type Payer } from '../../net/connection-limiter.js';
 import { senderOf } from '../../net/forwarded.js';
-import { shareKeyOf } from '../../net/shares.js';
 import type { Clock } from '../../util/clock.js';
 import { ExpiringMap } from '../../util/expiring-map.js';
 import { MAX_QUOTA_WINDOWS } from '../../util/quota.js';
@@ -11,10 +10,7 @@ import { TokenBucket, type Rate } from '../../util/token-bucket.js';
 import { HttpError } from '../protocol/errors.js';
 import type { Settings } from '../settings.js';
 
-export function payerOf(ip = '0.0.0.0'): Payer {
-  const address = addressOf(canonicalIp(ip));
-  return { address, share: shareKeyOf(address) };
-}
+export const payerOf = (ip = '0.0.0.0'): Payer => payerAt(canonicalIp(ip));
 
 export const clientOf = (request: IncomingMessage, settings: Settings): Payer =>
   payerOf(senderOf(request, settings.trusted_proxies, settings.trust_proxy));
